@@ -1,0 +1,122 @@
+package kafka
+
+import (
+	"encoding/binary"
+	"iter"
+)
+
+// Header is one header of a record. A nil Value is Kafka's null.
+type Header struct {
+	Key   string
+	Value []byte
+}
+
+// Headers is a record's headers, in order. A key may repeat. The zero value
+// holds none, and no method changes its receiver.
+type Headers struct {
+	// encoded is nil, or a well-formed header section of a v2 record with a
+	// count above zero. Headers that nobody reads are never parsed.
+	encoded []byte
+}
+
+// NewHeaders returns a copy of the given headers.
+func NewHeaders(headers ...Header) Headers { return Headers{}.With(headers...) }
+
+// HeadersOf wraps the header section of a v2 record, from its count on, without
+// copying it. The caller has checked that it is well formed and holds a header.
+func HeadersOf(encoded []byte) Headers { return Headers{encoded} }
+
+// EncodedHeaders is the inverse of HeadersOf. It returns nil when there are none.
+func EncodedHeaders(h Headers) []byte { return h.encoded }
+
+// Len returns the number of headers.
+func (h Headers) Len() int {
+	n, _ := h.count()
+	return n
+}
+
+// Get returns the value of the last header with this key, and whether there is one.
+func (h Headers) Get(key string) (value []byte, ok bool) {
+	b := h.encoded
+	for _, at := h.count(); at < len(b); {
+		var k, v []byte
+		k, at = field(b, at)
+		v, at = field(b, at)
+		if string(k) == key {
+			value, ok = v, true
+		}
+	}
+	return value, ok
+}
+
+// All yields each key and value, in order.
+func (h Headers) All() iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		for _, at := h.count(); at < len(h.encoded); {
+			var k, v []byte
+			k, at = field(h.encoded, at)
+			v, at = field(h.encoded, at)
+			if !yield(string(k), v) {
+				return
+			}
+		}
+	}
+}
+
+// With returns a copy that has more headers at its end.
+func (h Headers) With(more ...Header) Headers {
+	n, at := h.count()
+	if n+len(more) == 0 {
+		return Headers{}
+	}
+	size := binary.MaxVarintLen32 + len(h.encoded)
+	for _, m := range more {
+		size += 2*binary.MaxVarintLen32 + len(m.Key) + len(m.Value)
+	}
+	b := binary.AppendVarint(make([]byte, 0, size), int64(n+len(more)))
+	b = append(b, h.encoded[at:]...)
+	for _, m := range more {
+		b = append(binary.AppendVarint(b, int64(len(m.Key))), m.Key...)
+		length := int64(len(m.Value))
+		if m.Value == nil {
+			length = -1
+		}
+		b = append(binary.AppendVarint(b, length), m.Value...)
+	}
+	return Headers{b[:len(b):len(b)]}
+}
+
+// Without returns a copy that has no header with this key.
+func (h Headers) Without(key string) Headers {
+	kept := make([]Header, 0, h.Len())
+	for k, v := range h.All() {
+		if k != key {
+			kept = append(kept, Header{k, v})
+		}
+	}
+	return NewHeaders(kept...)
+}
+
+// count returns the number of headers, and where the first one starts.
+func (h Headers) count() (n, at int) {
+	zigzag, at := binary.Uvarint(h.encoded)
+	return int(zigzag >> 1), at
+}
+
+// field returns the length-prefixed bytes at b[at], and where they end.
+func field(b []byte, at int) ([]byte, int) {
+	var zigzag uint
+	for shift := 0; ; shift += 7 {
+		c := b[at]
+		at++
+		zigzag |= uint(c&0x7f) << (shift & 63)
+		if c < 0x80 {
+			break
+		}
+	}
+	if zigzag&1 != 0 {
+		return nil, at
+	}
+	end := at + int(zigzag>>1)
+	return b[at:end:end], end
+}

@@ -1,0 +1,36 @@
+package kafka
+
+import "time"
+
+// Record is one entry of a partition's log.
+//
+// A nil Key or Value is Kafka's null, which differs from an empty one. Neither
+// has spare capacity, so appending to one never touches a neighbour. Both point
+// into the buffer of the records fetched with them: copy what you keep for long.
+type Record struct {
+	Topic     string
+	Partition int32
+	// LeaderEpoch is the epoch of the leader that wrote the record, or NoEpoch.
+	LeaderEpoch int32
+	Offset      int64
+	// Timestamp is the producer's time, or the broker's on a topic that uses
+	// LogAppendTime. Kafka keeps milliseconds.
+	Timestamp time.Time
+	Key       []byte
+	Value     []byte
+	Headers   Headers
+}
+
+// Message is a record that has not been written yet.
+type Message struct {
+	// Key and Value are sent as null when they are nil.
+	Key, Value []byte
+	Headers    Headers
+	// Timestamp is the time of sending when it is zero.
+	Timestamp time.Time
+}
+
+// Message returns the record's content, to be sent again. It shares the record's bytes.
+func (r Record) Message() Message {
+	return Message{Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp}
+}
