@@ -1,0 +1,130 @@
+package wire
+
+import (
+	"iter"
+
+	"github.com/troupe-go/troupe/kafka"
+)
+
+// Batch is consecutive records of one partition, in offset order. It is an
+// immutable value that is cheap to copy. The zero value is empty.
+type Batch struct {
+	topic string
+	// data is validated, uncompressed record batches, from the header of the
+	// one that holds the first record to the end of the last record.
+	data        []byte
+	start       int // of the first record in data
+	left        int // records from start to the end of their record batch
+	count       int
+	first, last int64
+	partition   int32
+}
+
+// Topic returns the topic that the records belong to.
+func (b Batch) Topic() string { return b.topic }
+
+// Partition returns the partition that the records belong to.
+func (b Batch) Partition() int32 { return b.partition }
+
+// Len returns the number of records.
+func (b Batch) Len() int { return b.count }
+
+// FirstOffset returns the offset of the first record, or -1 if there is none.
+func (b Batch) FirstOffset() int64 {
+	if b.count == 0 {
+		return -1
+	}
+	return b.first
+}
+
+// LastOffset returns the offset of the last record, or -1 if there is none.
+// Compaction and transactions leave gaps, so it does not follow from Len.
+func (b Batch) LastOffset() int64 {
+	if b.count == 0 {
+		return -1
+	}
+	return b.last
+}
+
+// Bytes returns about the size of the records, uncompressed.
+func (b Batch) Bytes() int { return len(b.data) - b.start }
+
+// All yields the records in order, decoding each as it goes. It may be called again.
+func (b Batch) All() iter.Seq[kafka.Record] {
+	return func(yield func(kafka.Record) bool) {
+		var r kafka.Record
+		c := NewCursor(b)
+		for c.Next(&r) {
+			if !yield(r) {
+				return
+			}
+		}
+	}
+}
+
+// Split returns the first n records of b, and the rest. Its cost grows with n alone.
+func Split(b Batch, n int) (head, tail Batch) {
+	empty := Batch{topic: b.topic, partition: b.partition}
+	if n <= 0 {
+		return empty, b
+	}
+	if n >= b.count {
+		return b, empty
+	}
+	var r kafka.Record
+	c := NewCursor(b)
+	for range n {
+		c.Next(&r)
+	}
+	head, tail = b, b
+	head.data, head.count, head.last = b.data[:c.at], n, r.Offset
+
+	if c.left == 0 {
+		c.enter()
+	}
+	tail.data, tail.start, tail.left, tail.count = b.data[c.headerAt:], c.at-c.headerAt, c.left, c.remaining
+	c.Next(&r)
+	tail.first = r.Offset
+	return head, tail
+}
+
+// From returns the records of b that lie at or past offset.
+func From(b Batch, offset int64) Batch {
+	var r kafka.Record
+	below := 0
+	c := NewCursor(b)
+	for c.Next(&r) && r.Offset < offset {
+		below++
+	}
+	_, tail := Split(b, below)
+	return tail
+}
+
+// BatchOf returns a copy of the records as a Batch, with their timestamps cut to
+// milliseconds. It panics unless they are of one partition, with rising offsets.
+func BatchOf(records ...kafka.Record) Batch {
+	if len(records) == 0 {
+		return Batch{}
+	}
+	b := Batch{
+		topic: records[0].Topic, partition: records[0].Partition,
+		start: headerSize, left: 1, count: len(records),
+		first: records[0].Offset, last: records[len(records)-1].Offset,
+	}
+	// A record batch each lets them have any offsets and leader epochs.
+	var builder Builder
+	for i, r := range records {
+		if r.Topic != b.topic || r.Partition != b.partition || i > 0 && r.Offset <= records[i-1].Offset {
+			panic("a batch's records must be of one partition, with rising offsets")
+		}
+		m := r.Message()
+		builder.Reset(builder.buf)
+		builder.Append(&m, r.Timestamp.UnixMilli())
+		sealed := builder.Seal(None, nil)
+		h := (*header)(sealed)
+		h.putInt64(0, r.Offset)
+		h.putInt32(atLeaderEpoch, r.LeaderEpoch)
+		b.data = append(b.data, sealed...)
+	}
+	return b
+}

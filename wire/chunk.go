@@ -1,0 +1,63 @@
+package wire
+
+import "github.com/troupe-go/troupe/kafka"
+
+// Chunk is what one fetch brought for one partition: record batches as the
+// broker stores them, the last perhaps cut off, and the aborted transactions
+// among them. The zero value is empty.
+type Chunk struct {
+	data    []byte
+	pooled  *buffer              // holds data, unless that is an allocation of its own
+	aborted []abortedTransaction // by first offset
+}
+
+type abortedTransaction struct{ producerID, firstOffset int64 }
+
+const abortedTransactionSize = 16
+
+// Size returns the bytes of memory that the chunk pins.
+func (c Chunk) Size() int {
+	size := len(c.data)
+	if c.pooled != nil {
+		size = len(c.pooled.bytes)
+	}
+	return size + cap(c.aborted)*abortedTransactionSize
+}
+
+// Release lets the chunk's memory serve another fetch, once the runs that point
+// into it are released too. Call it at most once, when decoding is over. Never
+// calling it is safe.
+func (c Chunk) Release() { c.pooled.release() }
+
+// Extent is how far a chunk reaches.
+type Extent struct {
+	// Next follows the last whole batch. Its Offset is where the scan began, if there is none.
+	Next kafka.Position
+	// Need is the size of the cut-off batch, when the chunk holds nothing else
+	// of use and that size is readable. Otherwise it is 0.
+	Need int
+	// Bad says that an impossible header follows Next. A Decoder will report it.
+	Bad bool
+}
+
+// Scan finds the chunk's extent past the offset from. It reads only batch
+// headers, so a Decoder may yet find corruption within that extent.
+func (c Chunk) Scan(from int64) Extent {
+	e := Extent{Next: kafka.At(from)}
+	var floor int64
+	for data := c.data; ; {
+		size, flawed := peekBatch(data, floor)
+		if size == 0 || size > len(data) {
+			e.Bad = flawed != ""
+			if e.Next.Offset == from {
+				e.Need = size
+			}
+			return e
+		}
+		h := (*header)(data)
+		if floor = h.nextOffset(); floor > from {
+			e.Next = kafka.Position{Offset: floor, LeaderEpoch: h.leaderEpoch()}
+		}
+		data = data[size:]
+	}
+}
