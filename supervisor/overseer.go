@@ -1,0 +1,207 @@
+package supervisor
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+)
+
+// overseer is the actor of one incarnation of a Supervisor. Each message changes
+// its slots, and advance then takes whichever start or stop is next.
+type overseer struct {
+	spec *Supervisor
+	tree *Tree
+	self *incarnation
+	path string
+
+	requests []request // guarded by spec.mu
+
+	// Only the actor writes what follows. It holds mu while it does, and never
+	// while it calls a hook, so that Snapshot and Kill can read at any time.
+	mu       sync.Mutex
+	static   []*slot
+	dynamic  map[string]*slot
+	started  bool // all the static children have, once
+	stopping bool
+	reason   Reason // why it is stopping
+}
+
+// newOverseer makes self an incarnation of the supervisor that it describes.
+func newOverseer(self *incarnation, tree *Tree, path string) *overseer {
+	o := &overseer{spec: self.spec.nested, tree: tree, self: self, path: path, dynamic: map[string]*slot{}}
+	for i := range o.spec.children {
+		o.static = append(o.static, &slot{spec: &o.spec.children[i], index: i, state: StateWaiting})
+	}
+	self.overseer = o
+	return o
+}
+
+// Receive implements actor.Actor.
+func (o *overseer) Receive(ctx actor.Context) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch msg := ctx.Message().(type) {
+	case *actor.Started:
+		o.spec.attach(o)
+	case requestsReady:
+		o.serveRequests(ctx)
+	case childStarted:
+		if s := msg.from.slot; s.current == msg.from && s.state == StateStarting {
+			s.state = StateRunning
+		}
+	case childRefunded:
+		if s := msg.from.slot; s.current == msg.from {
+			s.budget.refund(s.spec.Policy, msg.n)
+		}
+	case childExiting:
+		if s := msg.from.slot; s.current == msg.from {
+			s.awaitExit(ctx)
+		}
+	case childExited:
+		if s := msg.from.slot; s.current == msg.from {
+			o.exited(ctx, s)
+		}
+	case stopOverdue:
+		o.abandon(ctx, msg.slot)
+	case backoffOver:
+		o.restartDue(ctx, msg.slot)
+	case stopSupervisor:
+		o.beginStop(ctx, msg.reason)
+	case *actor.Stopping:
+		o.close(ctx)
+	}
+	if !o.self.ended.Load() {
+		o.advance(ctx)
+	}
+}
+
+func (o *overseer) advance(ctx actor.Context) {
+	switch {
+	case !o.stopping:
+		if !o.stopLast(ctx, func(s *slot) bool { return s.recalled }) {
+			o.startNext(ctx)
+		}
+	case len(o.dynamic) > 0: // they may depend on the static children, so they go first
+	case !o.stopLast(ctx, func(*slot) bool { return true }):
+		o.self.end(o.reason)
+	}
+}
+
+// stopLast stops the last live static child that is wanted, if there is one.
+func (o *overseer) stopLast(ctx actor.Context, wanted func(*slot) bool) bool {
+	for _, s := range slices.Backward(o.static) {
+		if s.current != nil && wanted(s) {
+			s.stop(ctx)
+			return true
+		}
+	}
+	return false
+}
+
+// startNext starts each static child whose turn has come.
+func (o *overseer) startNext(ctx actor.Context) {
+	if o.spec.strategy == OneForAll && slices.ContainsFunc(o.static, (*slot).down) {
+		return
+	}
+	ordered := !o.started || o.spec.strategy != OneForOne
+	for _, s := range o.static {
+		if s.state == StateWaiting {
+			o.start(ctx, s)
+		}
+		if ordered && s.state != StateRunning && s.state != StateStopped {
+			return
+		}
+	}
+	if !o.started {
+		o.started = true
+		o.self.parent.send(childStarted{o.self})
+	}
+}
+
+func (o *overseer) start(ctx actor.Context, s *slot) {
+	s.state, s.started = StateStarting, time.Now()
+	s.current = &incarnation{spec: s.spec, parent: o.self, slot: s}
+	if s.spec.nested != nil {
+		s.subtree = newOverseer(s.current, o.tree, o.pathOf(s))
+	}
+	s.current.spawn(ctx.ActorSystem())
+}
+
+func (o *overseer) restartDue(ctx actor.Context, s *slot) {
+	s.state = StateWaiting
+	if s.dynamic() {
+		o.start(ctx, s)
+	}
+}
+
+// beginStop starts the supervisor's own end. The first reason stands, except
+// that a terminal one is never lost behind another.
+func (o *overseer) beginStop(ctx actor.Context, reason Reason) {
+	if o.stopping {
+		if reason.Kind == Terminal && o.reason.Kind != Terminal {
+			o.reason = reason
+		}
+		return
+	}
+	o.stopping, o.reason = true, reason
+	for _, s := range o.slots() {
+		switch {
+		case s.current == nil:
+			o.retire(ctx, s)
+		case s.dynamic():
+			s.stop(ctx)
+		}
+	}
+}
+
+// close leaves nothing running and nobody waiting. Children remain at this
+// point only if the supervisor was itself abandoned.
+func (o *overseer) close(ctx actor.Context) {
+	o.stopping = true
+	o.spec.detach(o)
+	for _, s := range o.slots() {
+		if s.current != nil {
+			s.current.end(Reason{Kind: Shutdown})
+			s.current = nil
+		}
+		o.retire(ctx, s)
+	}
+	o.serveRequests(ctx)
+}
+
+// slots lists the static children in order, and then the dynamic ones.
+func (o *overseer) slots() []*slot {
+	all := append(make([]*slot, 0, len(o.static)+len(o.dynamic)), o.static...)
+	for _, s := range o.dynamic {
+		all = append(all, s)
+	}
+	return all
+}
+
+// find returns the child of that name, or nil.
+func (o *overseer) find(name string) *slot {
+	for _, s := range o.static {
+		if s.spec.Name == name {
+			return s
+		}
+	}
+	return o.dynamic[name]
+}
+
+func (o *overseer) pathOf(s *slot) string { return o.path + "/" + s.spec.Name }
+
+// call runs one of the application's hooks.
+func (o *overseer) call(ctx actor.Context, hook func()) {
+	o.mu.Unlock()
+	defer o.mu.Lock()
+	contain(ctx, o.path, hook)
+}
+
+func (o *overseer) emit(ctx actor.Context, kind EventKind, s *slot, reason Reason, delay time.Duration) {
+	if o.tree.onEvent != nil {
+		event := Event{Kind: kind, Path: o.pathOf(s), Reason: reason, Restarts: s.restarts, Delay: delay}
+		o.call(ctx, func() { o.tree.onEvent(event) })
+	}
+}

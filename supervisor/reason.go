@@ -1,0 +1,120 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+)
+
+var (
+	// ErrBudgetSpent is wrapped, beside the last cause, by the error of a child
+	// that needed more restarts than its [Policy] allows.
+	ErrBudgetSpent = errors.New("restart budget spent")
+	// ErrKilled is the cause of a crash that [Tree.Kill] asked for.
+	ErrKilled = errors.New("killed")
+)
+
+// ReasonKind is the class of an exit.
+type ReasonKind int
+
+const (
+	// Normal means that the actor finished its work.
+	Normal ReasonKind = iota
+	// Shutdown means that the actor was told to stop.
+	Shutdown
+	// Terminal is a failure that no restart can mend. It ends each supervisor
+	// above the actor, up to the first [Child] that has a GaveUp.
+	Terminal
+	// Crash is a failure that a restart may mend, such as a panic.
+	Crash
+)
+
+// String returns the kind's name in lower case.
+func (k ReasonKind) String() string {
+	return nameOf(int(k), "normal", "shutdown", "terminal", "crash")
+}
+
+func nameOf(value int, names ...string) string {
+	if value < 0 || value >= len(names) {
+		return fmt.Sprintf("unknown(%d)", value)
+	}
+	return names[value]
+}
+
+// Reason says why an incarnation ended.
+type Reason struct {
+	Kind ReasonKind
+	// Err is the cause. In an [Event] it is never nil for Terminal and Crash.
+	Err error
+	// Stack is where the actor panicked, if it did.
+	Stack []byte
+}
+
+func (r Reason) failed() bool { return r.Kind == Terminal || r.Kind == Crash }
+
+// cause is Err, or failing that a description of the exit.
+func (r Reason) cause() error {
+	if r.Err != nil {
+		return r.Err
+	}
+	return fmt.Errorf("actor exited (%s)", r.Kind)
+}
+
+// completed fills in what the maker of a failure left out.
+func (r Reason) completed() Reason {
+	if !r.failed() {
+		return r
+	}
+	r.Err = r.cause()
+	if p, ok := errors.AsType[*PanicError](r.Err); ok && r.Stack == nil {
+		r.Stack = p.Stack
+	}
+	return r
+}
+
+// PanicError is a panic, or a call of runtime.Goexit, as an error.
+type PanicError struct {
+	// Stack is the stack of the goroutine that panicked.
+	Stack []byte
+
+	text  string
+	cause error
+}
+
+// Error describes the panic, without the stack.
+func (e *PanicError) Error() string { return e.text }
+
+// Unwrap returns the panic's value if that was an error.
+func (e *PanicError) Unwrap() error { return e.cause }
+
+// Recovered turns the result of recover into a [*PanicError]; nil stands for
+// runtime.Goexit. Call it in the deferred function, where the stack still shows
+// the panic. The text of an error or a string is kept. Any other value may be
+// the application's data, so only its type is.
+func Recovered(v any) error {
+	e := &PanicError{Stack: debug.Stack()}
+	switch v := v.(type) {
+	case nil:
+		e.text = "runtime.Goexit was called"
+	case error:
+		e.text, e.cause = fmt.Sprintf("panic: %v", v), v
+	case string:
+		e.text = "panic: " + v
+	default:
+		e.text = fmt.Sprintf("panic with a value of type %T", v)
+	}
+	return e
+}
+
+// guard calls f, and then failed if f did not return. After a runtime.Goexit
+// the goroutine still ends.
+func guard(f func(), failed func(error)) {
+	returned := false
+	defer func() {
+		if !returned {
+			failed(Recovered(recover()))
+		}
+	}()
+	f()
+	returned = true
+}

@@ -1,0 +1,99 @@
+package supervisor
+
+import (
+	"strings"
+	"sync"
+
+	"github.com/asynkron/protoactor-go/actor"
+)
+
+// Tree is a running root supervisor. Its methods are safe on any goroutine and
+// in any actor or hook, before and after the end, and none waits on a child.
+type Tree struct {
+	root         *incarnation
+	onEvent      func(Event)
+	releaseStart func()
+	done         chan struct{}
+}
+
+// Start runs root in system, and returns once the static children at every
+// level have started. It returns sooner if the tree ends, or if a static child
+// has restarted more than its MaxRestarts times and so may never start.
+//
+// onEvent may be nil. Each supervisor calls it in turn with its own work, so it
+// must not block, and may run concurrently with itself. A panic in it is logged.
+func Start(system *actor.ActorSystem, root *Supervisor, onEvent func(Event)) *Tree {
+	started := make(chan struct{})
+	t := &Tree{
+		onEvent:      onEvent,
+		releaseStart: sync.OnceFunc(func() { close(started) }),
+		done:         make(chan struct{}),
+	}
+	spec := root.Child(Policy{})
+	t.root = &incarnation{spec: &spec, parent: t}
+	newOverseer(t.root, t, root.name)
+	t.root.spawn(system)
+	<-started
+	return t
+}
+
+// send takes the root supervisor's reports.
+func (t *Tree) send(msg any) bool {
+	switch msg.(type) {
+	case childStarted:
+		t.releaseStart()
+	case childExited:
+		close(t.done)
+		t.releaseStart()
+	}
+	return true
+}
+
+// Stop begins to stop the tree, in reverse order and within each child's
+// deadline. It does not wait, and may be called more than once.
+func (t *Tree) Stop() { t.root.stop() }
+
+// Done is closed when every child has stopped or been abandoned.
+func (t *Tree) Done() <-chan struct{} { return t.done }
+
+// Err returns the failure that ended the tree. It is nil until Done is closed,
+// and nil after Stop, unless the tree was already failing or a child made a
+// terminal exit before its turn to stop.
+func (t *Tree) Err() error {
+	select {
+	case <-t.done:
+		return t.root.reason.Err
+	default:
+		return nil
+	}
+}
+
+// Kill crashes the child at path, which has the form of [Event.Path], with
+// [ErrKilled]. It reports whether that child was running.
+func (t *Tree) Kill(path string) bool {
+	root := t.root.overseer
+	if path == root.path {
+		return t.root.kill()
+	}
+	rest, ok := strings.CutPrefix(path, root.path+"/")
+	return ok && root.kill(rest)
+}
+
+// kill tries each slash as the end of a child's name, since names may hold
+// slashes of their own.
+func (o *overseer) kill(path string) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if s := o.find(path); s != nil {
+		return s.current != nil && s.current.kill()
+	}
+	for i, r := range path {
+		if r != '/' {
+			continue
+		}
+		if s := o.find(path[:i]); s != nil && s.subtree != nil && s.subtree.kill(path[i+1:]) {
+			return true
+		}
+	}
+	return false
+}
