@@ -1,0 +1,89 @@
+version: "2"
+
+run:
+  allow-parallel-runners: true
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/troupe-go/troupe]
+
+linters:
+  default: standard
+  enable: [copyloopvar, depguard, errorlint, gocritic, misspell, revive, unconvert, unparam]
+  exclusions:
+    presets: [std-error-handling]
+  settings:
+    revive:
+      rules:
+        - name: exported
+          arguments: [disableStutteringCheck]
+        - name: package-comments
+        - name: error-naming
+        - name: error-return
+        - name: indent-error-flow
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: unreachable-code
+        - name: var-naming
+    depguard:
+      # One rule for each layer above kafka/, lowest first. It lists the files below the layer, which may not import it.
+      rules:
+        wire:
+          files: ["${base-path}/kafka/**", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/wire, desc: &up imports point down the layers}
+        telemetry:
+          files: ["${base-path}/{kafka,wire}/**", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/telemetry$, desc: *up}
+        supervisor:
+          files: ["${base-path}/{kafka,wire}/**", "${base-path}/telemetry/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/supervisor, desc: *up}
+        actors:
+          files: ["${base-path}/{kafka,wire,supervisor}/**", "${base-path}/telemetry/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/actors, desc: *up}
+        producer:
+          files: ["${base-path}/{kafka,wire,supervisor,actors}/**", "${base-path}/telemetry/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/producer, desc: *up}
+        envelope:
+          files: ["${base-path}/{kafka,wire,supervisor,actors,producer}/**", "${base-path}/telemetry/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/internal/envelope, desc: *up}
+        committer:
+          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope}/**", "${base-path}/telemetry/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/committer, desc: *up}
+        partitionworker:
+          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer}/**", "${base-path}/telemetry/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/partitionworker, desc: *up}
+        coordinator:
+          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,partitionworker}/**", "${base-path}/telemetry/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/coordinator, desc: *up}
+        root:
+          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,partitionworker,coordinator}/**", "${base-path}/telemetry/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe$, desc: *up}
+        layers:
+          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,partitionworker,coordinator}/**", "${base-path}/telemetry/*.go", "${base-path}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/pipeline, desc: *up}
+            - {pkg: github.com/troupe-go/troupe/deadletter, desc: *up}
+            - {pkg: github.com/troupe-go/troupe/serde, desc: *up}
+            - {pkg: github.com/troupe-go/troupe/troupetest, desc: *up}
+            - {pkg: github.com/troupe-go/troupe/telemetry/, desc: *up}
+        programs:
+          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,partitionworker,coordinator,pipeline,deadletter,serde,troupetest,telemetry}/**", "${base-path}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/cmd, desc: *up}
+            - {pkg: github.com/troupe-go/troupe/examples, desc: *up}
