@@ -45,7 +45,7 @@ func encodeLZ4(dst, src []byte) []byte {
 	dst = append(binary.LittleEndian.AppendUint32(dst, lz4Magic), lz4Version|lz4Independent, d.code, d.checksum)
 	for block := range slices.Chunk(src, d.blockSize) {
 		dst = slices.Grow(dst, len(block)+8)
-		out := dst[len(dst)+4:][:len(block)]
+		out := dst[len(dst)+4 : len(dst)+4+len(block)]
 		n, err := lz4.CompressBlock(block, out, nil) //nolint:staticcheck // this form pools its hash tables
 		length := uint32(n)
 		if n == 0 || err != nil { // it would not shrink
