@@ -9,6 +9,7 @@ type Chunk struct {
 	data    []byte
 	pooled  *buffer              // holds data, unless that is an allocation of its own
 	aborted []abortedTransaction // by first offset
+	extent  Extent               // of all of data
 }
 
 type abortedTransaction struct{ producerID, firstOffset int64 }
@@ -40,24 +41,29 @@ type Extent struct {
 	Bad bool
 }
 
-// Scan finds the chunk's extent past the offset from. It reads only batch
-// headers, so a Decoder may yet find corruption within that extent.
+// Scan returns the chunk's extent past the offset from. It rests on batch
+// headers alone, so a Decoder may yet find corruption within that extent.
 func (c Chunk) Scan(from int64) Extent {
-	e := Extent{Next: kafka.At(from)}
-	var floor int64
-	for data := c.data; ; {
-		size, flawed := peekBatch(data, floor)
+	e := c.extent
+	if e.Next.Offset > max(from, 0) {
+		e.Need = 0
+	} else {
+		e.Next = kafka.At(from)
+	}
+	return e
+}
+
+// extentOf walks the headers in data. Each step waits for the load before it,
+// so this is best done while the bytes are still in the cache from being read.
+func extentOf(data []byte) (e Extent) {
+	for {
+		size, flawed := peekBatch(data, e.Next.Offset)
 		if size == 0 || size > len(data) {
-			e.Bad = flawed != ""
-			if e.Next.Offset == from {
-				e.Need = size
-			}
+			e.Need, e.Bad = size, flawed != ""
 			return e
 		}
 		h := (*header)(data)
-		if floor = h.nextOffset(); floor > from {
-			e.Next = kafka.Position{Offset: floor, LeaderEpoch: h.leaderEpoch()}
-		}
+		e.Next = kafka.Position{Offset: h.nextOffset(), LeaderEpoch: h.leaderEpoch()}
 		data = data[size:]
 	}
 }

@@ -126,7 +126,9 @@ func (f *fetchReader) partition(p *FetchedPartition) {
 	default:
 		slices.SortFunc(aborted, func(a, b abortedTransaction) int { return cmp.Compare(a.firstOffset, b.firstOffset) })
 		p.Chunk = f.records(n, f.opts.Reuse || f.startsCompressed(n))
-		p.Chunk.aborted = aborted
+		if f.err == nil {
+			p.Chunk.aborted, p.Chunk.extent = aborted, extentOf(p.Chunk.data)
+		}
 	}
 	f.skipTags()
 }

@@ -13,8 +13,8 @@ const (
 	zstdMaxWindow = 128 << 20
 	// zstdUsualWindow is the largest that a level below the "ultra" ones asks for.
 	zstdUsualWindow = 8 << 20
-	// zstdEncoderWindow keeps an encoder's history small.
-	zstdEncoderWindow = 512 << 10
+	// zstdEncoderWindow keeps history in the cache. Records repeat their neighbours, so more gains nothing.
+	zstdEncoderWindow = 64 << 10
 )
 
 // zstdDecoder holds one decoding state per core, each grown on first use. It
