@@ -44,7 +44,7 @@ func (o *overseer) remove(ctx actor.Context, name string, done func()) {
 	s := o.dynamic[name]
 	if s == nil {
 		if done != nil {
-			o.call(ctx, done)
+			o.call(done)
 		}
 		return
 	}
@@ -67,7 +67,7 @@ func (o *overseer) finishRemoval(ctx actor.Context, s *slot) {
 		return
 	}
 	for _, done := range s.removal.done {
-		o.call(ctx, done)
+		o.call(done)
 	}
 	if next := s.removal.successor; next != nil {
 		o.add(ctx, next)

@@ -11,7 +11,7 @@ import (
 // had stopped.
 func (o *overseer) abandon(ctx actor.Context, s *slot) {
 	s.current.end(Reason{Kind: Shutdown})
-	o.emit(ctx, ChildAbandoned, s, s.current.reason, s.stopTimeout())
+	o.emit(ChildAbandoned, s, s.current.reason, s.stopTimeout())
 	o.exited(ctx, s)
 }
 
@@ -29,7 +29,7 @@ func (o *overseer) exited(ctx actor.Context, s *slot) {
 		o.giveUp(ctx, s, reason)
 	case o.stopping || s.removal != nil:
 		if reason.failed() {
-			o.emit(ctx, ChildEnded, s, reason, 0)
+			o.emit(ChildEnded, s, reason, 0)
 		}
 		o.retire(ctx, s)
 	case recalled && reason.Kind == Shutdown && policy.Type != Temporary:
@@ -39,7 +39,7 @@ func (o *overseer) exited(ctx actor.Context, s *slot) {
 	case reason.failed():
 		o.giveUp(ctx, s, reason)
 	default:
-		o.emit(ctx, ChildEnded, s, reason, 0)
+		o.emit(ChildEnded, s, reason, 0)
 		o.retire(ctx, s)
 	}
 }
@@ -68,7 +68,7 @@ func (o *overseer) restart(ctx actor.Context, s *slot, reason Reason) {
 			o.tree.releaseStart() // this child may never start, and the caller needs a Tree to stop
 		}
 	}
-	o.emit(ctx, kind, s, reason, delay)
+	o.emit(kind, s, reason, delay)
 }
 
 // recallSiblings marks the children that the strategy restarts along with s.
@@ -90,10 +90,10 @@ func (o *overseer) recallSiblings(s *slot) {
 // else to the supervisor's own parent.
 func (o *overseer) giveUp(ctx actor.Context, s *slot, reason Reason) {
 	if gaveUp := s.spec.GaveUp; gaveUp != nil {
-		o.emit(ctx, ChildEnded, s, reason, 0)
-		o.call(ctx, func() { gaveUp(reason.Err) })
+		o.emit(ChildEnded, s, reason, 0)
+		o.call(func() { gaveUp(reason.Err) })
 	} else {
-		o.emit(ctx, ChildEscalated, s, reason, 0)
+		o.emit(ChildEscalated, s, reason, 0)
 		o.beginStop(ctx, reason)
 	}
 	o.retire(ctx, s)

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 
@@ -19,6 +20,7 @@ type incarnation struct {
 	slot     *slot     // the parent's record of this child; nil for the root
 	overseer *overseer // nil unless the child is a supervisor
 	mailbox  actor.Mailbox
+	log      *slog.Logger
 
 	// Owned by the actor.
 	inner  actor.Actor
@@ -35,7 +37,7 @@ type incarnation struct {
 // spawn starts the incarnation. It has no parent in protoactor's eyes, which
 // would stop its children all at once, and wait for a hung one for ever.
 func (in *incarnation) spawn(system *actor.ActorSystem) {
-	in.mailbox = actor.Unbounded()()
+	in.mailbox, in.log = actor.Unbounded()(), system.Logger()
 	system.Root.SpawnPrefix(actor.PropsFromProducer(
 		func() actor.Actor { return in },
 		actor.WithMailbox(func() actor.Mailbox { return in.mailbox }),
@@ -117,7 +119,7 @@ func (in *incarnation) unbind() {
 // that either of them interrupts.
 func (in *incarnation) deliverLast(ctx actor.Context) {
 	if in.inner != nil {
-		contain(ctx, in.spec.Name, func() { in.inner.Receive(ctx) })
+		in.contain(func() { in.inner.Receive(ctx) })
 	}
 }
 
@@ -149,7 +151,11 @@ func (in *incarnation) kill() bool {
 	return in.end(reason)
 }
 
-func (in *incarnation) crash(err error) { in.end(Reason{Kind: Crash, Err: err}) }
+func (in *incarnation) crash(err error) {
+	if !in.end(Reason{Kind: Crash, Err: err}) {
+		in.logPanic(err)
+	}
+}
 
 // end fences the incarnation and has protoactor stop it. It is safe on any
 // goroutine. The first reason stands, and only that call returns true.
@@ -186,13 +192,13 @@ func (in *incarnation) lifetime() context.Context {
 
 // contain calls f, and logs a panic in it. It lends f a goroutine, because
 // nothing else survives a runtime.Goexit.
-func contain(ctx actor.Context, name string, f func()) {
+func (in *incarnation) contain(f func()) {
 	var wg sync.WaitGroup
-	wg.Go(func() {
-		guard(f, func(err error) {
-			ctx.Logger().Error("contained a panic", "actor", name, "error", err.Error(),
-				"stack", string(Reason{Kind: Crash, Err: err}.completed().Stack))
-		})
-	})
+	wg.Go(func() { guard(f, in.logPanic) })
 	wg.Wait()
+}
+
+// logPanic reports a panic that no Event will carry.
+func (in *incarnation) logPanic(err error) {
+	in.log.Error("contained a panic", "actor", in.spec.Name, "error", err.Error(), "stack", string(stackOf(err)))
 }

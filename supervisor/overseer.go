@@ -193,15 +193,15 @@ func (o *overseer) find(name string) *slot {
 func (o *overseer) pathOf(s *slot) string { return o.path + "/" + s.spec.Name }
 
 // call runs one of the application's hooks.
-func (o *overseer) call(ctx actor.Context, hook func()) {
+func (o *overseer) call(hook func()) {
 	o.mu.Unlock()
 	defer o.mu.Lock()
-	contain(ctx, o.path, hook)
+	o.self.contain(hook)
 }
 
-func (o *overseer) emit(ctx actor.Context, kind EventKind, s *slot, reason Reason, delay time.Duration) {
+func (o *overseer) emit(kind EventKind, s *slot, reason Reason, delay time.Duration) {
 	if o.tree.onEvent != nil {
 		event := Event{Kind: kind, Path: o.pathOf(s), Reason: reason, Restarts: s.restarts, Delay: delay}
-		o.call(ctx, func() { o.tree.onEvent(event) })
+		o.call(func() { o.tree.onEvent(event) })
 	}
 }

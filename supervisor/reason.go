@@ -66,10 +66,17 @@ func (r Reason) completed() Reason {
 		return r
 	}
 	r.Err = r.cause()
-	if p, ok := errors.AsType[*PanicError](r.Err); ok && r.Stack == nil {
-		r.Stack = p.Stack
+	if r.Stack == nil {
+		r.Stack = stackOf(r.Err)
 	}
 	return r
+}
+
+func stackOf(err error) []byte {
+	if p, ok := errors.AsType[*PanicError](err); ok {
+		return p.Stack
+	}
+	return nil
 }
 
 // PanicError is a panic, or a call of runtime.Goexit, as an error.
