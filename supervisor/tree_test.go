@@ -235,7 +235,7 @@ func randomFaults(r *rig, random *rand.Rand) {
 		case 3:
 			r.tree.Snapshot()
 		default:
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 		}
 	}
 	r.pass(time.Second)
