@@ -44,6 +44,11 @@ type Decoder struct {
 	floor  int64 // follows the batch before it
 	next   kafka.Position
 	aborts aborts
+
+	// expansion is how much the last run grew in decompressing. It is 0 when
+	// that is unknown, and for good once the chunk has proved erratic.
+	expansion float64
+	erratic   bool
 }
 
 // NewDecoder returns a decoder for the chunk's records at or past from. A
@@ -80,7 +85,7 @@ func (d *Decoder) peek() ([]byte, flaw) {
 // ErrLimit when it would decompress to more than limit bytes. An error leaves
 // the decoder where it was, so ErrLimit can be answered with a higher limit.
 func (d *Decoder) Next(target, limit int) (Run, error) {
-	a := assembly{target: target, limit: limit, reuse: d.reuse, chunk: &d.chunk}
+	a := assembly{target: target, limit: limit, reuse: d.reuse, chunk: &d.chunk, forecast: d.forecast(target, limit)}
 	a.batch.topic, a.batch.partition = d.tp.Topic, d.tp.Partition
 	from := d.next.Offset
 	for a.batch.count == 0 || a.batch.Bytes() < target {
@@ -100,7 +105,34 @@ func (d *Decoder) Next(target, limit int) (Run, error) {
 			return Run{}, err
 		}
 	}
-	return a.finish(d.next), nil
+	run := a.finish(d.next)
+	d.expansion, d.erratic = 0, d.erratic || a.missed
+	if run.Owned > 0 && !d.reuse && !d.erratic {
+		d.expansion = float64(len(run.Batch.data)) / float64(a.stored)
+	}
+	return run, nil
+}
+
+// forecast returns a size that the next run should just fit, or 0. Decompressing
+// straight into the run's own memory hides the cache misses of writing there
+// behind the codec's work, which a copy from scratch cannot.
+func (d *Decoder) forecast(target, limit int) int {
+	if d.expansion == 0 {
+		return 0
+	}
+	var size float64
+	for rest := d.chunk.data[d.at:]; size == 0 || size < float64(target); {
+		stored, _ := peekBatch(rest, d.floor)
+		if stored == 0 || stored > len(rest) {
+			break
+		}
+		size, rest = size+float64(stored)*d.expansion, rest[stored:]
+	}
+	const margin = 1 + 1.0/16
+	if size *= margin; size < minForecast || size > float64(min(limit, maxPooled)) {
+		return 0
+	}
+	return int(size)
 }
 
 // take adds the next batch to a run and moves past it, or does neither.
@@ -148,7 +180,7 @@ func (d *Decoder) decode(a *assembly, batch []byte) error {
 	if flawed != "" {
 		return d.failure(flawed)
 	}
-	a.accept(d.at, len(plain), found)
+	a.accept(d.at, len(batch), len(plain), found)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"strings"
@@ -239,6 +240,38 @@ func TestRunsEndAtTheTargetAndAtAChangeOfLeader(t *testing.T) {
 			run, err := d.Next(2500, unlimited)
 			if err != nil || run.Next != want || run.Bytes/1000 != run.Batch.Len() || (run.Owned == 0) != (codec == wire.None) {
 				t.Fatalf("got a run to %v of %d bytes, owning %d, error %v; want %v", run.Next, run.Bytes, run.Owned, err, want)
+			}
+		}
+	})
+}
+
+func TestRunsAreWholeAndPinLittleHoweverTheCompressionRatioSwings(t *testing.T) {
+	noise := make([]byte, 40<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	eachCodec(t, compressed, func(t *testing.T, codec wire.Codec) {
+		// Each digit is a batch, which compresses by about that ratio.
+		for _, ratios := range []string{"4444444444", "2222999999", "2222299999", "9999222222", "2929292929"} {
+			var log []byte
+			var values [][]byte
+			for i, digit := range ratios {
+				value := make([]byte, len(noise))
+				copy(value, noise[i:len(noise)/int(digit-'0')])
+				log, values = append(log, batchAt(int64(i), codec, []kmsg.Record{{Value: value}})...), append(values, value)
+			}
+			for _, target := range []int{0, 64 << 10} {
+				var got [][]byte
+				for d := decoderOf(t, 0, log); !d.Done(); {
+					run, err := d.Next(target, unlimited)
+					if err != nil || run.Owned < run.Bytes || run.Owned > run.Bytes*3/2 {
+						t.Fatalf("%s: a run of %d bytes owns %d, error %v", ratios, run.Bytes, run.Owned, err)
+					}
+					for r := range run.Batch.All() {
+						got = append(got, r.Value)
+					}
+				}
+				if !slices.EqualFunc(got, values, bytes.Equal) {
+					t.Errorf("%s, target %d: the values differ", ratios, target)
+				}
 			}
 		}
 	})

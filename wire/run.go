@@ -33,25 +33,29 @@ const (
 	// likelyRatio sizes the scratch for a large batch. One that compressed
 	// better than this is measured and then decompressed again.
 	likelyRatio = 12
+	// minForecast is the size below which runs vary too much to be forecast.
+	minForecast = 32 << 10
 )
 
 var errRunFull = errors.New("the batch must start a run of its own")
 
 // An assembly is a run in the making. Its records lie either in the chunk, as
 // they came, or in scratch, where each record batch is a header followed by its
-// uncompressed records. Scratch is warm in the cache, so decompressing there and
-// copying the run out once beats decompressing into fresh memory.
+// uncompressed records. Scratch is pooled, and copied out at its exact size,
+// unless the run's size is known well enough to allocate it in advance.
 type assembly struct {
 	target, limit int
 	reuse         bool
 	chunk         *Chunk
+	forecast      int // of the run's size, or 0
 
-	batch    Batch
-	scratch  []byte  // nil while the run points into the chunk
-	pooled   *buffer // holds scratch, unless that was made for one large batch
-	begin    int     // of the run in the chunk
-	end      int     // how far into the chunk a Cursor can walk from begin
-	lastSize int     // of the latest batch, uncompressed
+	batch   Batch
+	scratch []byte  // nil while the run points into the chunk
+	pooled  *buffer // holds scratch, unless that was allocated for this run
+	begin   int     // of the run in the chunk
+	end     int     // how far into the chunk a Cursor can walk from begin
+	stored  int     // the size in the chunk of the batches that were accepted
+	missed  bool    // a batch did not fit, or the forecast was far too high
 }
 
 // aliases reports whether a run that starts with this batch can point into the chunk.
@@ -67,7 +71,9 @@ func (a *assembly) cannotTake(h *header, at int) bool {
 	case a.scratch == nil:
 		return h.codec() != None || at != a.end
 	default:
-		return a.pooled == nil || len(a.room()) < max(a.lastSize, h.size())
+		// It is expected to expand as the run has so far.
+		room, size := int64(len(a.room())), int64(h.size())
+		return room < size || room*int64(a.stored) < size*int64(len(a.batch.data))
 	}
 }
 
@@ -80,12 +86,22 @@ func (a *assembly) room() []byte {
 // stage returns a batch uncompressed, in the place where accept expects it.
 func (a *assembly) stage(batch []byte) ([]byte, error) {
 	h, src := (*header)(batch), batch[headerSize:]
+	if h.codec() > Zstd {
+		return nil, fmt.Errorf("unknown compression codec %d", h.codec())
+	}
 	first := a.batch.count == 0
 	if first {
 		a.dropScratch()
 	}
 	if a.scratch == nil && a.aliases(h) {
 		return batch, nil
+	}
+	if first && a.forecast > 0 && h.codec() != None {
+		a.scratch = uncleared(a.forecast)
+		if plain, err := decompress(a.room(), batch); err == nil {
+			return plain, nil
+		}
+		a.missed = true
 	}
 	if first {
 		likely := min(len(src), maxPooled/likelyRatio) * likelyRatio
@@ -96,15 +112,13 @@ func (a *assembly) stage(batch []byte) ([]byte, error) {
 		plain := a.scratch[len(a.batch.data):]
 		return plain[:copy(plain, batch)], nil
 	}
-	if h.codec() > Zstd {
-		return nil, fmt.Errorf("unknown compression codec %d", h.codec())
-	}
 
 	plain, err := decompress(a.room(), batch)
 	switch {
 	case err == nil:
 		return plain, nil
 	case !first:
+		a.missed = true
 		return nil, errRunFull
 	}
 	// Not every codec can tell a lack of room from corruption. Measuring does.
@@ -145,11 +159,11 @@ func decompress(dst, batch []byte) ([]byte, error) {
 	return dst[:headerSize+n], nil
 }
 
-// accept adds the batch from chunk offset at, which was staged with the given size and validated.
-func (a *assembly) accept(at, size int, found wanted) {
+// accept adds the batch of stored bytes at chunk offset at, which was staged as size bytes and validated.
+func (a *assembly) accept(at, stored, size int, found wanted) {
 	b := &a.batch
 	if found.count == 0 {
-		a.passOver(at, size)
+		a.passOver(at, stored)
 		return
 	}
 	if b.count == 0 {
@@ -158,7 +172,7 @@ func (a *assembly) accept(at, size int, found wanted) {
 	}
 	b.count += found.count
 	b.last = found.last
-	a.lastSize = size
+	a.stored += stored
 	if a.scratch == nil {
 		a.end = at + size
 		b.data = a.chunk.data[a.begin:a.end]
@@ -182,9 +196,10 @@ func (a *assembly) finish(next kafka.Position) Run {
 	case a.batch.count == 0:
 	case a.scratch == nil:
 		r.pooled = a.chunk.pooled.hold()
-	case a.pooled == nil:
+	case a.pooled == nil && len(data) >= len(a.scratch)/4*3:
 		r.Owned = len(a.scratch)
 	case !a.reuse:
+		a.missed = a.missed || a.pooled == nil
 		r.Batch.data = bytes.Clone(data)
 		r.Owned = cap(r.Batch.data)
 	case len(data) >= len(a.scratch)/8:
