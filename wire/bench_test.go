@@ -89,7 +89,7 @@ func consume(b *testing.B, w workload, in *bufio.Reader, body []byte, reuse bool
 			b.Fatal("bad chunk")
 		}
 		for d := wire.NewDecoder(orders, p.Chunk, 0, wire.DecodeOptions{ReadCommitted: true, Reuse: reuse}); !d.Done(); {
-			run, err := d.Next(runTarget, 256<<20)
+			run, err := d.Next(256<<10, 256<<20)
 			if err != nil {
 				b.Fatal(err)
 			}
@@ -108,8 +108,6 @@ func consume(b *testing.B, w workload, in *bufio.Reader, body []byte, reuse bool
 	}
 	return valueBytes
 }
-
-var runTarget = 256 << 10
 
 func peerConsume(b *testing.B, w workload, body []byte) (valueBytes int) {
 	b.Helper()

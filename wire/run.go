@@ -97,7 +97,7 @@ func (a *assembly) stage(batch []byte) ([]byte, error) {
 		return batch, nil
 	}
 	if first && a.forecast > 0 && h.codec() != None {
-		a.scratch = uncleared(a.forecast)
+		a.scratch, a.forecast = uncleared(a.forecast), 0
 		if plain, err := decompress(a.room(), batch); err == nil {
 			return plain, nil
 		}
