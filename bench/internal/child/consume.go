@@ -1,0 +1,99 @@
+package child
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"runtime/metrics"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Totals is what the handler saw of one partition.
+type Totals struct{ Records, ValueBytes, HeaderBytes int64 }
+
+// Tally is the handler's work, the same for every client. Calls for different partitions may run at once; those for
+// one partition may not.
+type Tally struct {
+	slots      []slot
+	job        Job
+	unfinished atomic.Int64
+	first      sync.Once
+	began      time.Time
+	cpuBefore  time.Duration
+	result     Result
+	stop       context.CancelFunc
+}
+
+type slot struct {
+	Totals
+	milestone int64    // the count of records at which there is more to do than add
+	_         [96]byte // two cache lines apart, since processors fetch them in pairs
+}
+
+// Add counts a record. Its header is the value of the one that the job names, or nil.
+func (t *Tally) Add(partition int32, value, header []byte) {
+	s := &t.slots[partition]
+	s.Records++
+	s.ValueBytes += int64(len(value))
+	s.HeaderBytes += int64(len(header))
+	if s.Records == s.milestone {
+		t.reach(s)
+	}
+}
+
+func (t *Tally) reach(s *slot) {
+	// Do also blocks the other partitions' handlers, so a stall holds them all.
+	t.first.Do(func() {
+		// The wait to join the group must not count, but a first fetch that was decoded whole before any of it was
+		// delivered must. So the clock starts earlier by the least time that the work so far can have taken.
+		t.began = time.Now().Add(-(CPUTime() - t.cpuBefore) / time.Duration(runtime.NumCPU()))
+		if t.job.Stall > 0 {
+			t.result.LiveHeap = watchHeap(t.job.Stall)
+			t.stop()
+		}
+	})
+	s.milestone = t.job.PerPartition
+	if s.Records == s.milestone && t.unfinished.Add(-1) == 0 {
+		t.result.Elapsed, t.result.CPU = time.Since(t.began), CPUTime()-t.cpuBefore
+		t.stop()
+	}
+}
+
+// watchHeap returns the most that survived any of the collections it forces during d.
+func watchHeap(d time.Duration) (peak int64) {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	for range 20 {
+		time.Sleep(d / 20)
+		runtime.GC()
+		metrics.Read(live)
+		peak = max(peak, int64(live[0].Value.Uint64()))
+	}
+	return peak
+}
+
+// Consumer makes a task of a function that joins the job's group and adds each record to the tally. Its context ends
+// at the last record; it must then close its client and return.
+func Consumer(consume func(context.Context, Job, *Tally) error) Task {
+	return func(job Job) (Result, error) {
+		ctx, stop := context.WithCancel(context.Background())
+		defer stop()
+		// CPU counts from here, not from the first record: some clients have decoded a whole fetch by then.
+		t := &Tally{slots: make([]slot, job.Partitions), job: job, stop: stop, cpuBefore: CPUTime()}
+		t.unfinished.Store(int64(job.Partitions))
+		for i := range t.slots {
+			t.slots[i].milestone = 1
+		}
+		if err := consume(ctx, job, t); err != nil && !errors.Is(err, context.Canceled) {
+			return Result{}, err
+		}
+		if ctx.Err() == nil {
+			return Result{}, errors.New("the client stopped before the last record")
+		}
+		for i := range t.slots {
+			t.result.Totals = append(t.result.Totals, t.slots[i].Totals)
+		}
+		return t.result, nil
+	}
+}
