@@ -54,10 +54,11 @@ func (b *Builder) Append(m *kafka.Message, unixMilli int64) {
 	buf = append(binary.AppendUvarint(buf, key), m.Key...)
 	buf = append(binary.AppendUvarint(buf, value), m.Value...)
 	if len(headers) == 0 {
-		b.buf = append(buf, 0)
+		buf = append(buf, 0)
 	} else {
-		b.buf = append(buf, headers...)
+		buf = append(buf, headers...)
 	}
+	b.buf = buf
 	b.count++
 }
 

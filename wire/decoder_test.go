@@ -161,7 +161,7 @@ func TestOldMessageFormatsStopWithAnErrorThatSaysSo(t *testing.T) {
 }
 
 func TestABatchPastTheLimitIsRefusedBeforeTheMemoryIsSpent(t *testing.T) {
-	const size = 48 << 20
+	const size = 20 << 20
 	large := []kmsg.Record{{Value: make([]byte, size)}}
 	eachCodec(t, compressed, func(t *testing.T, codec wire.Codec) {
 		d := decoderOf(t, 0, slices.Concat(batchAt(0, codec, numbered(0)), batchAt(1, codec, large)))

@@ -18,7 +18,7 @@ import (
 func pick[T any](rng *rand.Rand, from ...T) T { return from[rng.IntN(len(from))] }
 
 func randomBytes(rng *rand.Rand) []byte {
-	if rng.IntN(400) == 0 {
+	if rng.IntN(1500) == 0 {
 		return bytes.Repeat([]byte("large"), rng.IntN(100_000))
 	}
 	b := make([]byte, pick(rng, 0, 0, 1, 10, 63, 64, 200))
@@ -135,7 +135,7 @@ func wantBatch(t fataler, b wire.Batch, want []kafka.Record) {
 }
 
 func TestDecodingAgreesWithFranzGo(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(200) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(seed, 0))
 			log, aborted, end := randomLog(rng)

@@ -206,7 +206,7 @@ func (a *assembly) finish(next kafka.Position) Run {
 		r.pooled, r.Owned = a.pooled.hold(), len(a.scratch)
 	default: // a few records must not pin all of scratch
 		r.pooled = takeBuffer(len(data))
-		r.Batch.data = append(r.pooled.bytes[:0], data...)
+		r.Batch.data = r.pooled.bytes[:copy(r.pooled.bytes, data)]
 		r.Owned = len(r.pooled.bytes)
 	}
 	a.dropScratch()
