@@ -97,13 +97,13 @@ func peekBatch(data []byte, floor int64) (size int, _ flaw) {
 // uvarint reads the varint at b[at], still zigzag-encoded, and returns where it
 // ends. That is -1 if it is malformed or at lies outside b, so a chain of reads
 // needs one check at its end. It must stay small enough to be inlined.
-func uvarint(b []byte, at int) (uint64, int) {
-	var v uint64
-	for shift := uint(0); uint(at) < uint(len(b)) && shift < 64; shift += 7 {
-		c := b[at]
-		at++
-		v |= uint64(c&0x7f) << (shift & 63)
-		if c < 0x80 {
+func uvarint(b []byte, at int) (v uint64, end int) {
+	if uint(at) < uint(len(b)) && b[at] < 0x80 {
+		return uint64(b[at]), at + 1
+	}
+	for shift := 0; uint(at) < uint(len(b)) && shift < 64; shift += 7 {
+		v |= uint64(b[at]&0x7f) << (shift & 63)
+		if at++; b[at-1] < 0x80 {
 			return v, at
 		}
 	}
