@@ -1,0 +1,152 @@
+package wire
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// MaxResponseBytes limits every response but Fetch, whose records are admitted
+// partition by partition against the memory budget.
+const MaxResponseBytes = 100 << 20
+
+const (
+	readBufferSize = 16 << 10
+	// keptWriteBuffer is the largest request buffer that a socket keeps for reuse.
+	keptWriteBuffer = 4 << 20
+)
+
+// socket reads and writes frames. One goroutine may read while another writes.
+type socket struct {
+	net.Conn
+	versions  versions
+	formatter *kmsg.RequestFormatter
+	timeout   time.Duration
+
+	out         []byte
+	correlation int32
+
+	in *bufio.Reader
+	// patience, while a body is being read, is how long each read may take. A
+	// large response on a slow link thus fails only if it stops arriving.
+	patience time.Duration
+}
+
+func newSocket(conn net.Conn, cfg *DialConfig) *socket {
+	s := &socket{
+		Conn:      conn,
+		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(cfg.ClientID)),
+		timeout:   cfg.Timeout,
+	}
+	s.in = bufio.NewReaderSize(s, readBufferSize)
+	return s
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	if s.patience > 0 {
+		if err := s.SetReadDeadline(time.Now().Add(s.patience)); err != nil {
+			return 0, err
+		}
+	}
+	return s.Conn.Read(p)
+}
+
+// encode readies a request for flush and returns its correlation id.
+func (s *socket) encode(req kmsg.Request) int32 {
+	s.correlation++
+	s.out = s.formatter.AppendRequest(s.out[:0], req, s.correlation)
+	return s.correlation
+}
+
+func (s *socket) flush() error {
+	if len(s.out) == 0 {
+		return fmt.Errorf("%w: a name in the request is longer than the protocol allows", ErrMalformed)
+	}
+	if err := s.SetWriteDeadline(time.Now().Add(s.timeout)); err != nil {
+		return err
+	}
+	_, err := s.Write(s.out)
+	if cap(s.out) > keptWriteBuffer {
+		s.out = nil
+	}
+	return err
+}
+
+// readHeader returns the number of bytes that follow the correlation id.
+func (s *socket) readHeader() (size int, correlation int32, err error) {
+	head, err := s.in.Peek(8)
+	if err != nil {
+		return 0, 0, err
+	}
+	size = int(int32(binary.BigEndian.Uint32(head))) - 4
+	correlation = int32(binary.BigEndian.Uint32(head[4:]))
+	if size < 0 {
+		return 0, 0, fmt.Errorf("%w: a frame of %d bytes", ErrMalformed, size+4)
+	}
+	_, err = s.in.Discard(8)
+	return size, correlation, err
+}
+
+func (s *socket) readBody(call *Call, size int, patience time.Duration) (Reply, error) {
+	s.patience = patience
+	defer func() { s.patience = 0 }()
+
+	req := call.Request
+	// An ApiVersions response keeps the old header, so that any client can read it.
+	if req.IsFlexible() && req.Key() != kmsg.ApiVersions.Int16() {
+		used, err := s.skipTags(size)
+		if err != nil {
+			return Reply{}, err
+		}
+		size -= used
+	}
+	if req.Key() == kmsg.Fetch.Int16() {
+		fetch, err := ReadFetch(s.in, size, req.GetVersion(), call.Fetch)
+		return Reply{Fetch: fetch}, err
+	}
+
+	if size > MaxResponseBytes {
+		return Reply{}, fmt.Errorf("%w: %d bytes, above the limit of %d", ErrMalformed, size, MaxResponseBytes)
+	}
+	var body bytes.Buffer // grows with the bytes that really arrive, not with the claim
+	if _, err := io.CopyN(&body, s.in, int64(size)); err != nil {
+		return Reply{}, err
+	}
+	resp := req.ResponseKind()
+	if req.Key() == kmsg.ApiVersions.Int16() && !bytes.HasPrefix(body.Bytes(), []byte{0, 0}) {
+		resp.SetVersion(0) // the form in which a broker refuses a version
+	}
+	if err := resp.ReadFrom(body.Bytes()); err != nil {
+		return Reply{}, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	return Reply{Response: resp}, nil
+}
+
+// skipTags passes over the response header's tagged fields, and returns their size.
+func (s *socket) skipTags(limit int) (used int, err error) {
+	number := func() int {
+		var n uint64
+		if err == nil {
+			n, err = binary.ReadUvarint(s.in)
+			used += len(binary.AppendUvarint(make([]byte, 0, binary.MaxVarintLen64), n))
+		}
+		if err == nil && (used > limit || n > uint64(limit)) {
+			err = fmt.Errorf("%w: the header runs past its frame", ErrMalformed)
+		}
+		return int(n)
+	}
+	for tags := number(); tags > 0 && err == nil; tags-- {
+		number()
+		if size := number(); err == nil {
+			_, err = s.in.Discard(size)
+			used += size
+		}
+	}
+	return used, err
+}

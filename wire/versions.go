@@ -1,0 +1,152 @@
+package wire
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Range is an inclusive span of API versions.
+type Range struct{ Min, Max int16 }
+
+func (r Range) String() string { return fmt.Sprintf("v%d to v%d", r.Min, r.Max) }
+
+// Has reports whether version lies in the range.
+func (r Range) Has(version int16) bool { return r.Min <= version && version <= r.Max }
+
+// implemented holds the versions whose fields Troupe's code fills and reads,
+// which may be fewer than kmsg can encode.
+var implemented = map[kmsg.Key]Range{
+	kmsg.Produce:                {3, 12},
+	kmsg.Fetch:                  {4, MaxFetchVersion},
+	kmsg.ListOffsets:            {2, 7},
+	kmsg.Metadata:               {4, 12},
+	kmsg.OffsetCommit:           {2, 9},
+	kmsg.OffsetFetch:            {2, 7},
+	kmsg.FindCoordinator:        {1, 3},
+	kmsg.JoinGroup:              {1, 9},
+	kmsg.Heartbeat:              {0, 4},
+	kmsg.LeaveGroup:             {0, 5},
+	kmsg.SyncGroup:              {0, 5},
+	kmsg.DescribeGroups:         {0, 5},
+	kmsg.ApiVersions:            {0, 3},
+	kmsg.OffsetForLeaderEpoch:   {2, 4},
+	kmsg.ConsumerGroupHeartbeat: {0, 1},
+}
+
+// floor lists the APIs that tell Kafka 0.11 from anything older. A broker that
+// lacks one is refused when it is dialled.
+var floor = []kmsg.Key{kmsg.Produce, kmsg.Fetch, kmsg.OffsetFetch, kmsg.Metadata}
+
+// Implemented returns the versions that Troupe can speak, by API.
+func Implemented() map[kmsg.Key]Range { return maps.Clone(implemented) }
+
+// Pins fixes the version of some APIs.
+type Pins map[kmsg.Key]int16
+
+// Set pins the API of that name, written in any letter case and with or
+// without underscores: "offset_commit" and "OffsetCommit" are the same.
+func (p Pins) Set(api string, version int16) error {
+	var names []string
+	for key, ours := range implemented {
+		if !strings.EqualFold(key.Name(), strings.ReplaceAll(api, "_", "")) {
+			names = append(names, key.Name())
+			continue
+		}
+		if !ours.Has(version) {
+			return fmt.Errorf("%s v%d is not implemented; choose from %v", key.Name(), version, ours)
+		}
+		p[key] = version
+		return nil
+	}
+	slices.Sort(names)
+	return fmt.Errorf("no API is named %q; choose from %s", api, strings.Join(names, ", "))
+}
+
+type pinsKey struct{}
+
+// WithPins returns a context whose requests use these versions, ahead of the
+// configured and the negotiated ones.
+func WithPins(ctx context.Context, pins Pins) context.Context {
+	merged := Pins{}
+	maps.Copy(merged, PinsOf(ctx))
+	maps.Copy(merged, pins)
+	return context.WithValue(ctx, pinsKey{}, merged)
+}
+
+// PinsOf returns the pins that ctx carries.
+func PinsOf(ctx context.Context) Pins {
+	pins, _ := ctx.Value(pinsKey{}).(Pins)
+	return pins
+}
+
+// VersionError reports that a broker and Troupe share no version of an API, or
+// that the broker lacks a pinned one.
+type VersionError struct {
+	Addr   string
+	API    string
+	Client Range // what Troupe could send; one version if Pinned
+	Broker Range // Max is -1 if the broker does not serve the API
+	Pinned bool
+}
+
+func (e *VersionError) Error() string {
+	serves := "does not serve it"
+	if e.Broker.Max >= 0 {
+		serves = "serves " + e.Broker.String()
+	}
+	if e.Pinned {
+		return fmt.Sprintf("%s is pinned to v%d, but broker %s %s; change or remove the pin (api_versions)",
+			e.API, e.Client.Min, e.Addr, serves)
+	}
+	return fmt.Sprintf("Troupe speaks %s %v, but broker %s %s; this needs a newer broker (Kafka 0.11 at the least)",
+		e.API, e.Client, e.Addr, serves)
+}
+
+// versions is what one broker said that it serves.
+type versions struct {
+	addr   string
+	served map[kmsg.Key]Range
+	pins   Pins
+}
+
+func newVersions(addr string, resp *kmsg.ApiVersionsResponse, pins Pins) (versions, error) {
+	v := versions{addr: addr, served: make(map[kmsg.Key]Range, len(resp.ApiKeys)), pins: pins}
+	for _, api := range resp.ApiKeys {
+		v.served[kmsg.Key(api.ApiKey)] = Range{api.MinVersion, api.MaxVersion}
+	}
+	for _, key := range slices.AppendSeq(slices.Clone(floor), maps.Keys(pins)) {
+		if _, err := v.choose(key, nil, 0); err != nil {
+			return versions{}, err
+		}
+	}
+	return v, nil
+}
+
+// choose picks the caller's pin, else the configured pin, else the highest
+// version that both sides know and that does not exceed a non-zero ceiling.
+func (v versions) choose(key kmsg.Key, callers Pins, ceiling int16) (int16, error) {
+	ours := implemented[key]
+	if ceiling > 0 {
+		ours.Max = min(ours.Max, ceiling)
+	}
+	pin, pinned := callers[key]
+	if !pinned {
+		pin, pinned = v.pins[key]
+	}
+	if pinned {
+		ours = Range{pin, pin}
+	}
+	theirs, ok := v.served[key]
+	if !ok {
+		theirs = Range{0, -1}
+	}
+	if best := min(ours.Max, theirs.Max); best >= max(ours.Min, theirs.Min) {
+		return best, nil
+	}
+	return 0, &VersionError{Addr: v.addr, API: key.Name(), Client: ours, Broker: theirs, Pinned: pinned}
+}
