@@ -1,0 +1,136 @@
+package telemetry
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+const (
+	// queueLength is how many events a subscriber may fall behind before it loses some.
+	queueLength = 4096
+	// closeGrace is how long Close waits for subscribers to catch up.
+	closeGrace = time.Second
+)
+
+// Bus logs and counts events, and hands them to subscribers. Each subscriber
+// has a goroutine and a queue of its own, so that one that stalls or panics
+// costs only its own events.
+type Bus struct {
+	log *zap.Logger
+
+	mu          sync.Mutex
+	counts      map[string]int64
+	subscribers []*subscriber
+	closed      bool
+}
+
+type subscriber struct {
+	handle func(Event)
+	queue  chan Event
+	done   chan struct{}
+	behind bool
+}
+
+// NewBus returns a bus that writes to log.
+func NewBus(log *zap.Logger, subscribers ...func(Event)) *Bus {
+	b := &Bus{log: log, counts: map[string]int64{}}
+	for _, handle := range subscribers {
+		b.Subscribe(handle)
+	}
+	return b
+}
+
+// Subscribe calls handle with each later event, in order, until cancel is called.
+func (b *Bus) Subscribe(handle func(Event)) (cancel func()) {
+	s := &subscriber{handle: handle, queue: make(chan Event, queueLength), done: make(chan struct{})}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.closed {
+		b.subscribers = append(b.subscribers, s)
+		go b.serve(s)
+	}
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if i := slices.Index(b.subscribers, s); i >= 0 {
+			b.subscribers = slices.Delete(b.subscribers, i, i+1)
+			close(s.queue)
+		}
+	}
+}
+
+func (b *Bus) serve(s *subscriber) {
+	finished := false
+	defer func() {
+		if finished {
+			close(s.done)
+			return
+		}
+		_ = recover() // the value is the subscriber's own, and may hold anything
+		b.mu.Lock()
+		b.counts["subscriber_panicked"]++
+		b.mu.Unlock()
+		b.log.Error("an event subscriber panicked", zap.Stack("stack"))
+		go b.serve(s)
+	}()
+	for e := range s.queue {
+		s.handle(e)
+	}
+	finished = true
+}
+
+// Emit publishes an event. It never waits for a subscriber.
+func (b *Bus) Emit(e Event) {
+	kind := e.Kind()
+	if entry := b.log.Check(kind.Level, kind.Message); entry != nil {
+		entry.Write(fields(e)...)
+	}
+	fellBehind := false
+	b.mu.Lock()
+	b.counts[kind.Name]++
+	for _, s := range b.subscribers {
+		select {
+		case s.queue <- e:
+			s.behind = s.behind && len(s.queue) > queueLength/2
+		default:
+			b.counts["events_dropped"]++
+			fellBehind = fellBehind || !s.behind
+			s.behind = true
+		}
+	}
+	b.mu.Unlock()
+	if fellBehind {
+		b.log.Warn("an event subscriber is too slow, and is losing events")
+	}
+}
+
+// Counts returns how often each kind of event has occurred, by name.
+func (b *Bus) Counts() map[string]int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return maps.Clone(b.counts)
+}
+
+// Close lets subscribers finish their queues, and abandons any that take too long.
+func (b *Bus) Close() {
+	b.mu.Lock()
+	subscribers := b.subscribers
+	b.subscribers, b.closed = nil, true
+	b.mu.Unlock()
+	for _, s := range subscribers {
+		close(s.queue)
+	}
+	deadline := time.NewTimer(closeGrace)
+	defer deadline.Stop()
+	for _, s := range subscribers {
+		select {
+		case <-s.done:
+		case <-deadline.C:
+			return
+		}
+	}
+}

@@ -1,0 +1,6 @@
+// Package telemetry is how a consumer shows what it is doing: typed events,
+// each also a log line and a counter, and snapshots of its state.
+//
+// Nothing here ever holds a record's key, value or headers. The text of an
+// error that a handler returns is passed on as it is.
+package telemetry

@@ -1,0 +1,146 @@
+package telemetry
+
+import (
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe-go/troupe/kafka"
+)
+
+// StartResolved reports where a partition with no committed offset starts, and why.
+type StartResolved struct {
+	kafka.TopicPartition
+	Offset int64
+	Reason string
+}
+
+// Kind implements Event.
+func (StartResolved) Kind() Kind {
+	return Kind{"start_resolved", zap.InfoLevel, "no committed offset; starting here"}
+}
+
+// OffsetReset reports that out_of_range moved a partition. Passed counts the
+// offsets that will never be delivered.
+type OffsetReset struct {
+	kafka.TopicPartition
+	From, To int64
+	Passed   int64
+}
+
+// Kind implements Event.
+func (OffsetReset) Kind() Kind {
+	return Kind{"offset_reset", zap.WarnLevel, "the position is outside the log; applying out_of_range"}
+}
+
+// LogTruncated reports a log that is shorter than what was read from it, after
+// an unclean change of leader. Reading resumes at To.
+type LogTruncated struct {
+	kafka.TopicPartition
+	From, To int64
+}
+
+// Kind implements Event.
+func (LogTruncated) Kind() Kind {
+	return Kind{"log_truncated", zap.WarnLevel, "the log was truncated below the position"}
+}
+
+// TopicRecreated reports a position that belonged to an earlier topic of the same name.
+type TopicRecreated struct {
+	kafka.TopicPartition
+}
+
+// Kind implements Event.
+func (TopicRecreated) Kind() Kind {
+	return Kind{"topic_recreated", zap.WarnLevel, "the topic was deleted and created again; starting at its beginning"}
+}
+
+// Seeked reports a seek.
+type Seeked struct {
+	kafka.TopicPartition
+	From, To int64
+}
+
+// Kind implements Event.
+func (Seeked) Kind() Kind {
+	return Kind{"seeked", zap.InfoLevel, "position moved by the application"}
+}
+
+// HandlerFailed reports a call that returned an error, panicked or timed out.
+// Offset and LastOffset differ for a batch. Attempts counts those spent so far.
+type HandlerFailed struct {
+	kafka.TopicPartition
+	Offset, LastOffset int64
+	Attempts           int
+	Err                error
+}
+
+// Kind implements Event.
+func (HandlerFailed) Kind() Kind {
+	return Kind{"handler_failed", zap.WarnLevel, "the handler failed"}
+}
+
+// PartitionHeld reports each failure of a record that is out of attempts under
+// `hold`, or of a batch that cannot be read.
+type PartitionHeld struct {
+	kafka.TopicPartition
+	Offset   int64
+	Attempts int
+	Err      error
+}
+
+// Kind implements Event.
+func (PartitionHeld) Kind() Kind {
+	return Kind{"partition_held", zap.ErrorLevel, "the partition is held at a record that keeps failing"}
+}
+
+// RecordSkipped reports a record that `skip`, or an operator, gave up on.
+type RecordSkipped struct {
+	kafka.TopicPartition
+	Offset   int64
+	Attempts int
+	Err      error
+}
+
+// Kind implements Event.
+func (RecordSkipped) Kind() Kind {
+	return Kind{"record_skipped", zap.WarnLevel, "record skipped"}
+}
+
+// RecordsWillRepeat reports a drain that could not close every gap.
+type RecordsWillRepeat struct {
+	kafka.TopicPartition
+	Offset int64
+	Count  int
+}
+
+// Kind implements Event.
+func (RecordsWillRepeat) Kind() Kind {
+	return Kind{"records_will_repeat", zap.WarnLevel, "finished records lie past an unfinished one, and will be delivered again"}
+}
+
+// HandlerSlow reports a call, or a deferred ack, that is still outstanding.
+// Offset is -1 for a call that is not about records.
+type HandlerSlow struct {
+	kafka.TopicPartition
+	Offset  int64
+	Running time.Duration
+	Stack   string
+}
+
+// Kind implements Event.
+func (HandlerSlow) Kind() Kind {
+	return Kind{"handler_slow", zap.WarnLevel, "a handler call is taking long"}
+}
+
+// HandlerAbandoned reports a fenced call that did not return. Its goroutine is
+// left to itself, and nothing that it does is committed.
+type HandlerAbandoned struct {
+	kafka.TopicPartition
+	Stack string
+}
+
+// Kind implements Event.
+func (HandlerAbandoned) Kind() Kind {
+	return Kind{"handler_abandoned", zap.ErrorLevel, "a handler call ignored its context and was abandoned"}
+}

@@ -1,0 +1,60 @@
+package telemetry
+
+import (
+	"time"
+
+	"github.com/troupe-go/troupe/kafka"
+)
+
+// PartitionState says what an owned partition is doing.
+type PartitionState string
+
+// The states of a partition.
+const (
+	// Starting: its start is being looked up or committed, or its handler is in Init.
+	Starting PartitionState = "starting"
+	// Running: it is handling records, or waiting for some.
+	Running PartitionState = "running"
+	// Retrying: a record has failed and has attempts left.
+	Retrying PartitionState = "retrying"
+	// Held: a record is out of attempts, or a batch cannot be read.
+	Held PartitionState = "held"
+	// Restarting: its worker has crashed and is waiting out its backoff.
+	Restarting PartitionState = "restarting"
+	// Paused: the application paused it.
+	Paused PartitionState = "paused"
+	// Draining: it is finishing its work in order to be let go.
+	Draining PartitionState = "draining"
+)
+
+// Partition is the state of one owned partition. Offsets that are not known yet are -1.
+type Partition struct {
+	kafka.TopicPartition
+	State PartitionState `json:"state"`
+	// Position is the oldest unfinished offset.
+	Position  int64 `json:"position"`
+	Committed int64 `json:"committed"`
+	// End is the log's end, as of the latest fetch.
+	End      int64 `json:"end"`
+	Lag      int64 `json:"lag"`
+	Restarts int   `json:"restarts"`
+	// Failure is the latest failure, which may have been overcome since.
+	Failure *Failure `json:"failure,omitempty"`
+}
+
+// Failure is what went wrong at an offset.
+type Failure struct {
+	Offset   int64     `json:"offset"`
+	Attempts int       `json:"attempts"`
+	Error    string    `json:"error"`
+	At       time.Time `json:"at"`
+}
+
+// Member is a consumer's standing in its group.
+type Member struct {
+	ID string `json:"id"`
+	// Generation is the member epoch under the consumer protocol, and -1 outside a group.
+	Generation int32 `json:"generation"`
+	// Settled is false until the first assignment, and during a rebalance.
+	Settled bool `json:"settled"`
+}
