@@ -1,0 +1,192 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/supervisor"
+	"github.com/troupe-go/troupe/wire"
+)
+
+// RetryBackoff paces requests that are sent again.
+var RetryBackoff = supervisor.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
+
+// Destination finds the right broker for a call, sends it there, and waits.
+type Destination func(ctx context.Context, call wire.Call) wire.Reply
+
+// Ask sends req once. If the response as a whole has an error code, both the
+// response and that error are returned.
+func Ask[R kmsg.Response](ctx context.Context, to Destination, req kmsg.Request) (R, error) {
+	reply := to(ctx, wire.Call{Request: req})
+	resp, _ := reply.Response.(R)
+	return resp, reply.Err
+}
+
+// Retry calls try, with backoff, until it succeeds, fails in a way that is not
+// Retriable, or ctx ends. The error then names the last failure too.
+func Retry(ctx context.Context, try func() error) error {
+	var last error
+	for attempt := 1; ; attempt++ {
+		err := try()
+		if err == nil || ctx.Err() == nil && !Retriable(err) {
+			return err
+		}
+		if ctx.Err() == nil {
+			last = err
+		}
+		if cause := RetryBackoff.Wait(ctx, attempt); cause != nil && last != nil {
+			return fmt.Errorf("%w (the last attempt failed with: %w)", cause, last)
+		} else if cause != nil {
+			return cause
+		}
+	}
+}
+
+// Retriable reports whether the request that failed with err may succeed later
+// with nothing changed on the client's side.
+func Retriable(err error) bool {
+	var (
+		code    kafka.Code
+		version *wire.VersionError
+		refused refusal
+	)
+	switch {
+	case errors.As(err, &version), errors.As(err, &refused), errors.Is(err, ErrClosed):
+		return false
+	case errors.As(err, new(*wire.ConnError)):
+		return true
+	case errors.As(err, &code):
+		return code.Retriable()
+	}
+	return true
+}
+
+// refusal marks a SetupError met before any broker had answered. Later on, the
+// same error is more likely a passing fault than a wrong config.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// At is the broker at addr, on a lane. A nil lane is the shared one.
+func (c *Cluster) At(addr string, lane *Lane) Destination {
+	return func(ctx context.Context, call wire.Call) wire.Reply {
+		replies := make(chan wire.Reply, 1)
+		call.Ctx, call.Done = ctx, func(r wire.Reply) { replies <- r }
+		c.Send(addr, lane, &call)
+		select {
+		case reply := <-replies:
+			if reply.Response != nil {
+				if code := reflect.ValueOf(reply.Response).Elem().FieldByName("ErrorCode"); code.IsValid() {
+					reply.Err = kafka.ErrorFor(int16(code.Int()))
+				}
+			}
+			return reply
+		case <-ctx.Done():
+			return wire.Reply{Err: context.Cause(ctx)}
+		}
+	}
+}
+
+// hedgeAfter is how long Any waits for one broker before it also asks the next.
+const hedgeAfter = 2 * time.Second
+
+// Any is whichever broker answers first, for requests that only read. A silent
+// broker thus costs hedgeAfter, and not the whole request timeout.
+func (c *Cluster) Any() Destination {
+	return func(ctx context.Context, call wire.Call) wire.Reply {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		addrs := c.candidates()
+		replies := make(chan wire.Reply, len(addrs))
+		var failure error
+		for asked, answered := 0, 0; answered < len(addrs); {
+			var hedge <-chan time.Time
+			if asked < len(addrs) {
+				to, own := c.At(addrs[asked], nil), call
+				own.Request = shallowCopy(call.Request) // each socket sets its own version
+				go func() { replies <- to(ctx, own) }()
+				asked++
+				hedge = time.After(hedgeAfter)
+			}
+			select {
+			case <-hedge:
+			case reply := <-replies:
+				if reply.Response != nil || ctx.Err() != nil {
+					return reply
+				}
+				answered++
+				if len(c.View().Brokers) == 0 && errors.As(reply.Err, new(*wire.SetupError)) {
+					reply.Err = refusal{reply.Err}
+				}
+				if failure == nil || Retriable(failure) {
+					failure = reply.Err
+				}
+			}
+		}
+		return wire.Reply{Err: failure}
+	}
+}
+
+func shallowCopy(req kmsg.Request) kmsg.Request {
+	original := reflect.ValueOf(req).Elem()
+	clone := reflect.New(original.Type())
+	clone.Elem().Set(original)
+	return clone.Interface().(kmsg.Request)
+}
+
+// Coordinator finds and remembers the broker that coordinates a group or a transactional id.
+type Coordinator struct {
+	cluster *Cluster
+	key     string
+	kind    int8
+	addr    atomic.Pointer[string]
+}
+
+// GroupCoordinator returns the coordinator of a group.
+func (c *Cluster) GroupCoordinator(group string) *Coordinator {
+	return &Coordinator{cluster: c, key: group}
+}
+
+// On is the coordinator, on a lane. A nil lane is the shared one.
+func (k *Coordinator) On(lane *Lane) Destination {
+	return func(ctx context.Context, call wire.Call) wire.Reply {
+		addr, err := k.find(ctx)
+		if err != nil {
+			return wire.Reply{Err: err}
+		}
+		reply := k.cluster.At(addr, lane)(ctx, call)
+		k.Observe(reply.Err)
+		return reply
+	}
+}
+
+// Observe forgets the coordinator if err suggests that it has moved. On does
+// this itself, except for errors inside a response's partitions.
+func (k *Coordinator) Observe(err error) {
+	if errors.Is(err, kafka.NotCoordinator) || errors.Is(err, kafka.CoordinatorNotAvailable) ||
+		errors.Is(err, kafka.RequestTimedOut) || errors.As(err, new(*wire.ConnError)) {
+		k.addr.Store(nil)
+	}
+}
+
+func (k *Coordinator) find(ctx context.Context) (string, error) {
+	if addr := k.addr.Load(); addr != nil {
+		return *addr, nil
+	}
+	req := kmsg.NewPtrFindCoordinatorRequest()
+	req.CoordinatorKey, req.CoordinatorType = k.key, k.kind
+	resp, err := Ask[*kmsg.FindCoordinatorResponse](ctx, k.cluster.Any(), req)
+	if err != nil {
+		return "", fmt.Errorf("finding the coordinator of %q: %w", k.key, err)
+	}
+	addr := joinAddr(resp.Host, resp.Port)
+	k.addr.Store(&addr)
+	return addr, nil
+}
