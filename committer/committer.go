@@ -1,0 +1,172 @@
+package committer
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/supervisor"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// renewAfter is when an unchanged offset is committed again. A broker expires
+// the offsets of a group with no members, and before Kafka 2.1 of any group.
+const renewAfter = time.Hour
+
+type committer struct {
+	*Ledger
+	interval, backoff supervisor.Timer
+	out               *round
+	failures          int
+	failedIn          *term
+}
+
+// round is one call of Store.Save.
+type round struct {
+	term  *term
+	parts []part
+}
+
+type part struct {
+	entry   *entry
+	target  mark
+	waiters int // how many of the entry's waiters the target satisfies
+}
+
+func (c *committer) Receive(ctx actor.Context) {
+	switch msg := ctx.Message().(type) {
+	case *actor.Started, tick:
+		c.interval.Set(ctx, c.cfg.Interval, tick{})
+		c.gather()
+		c.send(ctx)
+	case wake:
+		c.send(ctx)
+	case saved:
+		c.finish(ctx, msg)
+		c.send(ctx)
+	}
+}
+
+// gather makes due what the passing of time calls for.
+func (c *committer) gather() {
+	c.finished.Store(0)
+	now := time.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, e := range c.entries {
+		if !c.cfg.Manual && c.aim(e) {
+			continue
+		}
+		if _, due := c.due[e]; !due && e.stored.Offset >= 0 && now.Sub(e.storedAt) >= renewAfter {
+			e.target, c.due[e] = e.stored, struct{}{}
+		}
+	}
+}
+
+func (c *committer) send(ctx actor.Context) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// A new identity is worth trying at once.
+	if c.out != nil || c.term == nil || c.backoff.Armed() && c.term == c.failedIn {
+		return
+	}
+	out, offsets, view := &round{term: c.term}, map[kafka.TopicPartition]Offset{}, c.cfg.Cluster.View()
+	for e := range c.due {
+		now, origin := e.progress.read()
+		if !c.cfg.Manual {
+			e.target = now
+		} else if e.target.moves != now.moves {
+			e.target = origin
+		}
+		topic := e.partition.Topic
+		if view.Replaced(topic, e.target.topicID) || e.failure != nil && errors.Is(view.Topics[topic].Err, kafka.UnknownTopicOrPartition) {
+			// The position is in a log that no longer exists.
+			e.stored, e.doubtful, e.storedAt = e.target, false, time.Now()
+			c.settle(e, nil)
+			continue
+		}
+		e.doubtful = true
+		out.parts = append(out.parts, part{e, e.target, len(e.waiters)})
+		offsets[e.partition] = Offset{
+			Position: e.target.Position,
+			Metadata: c.cfg.MetadataPrefix + Stamp{e.original, e.target.topicID}.String(),
+			Rewind:   e.target.moves != e.stored.moves,
+		}
+	}
+	if len(offsets) == 0 {
+		return
+	}
+	c.out = out
+	store := c.cfg.Store
+	supervisor.Go(ctx, func(life context.Context) saved {
+		ctx, cancel := context.WithCancel(out.term.ctx)
+		defer cancel()
+		defer context.AfterFunc(life, cancel)()
+		began := time.Now()
+		return saved{store.Save(ctx, out.term.Identity, offsets), time.Since(began)}
+	})
+}
+
+func (c *committer) finish(ctx actor.Context, msg saved) {
+	out := c.out
+	c.out = nil
+	stored, failed := c.record(out, msg.errs)
+	if len(stored) > 0 {
+		c.cfg.Bus.Emit(telemetry.Committed{Offsets: stored, Took: msg.took})
+	}
+	if len(failed) == 0 {
+		c.failures = 0
+		return
+	}
+	c.failures, c.failedIn = c.failures+1, out.term
+	c.backoff.Set(ctx, actors.RetryBackoff.Delay(c.failures), wake{})
+	for _, f := range failed {
+		c.cfg.Bus.Emit(telemetry.CommitFailed{Group: f.Group, TopicPartition: f.TopicPartition, Offset: f.Offset, Class: f.Class, Err: f.Err})
+		if f.Class == telemetry.Terminal {
+			c.cfg.Fail(f)
+		}
+	}
+	for _, f := range failed {
+		// If the term is over, a rebalance overtook the commit. It is sent again, for what is still owned.
+		if f.Class == telemetry.Stale && out.term.ctx.Err() == nil {
+			c.cfg.Rejoin(RejoinRequired{Reason: f.Err, Generation: out.term.Generation})
+		}
+	}
+}
+
+// record enters a round's outcome in the ledger.
+func (c *committer) record(out *round, errs map[kafka.TopicPartition]error) (stored map[kafka.TopicPartition]int64, failed []*Error) {
+	stored = map[kafka.TopicPartition]int64{}
+	now := time.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range out.parts {
+		e, err := p.entry, errs[p.entry.partition]
+		switch {
+		case err == nil:
+			stored[e.partition] = p.target.Offset
+			e.stored, e.storedAt, e.doubtful, e.failure = p.target, now, false, nil
+			if c.entries[e.partition] == e {
+				for _, w := range e.waiters[:p.waiters] {
+					w.settle(nil)
+				}
+				if e.waiters = e.waiters[p.waiters:]; e.target == p.target {
+					c.settle(e, nil)
+				}
+			}
+		case errors.Is(err, context.Canceled) && out.term.ctx.Err() != nil:
+			// Withdrawn for a rebalance, which is no failure. The entry stays due.
+		default:
+			e.failure = &Error{c.cfg.Group, e.partition, p.target.Offset, classify(err, out.term.Generation >= 0), err}
+			failed = append(failed, e.failure)
+			if e.failure.Class == telemetry.Terminal {
+				c.settle(e, e.failure)
+			}
+		}
+	}
+	return stored, failed
+}

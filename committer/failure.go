@@ -1,0 +1,62 @@
+package committer
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// ErrNotOwned is the error of an operation on a partition that this consumer does not own, or no longer does.
+var ErrNotOwned = errors.New("the partition is not assigned to this consumer")
+
+// Error is a commit that did not succeed.
+type Error struct {
+	Group string
+	kafka.TopicPartition
+	Offset int64
+	Class  telemetry.CommitClass
+	Err    error
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("committing offset %d of %v for group %q: %v%s", e.Offset, e.TopicPartition, e.Group, e.Err, advice(e))
+}
+
+// Unwrap returns the cause, which is a kafka.Code if the broker refused.
+func (e *Error) Unwrap() error { return e.Err }
+
+func advice(e *Error) string {
+	switch {
+	case errors.Is(e.Err, kafka.FencedInstanceID):
+		return "; another member uses the same membership.instance_id"
+	case errors.Is(e.Err, kafka.GroupAuthorizationFailed):
+		return "; grant this principal Read on the group"
+	case errors.Is(e.Err, kafka.TopicAuthorizationFailed):
+		return "; grant this principal Read on the topic"
+	case e.Class == telemetry.Terminal && classify(e.Err, true) == telemetry.Stale:
+		return "; a group that has live members takes no commits from a manual assignment"
+	}
+	return ""
+}
+
+// classify says what follows a failed commit. A consumer that is not a member
+// has nothing to rejoin.
+func classify(err error, member bool) telemetry.CommitClass {
+	var code kafka.Code
+	errors.As(err, &code)
+	switch code {
+	case kafka.RebalanceInProgress, kafka.StaleMemberEpoch, kafka.UnknownServerError:
+		return telemetry.Retryable
+	case kafka.IllegalGeneration, kafka.UnknownMemberID, kafka.GroupIDNotFound, kafka.FencedMemberEpoch:
+		if member {
+			return telemetry.Stale
+		}
+	}
+	if actors.Retriable(err) {
+		return telemetry.Retryable
+	}
+	return telemetry.Terminal
+}
