@@ -1,0 +1,63 @@
+package partitionworker
+
+import (
+	"context"
+	"time"
+
+	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/committer"
+	"github.com/troupe-go/troupe/supervisor"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// Action is what becomes of a record that keeps failing.
+type Action string
+
+// The actions.
+const (
+	// Hold tries the record again at growing intervals, and never passes it.
+	Hold Action = "hold"
+	// Stop stops the consumer, with the record uncommitted.
+	Stop Action = "stop"
+	// Skip reports the record and goes on.
+	Skip Action = "skip"
+)
+
+// setsAside reports whether the action passes a record that was not handled.
+func (a Action) setsAside() bool { return a == Skip }
+
+// FailurePolicy says how a failing record is treated.
+type FailurePolicy struct {
+	Attempts int
+	Backoff  supervisor.Backoff
+	Then     Action
+}
+
+// Config is what all of a consumer's workers share.
+type Config struct {
+	// Base gives handlers' contexts their values. It must never end.
+	Base    context.Context
+	Handler func(topic string) Handler
+	Failure FailurePolicy
+	// OutOfRange is the timestamp to reset to, as ListOffsets takes it, or zero to stop.
+	OutOfRange  int64
+	Concurrency int
+	// Slots, unless nil, has a place for each call that may run at once across all partitions.
+	Slots          chan struct{}
+	HandlerTimeout time.Duration
+	// SlowAfter is how long a call may run before it is reported.
+	SlowAfter time.Duration
+	// CallTimeout bounds the wait for a handler's answer to a call.
+	CallTimeout time.Duration
+
+	Supervisor *supervisor.Supervisor
+	Restart    supervisor.Policy
+	Cluster    *actors.Cluster
+	Fetchers   *actors.Fetchers
+	Ledger     *committer.Ledger
+	Bus        *telemetry.Bus
+	// Fail stops the consumer cleanly, with an error. It must not block.
+	Fail func(error)
+
+	callers callers
+}
