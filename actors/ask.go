@@ -49,30 +49,32 @@ func Retry(ctx context.Context, try func() error) error {
 	}
 }
 
+// Persistent reports whether the failure with this count in a row deserves a
+// warning. A change of leader or coordinator takes a few tries; past those, it
+// is true ever less often.
+func Persistent(failures int) bool { return failures >= 8 && failures&(failures-1) == 0 }
+
 // Retriable reports whether the request that failed with err may succeed later
 // with nothing changed on the client's side.
 func Retriable(err error) bool {
-	var (
-		code    kafka.Code
-		version *wire.VersionError
-		refused refusal
-	)
+	var code kafka.Code
 	switch {
-	case errors.As(err, &version), errors.As(err, &refused), errors.Is(err, ErrClosed):
+	case errors.As(err, new(*wire.VersionError)), errors.As(err, new(final)), errors.Is(err, ErrClosed):
 		return false
 	case errors.As(err, new(*wire.ConnError)):
 		return true
 	case errors.As(err, &code):
-		return code.Retriable()
+		return code.Retriable() || code == kafka.UnknownServerError
 	}
 	return true
 }
 
-// refusal marks a SetupError met before any broker had answered. Later on, the
-// same error is more likely a passing fault than a wrong config.
-type refusal struct{ error }
+// Final marks an error as not Retriable.
+func Final(err error) error { return final{err} }
 
-func (r refusal) Unwrap() error { return r.error }
+type final struct{ error }
+
+func (f final) Unwrap() error { return f.error }
 
 // At is the broker at addr, on a lane. A nil lane is the shared one.
 func (c *Cluster) At(addr string, lane *Lane) Destination {
@@ -123,7 +125,8 @@ func (c *Cluster) Any() Destination {
 				}
 				answered++
 				if len(c.View().Brokers) == 0 && errors.As(reply.Err, new(*wire.SetupError)) {
-					reply.Err = refusal{reply.Err}
+					// Once a broker has answered, the same error is more likely a passing fault than a wrong config.
+					reply.Err = Final(reply.Err)
 				}
 				if failure == nil || Retriable(failure) {
 					failure = reply.Err

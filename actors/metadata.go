@@ -31,8 +31,10 @@ func (c *Cluster) Refresh(ctx context.Context, topics ...string) (*View, error) 
 	return c.refresh(ctx, topics, false)
 }
 
-// RefreshAll is Refresh for every topic that the client may see.
-func (c *Cluster) RefreshAll(ctx context.Context) (*View, error) { return c.refresh(ctx, nil, true) }
+// RefreshAll is Refresh for every topic that the client may see, beside those given.
+func (c *Cluster) RefreshAll(ctx context.Context, topics ...string) (*View, error) {
+	return c.refresh(ctx, topics, true)
+}
 
 func (c *Cluster) refresh(ctx context.Context, topics []string, all bool) (*View, error) {
 	if _, pinned := wire.PinsOf(ctx)[kmsg.Metadata]; pinned {
@@ -69,7 +71,7 @@ func (c *Cluster) describe(ctx context.Context, topics []string, all bool) (*Vie
 		}
 		// A full listing leaves out, with no reason given, those that are missing or forbidden.
 		view := c.View()
-		topics = slices.DeleteFunc(topics, func(t string) bool { return view.Topics[t].Partitions != nil })
+		topics = slices.DeleteFunc(slices.Clone(topics), func(t string) bool { return view.Topics[t].Partitions != nil })
 		if len(topics) == 0 {
 			return view, nil
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math/bits"
 	"slices"
 	"strconv"
 	"time"
@@ -101,7 +100,7 @@ func (f *Fetchers) fetcher(node int32) *supervisor.Handle {
 
 // wait keeps a feed until after a refresh, unless its failure is final.
 func (r *router) wait(ctx actor.Context, failed route) {
-	if !Retriable(failed.err) && !errors.Is(failed.err, kafka.UnknownServerError) {
+	if !Retriable(failed.err) {
 		failed.feed.end(failed.err)
 		return
 	}
@@ -119,8 +118,7 @@ func (r *router) refresh(ctx actor.Context) {
 	var report telemetry.PartitionsUnavailable
 	for _, w := range r.refreshing {
 		topics[w.feed.Partition.Topic] = true
-		// A change of leader takes a few rounds. Beyond that, report ever less often.
-		if n := w.feed.failures; n >= 8 && bits.OnesCount(uint(n)) == 1 && !w.feed.closed.Load() {
+		if Persistent(w.feed.failures) && !w.feed.closed.Load() {
 			report.Partitions, report.Err = append(report.Partitions, w.feed.Partition), w.err
 		}
 	}

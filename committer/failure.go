@@ -48,7 +48,7 @@ func classify(err error, member bool) telemetry.CommitClass {
 	var code kafka.Code
 	errors.As(err, &code)
 	switch code {
-	case kafka.RebalanceInProgress, kafka.StaleMemberEpoch, kafka.UnknownServerError:
+	case kafka.RebalanceInProgress, kafka.StaleMemberEpoch:
 		return telemetry.Retryable
 	case kafka.IllegalGeneration, kafka.UnknownMemberID, kafka.GroupIDNotFound, kafka.FencedMemberEpoch:
 		if member {

@@ -113,7 +113,8 @@ func (l *Ledger) Forget(partitions []kafka.TopicPartition) (behind bool) {
 	for _, tp := range partitions {
 		if e := l.entries[tp]; e != nil {
 			now, _ := e.progress.read()
-			behind = behind || now.Offset != e.stored.Offset
+			_, due := l.due[e]
+			behind = behind || now.Offset != e.stored.Offset && (due || !l.cfg.Manual)
 			l.settle(e, fmt.Errorf("committing %v: %w", tp, ErrNotOwned))
 			delete(l.entries, tp)
 		}
@@ -173,10 +174,23 @@ func (l *Ledger) Finished(records int) {
 // until it is stored. It passes over those that are not tracked. If ctx ends
 // first the commit goes on, and the error names its latest failure.
 func (l *Ledger) Commit(ctx context.Context, partitions ...kafka.TopicPartition) error {
+	return l.await(ctx, partitions, l.aim)
+}
+
+// Settle is the last commit of partitions that are being let go. With manual
+// commits it adds nothing, and only waits for those that were asked for.
+func (l *Ledger) Settle(ctx context.Context, partitions []kafka.TopicPartition) error {
+	if !l.cfg.Manual {
+		return l.Commit(ctx, partitions...)
+	}
+	return l.await(ctx, partitions, func(e *entry) bool { _, due := l.due[e]; return due })
+}
+
+func (l *Ledger) await(ctx context.Context, partitions []kafka.TopicPartition, due func(*entry) bool) error {
 	w := &waiter{left: 1, done: make(chan error, 1)}
 	l.mu.Lock()
 	for _, tp := range partitions {
-		if e := l.entries[tp]; e != nil && l.aim(e) {
+		if e := l.entries[tp]; e != nil && due(e) {
 			w.left++
 			e.waiters = append(e.waiters, w)
 		}

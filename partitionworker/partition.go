@@ -144,8 +144,8 @@ func (p *Partition) Fence() <-chan struct{} {
 	drained := p.Drain(Lost)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.orders.drain = Lost
 	if p.runner != nil {
+		p.orders.drain = Lost
 		p.fence(p.runner, ErrFenced)
 	}
 	return drained

@@ -1,0 +1,220 @@
+package coordinator
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// The member epochs that have a meaning of their own.
+const (
+	joinEpoch        = 0
+	leaveEpoch       = -1
+	staticLeaveEpoch = -2
+)
+
+// consumerProtocol is KIP-848: the coordinator names a target in a heartbeat's
+// response, and the member acknowledges it once it has let the rest go.
+type consumerProtocol struct {
+	*session
+	target []kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic
+	// announced is set by the first heartbeat, and targeted by the first assignment.
+	announced, targeted bool
+	// reconciled says that what is owned matches the target, as far as its topics are known.
+	reconciled, unnamed bool
+	acknowledged        []kmsg.ConsumerGroupHeartbeatRequestTopic
+	// news says that the coordinator may not know the subscription or what is owned.
+	news       bool
+	sentTopics []string
+
+	beating bool
+	beatAt  time.Time
+	// unreleasedSince is when the instance id was first found taken.
+	unreleasedSince time.Time
+}
+
+func newConsumerProtocol(s *session) *consumerProtocol {
+	if s.memberID == "" {
+		s.memberID = rand.Text()
+	}
+	return &consumerProtocol{session: s}
+}
+
+func (c *consumerProtocol) settled() bool {
+	return c.generation > joinEpoch && c.reconciled && !c.unnamed && c.revoking == 0 && slices.Equal(c.topics, c.sentTopics) && c.targeted
+}
+
+func (c *consumerProtocol) forget(cause error) {
+	c.round++
+	c.target, c.acknowledged, c.reconciled, c.targeted = nil, nil, false, false
+	c.do(report{telemetry.RebalanceStarted{Reason: cause.Error()}})
+}
+
+func (c *consumerProtocol) take(in input) {
+	switch in := in.(type) {
+	case subscribed:
+		c.reconciled = c.reconciled && !c.unnamed
+		if !slices.Equal(c.topics, c.sentTopics) {
+			c.tell()
+		}
+	case answered:
+		if in.request.(*kmsg.ConsumerGroupHeartbeatRequest).MemberEpoch < joinEpoch {
+			c.leftGroup(in.err)
+		} else if c.beating = false; in.round == c.round && !c.leaving {
+			c.heard(in)
+		}
+	}
+}
+
+// tell brings the next heartbeat forward, unless it is backing off.
+func (c *consumerProtocol) tell() {
+	if c.news = true; c.failures == 0 {
+		c.beatAt = c.now
+	}
+}
+
+func (c *consumerProtocol) advance() {
+	switch {
+	case c.leaving:
+	case c.stopping && c.revoking == 0:
+		c.leave()
+	case c.view != nil:
+		c.reconcile()
+		if !c.beating && (c.generation > joinEpoch || !c.stopping) && c.due(c.beatAt) {
+			c.beat()
+		}
+	}
+}
+
+func (c *consumerProtocol) reconcile() {
+	if c.reconciled || c.stopping || c.generation <= joinEpoch {
+		return
+	}
+	names := map[kafka.TopicID]string{}
+	for name, topic := range c.view.Topics {
+		names[topic.ID] = name
+	}
+	target := map[kafka.TopicPartition]bool{}
+	known := []kmsg.ConsumerGroupHeartbeatRequestTopic{}
+	for _, t := range c.target {
+		if name, ok := names[t.TopicID]; ok {
+			known = append(known, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: t.TopicID, Partitions: t.Partitions})
+			for _, number := range t.Partitions {
+				target[kafka.TopicPartition{Topic: name, Partition: number}] = true
+			}
+		}
+	}
+	unnamed := len(known) < len(c.target)
+	if unnamed && !c.unnamed {
+		c.do(watch{})
+	}
+	c.unnamed = unnamed
+	if c.revokeAllBut(target); c.revoking > 0 {
+		return
+	}
+	changed := !maps.Equal(c.owned, target) || !slices.EqualFunc(known, c.acknowledged, func(a, b kmsg.ConsumerGroupHeartbeatRequestTopic) bool {
+		return a.TopicID == b.TopicID && slices.Equal(a.Partitions, b.Partitions)
+	})
+	c.gain(target)
+	c.reconciled, c.acknowledged = true, known
+	if changed {
+		c.tell()
+	}
+}
+
+func (c *consumerProtocol) request(epoch int32) *kmsg.ConsumerGroupHeartbeatRequest {
+	req := kmsg.NewPtrConsumerGroupHeartbeatRequest()
+	req.Group, req.MemberID, req.MemberEpoch, req.InstanceID = c.Name, c.memberID, epoch, c.instanceID()
+	return req
+}
+
+func (c *consumerProtocol) beat() {
+	req := c.request(max(c.generation, joinEpoch))
+	if c.news || req.MemberEpoch == joinEpoch {
+		// Null means "as before", so an empty list must not be nil.
+		req.SubscribedTopicNames = append([]string{}, c.topics...)
+		req.Topics = append([]kmsg.ConsumerGroupHeartbeatRequestTopic{}, c.acknowledged...)
+		req.RebalanceTimeoutMillis = int32(c.RebalanceTimeout.Milliseconds())
+		if c.Rack != "" {
+			req.RackID = &c.Rack
+		}
+		c.sentTopics = c.topics
+	}
+	c.beating, c.news, c.announced = true, false, true
+	c.send(req, c.heartbeatTimeout())
+}
+
+func (c *consumerProtocol) heard(in answered) {
+	resp, _ := in.response.(*kmsg.ConsumerGroupHeartbeatResponse)
+	if in.err != nil {
+		if resp != nil && resp.ErrorMessage != nil {
+			in.err = fmt.Errorf("%w (%q)", in.err, *resp.ErrorMessage)
+		}
+		c.beatFailed(in)
+		return
+	}
+	c.failures, c.unreleasedSince = 0, time.Time{}
+	c.alive(in.at)
+	if !c.news {
+		c.beatAt = in.at.Add(time.Duration(resp.HeartbeatIntervalMillis) * time.Millisecond)
+	}
+	if resp.MemberID != nil && *resp.MemberID != "" {
+		c.memberID = *resp.MemberID
+	}
+	if resp.MemberEpoch != c.generation {
+		c.generation = resp.MemberEpoch
+		c.resume()
+		c.do(report{telemetry.Joined{MemberID: c.memberID, Generation: c.generation}})
+	}
+	if resp.Assignment != nil {
+		c.target, c.reconciled, c.targeted = resp.Assignment.Topics, false, true
+		slices.SortFunc(c.target, func(a, b kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic) int {
+			return slices.Compare(a.TopicID[:], b.TopicID[:])
+		})
+		for _, t := range c.target {
+			slices.Sort(t.Partitions)
+		}
+	}
+}
+
+func (c *consumerProtocol) beatFailed(in answered) {
+	c.news = true
+	if errors.Is(in.err, kafka.UnreleasedInstanceID) && c.unreleasedSince.IsZero() {
+		c.unreleasedSince = c.now
+	}
+	switch {
+	case c.generation > joinEpoch && (errors.Is(in.err, kafka.FencedMemberEpoch) || dropped(in.err)):
+		c.lose(in.err)
+	case errors.Is(in.err, kafka.UnreleasedInstanceID) && c.now.Sub(c.unreleasedSince) < c.SessionTimeout,
+		errors.Is(in.err, kafka.FencedMemberEpoch), errors.Is(in.err, kafka.UnknownMemberID):
+		// An instance id may still be held by this very instance, before it was killed.
+		c.failures++
+		c.beatAt = c.now.Add(actors.RetryBackoff.Delay(c.failures))
+	default:
+		c.beatAt = c.refused(in.request, in.err)
+	}
+}
+
+// leave tells the coordinator, which keeps a static member's partitions for it.
+func (c *consumerProtocol) leave() {
+	if !c.announced {
+		c.ended = true
+		return
+	}
+	epoch := int32(leaveEpoch)
+	if c.InstanceID != "" {
+		epoch = staticLeaveEpoch
+	}
+	c.leaving = true
+	c.suspend()
+	c.send(c.request(epoch), min(leaveTimeout, c.RequestTimeout))
+}

@@ -1,0 +1,63 @@
+package coordinator
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/wire"
+)
+
+var (
+	// ErrSessionExpired is why partitions are lost when the coordinator has been
+	// silent, or the process frozen, for the session timeout.
+	ErrSessionExpired = errors.New("no heartbeat was answered within the session timeout")
+	// ErrDrainTimeout means that a handler was still running after drain_timeout.
+	ErrDrainTimeout = errors.New("a handler was still running after drain_timeout")
+	// ErrNoOffset means that a partition has no committed offset, and start_at is none.
+	ErrNoOffset = errors.New("there is no committed offset, and start_at is none")
+	// ErrStopped is the error of an operation on a consumer that has stopped.
+	ErrStopped = errors.New("the consumer has stopped")
+
+	errManagerStopped = errors.New("the group manager was stopped")
+)
+
+// GroupError is a refusal by the group's coordinator that no retry can overcome.
+type GroupError struct {
+	Group   string
+	Request string
+	// Running is the assignor that the group uses, if that is why it refused.
+	Running string
+	Err     error
+}
+
+func (e *GroupError) Error() string {
+	text := fmt.Sprintf("group %q: %s: %v", e.Group, e.Request, e.Err)
+	var code kafka.Code
+	errors.As(e.Err, &code)
+	switch {
+	case e.Running != "":
+		return fmt.Sprintf("%s; the group runs the assignor %q, so set membership.assignors: [%s]", text, e.Running, e.Running)
+	case advice[code] != "":
+		return text + "; " + advice[code]
+	case errors.As(e.Err, new(*wire.VersionError)) && e.Request == kmsg.ConsumerGroupHeartbeat.Name():
+		return text + "; " + advice[kafka.UnsupportedVersion]
+	}
+	return text
+}
+
+// Unwrap returns the cause.
+func (e *GroupError) Unwrap() error { return e.Err }
+
+var advice = map[kafka.Code]string{
+	kafka.GroupAuthorizationFailed:  "grant this principal Read on the group",
+	kafka.TopicAuthorizationFailed:  "grant this principal Read on the subscribed topics",
+	kafka.FencedInstanceID:          "another member uses the same membership.instance_id",
+	kafka.UnreleasedInstanceID:      "another member uses the same membership.instance_id",
+	kafka.InvalidSessionTimeout:     "set membership.session_timeout within the broker's group.min.session.timeout.ms and group.max.session.timeout.ms",
+	kafka.InconsistentGroupProtocol: "set membership.assignors and membership.protocol to what the group's other members use",
+	kafka.GroupMaxSizeReached:       "run fewer members, or raise the broker's group.max.size",
+	kafka.UnsupportedVersion:        "membership.protocol: consumer needs Kafka 4.0; set it to classic",
+}

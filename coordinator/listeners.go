@@ -1,0 +1,56 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/supervisor"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// notify calls a listener, which may be nil, after all earlier ones. The channel
+// closes when it has returned, or has been given up on after the drain timeout.
+func (m *Member) notify(name string, listener Listener, partitions []kafka.TopicPartition) <-chan struct{} {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	earlier := m.heard
+	if listener == nil {
+		return earlier
+	}
+	heard := make(chan struct{})
+	m.heard = heard
+	partitions = slices.Clone(partitions)
+	go func() {
+		defer close(heard)
+		<-earlier
+		if err := m.callListener(listener, partitions); err != nil {
+			m.cfg.Workers.Bus.Emit(telemetry.ListenerFailed{Listener: name, Err: err})
+		}
+	}()
+	return heard
+}
+
+func (m *Member) callListener(listener Listener, partitions []kafka.TopicPartition) error {
+	ctx, cancel := context.WithTimeout(m.cfg.Workers.Base, m.cfg.DrainTimeout)
+	defer cancel()
+	outcome := make(chan error, 1)
+	go func() {
+		returned := false
+		defer func() {
+			if !returned {
+				outcome <- supervisor.Recovered(recover())
+			}
+		}()
+		listener(ctx, partitions)
+		returned = true
+		outcome <- nil
+	}()
+	select {
+	case err := <-outcome:
+		return err
+	case <-ctx.Done():
+		return errors.New("it was still running after drain_timeout")
+	}
+}
