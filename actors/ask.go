@@ -157,6 +157,11 @@ func (c *Cluster) GroupCoordinator(group string) *Coordinator {
 	return &Coordinator{cluster: c, key: group}
 }
 
+// TransactionCoordinator returns the coordinator of a transactional id.
+func (c *Cluster) TransactionCoordinator(id string) *Coordinator {
+	return &Coordinator{cluster: c, key: id, kind: 1}
+}
+
 // On is the coordinator, on a lane. A nil lane is the shared one.
 func (k *Coordinator) On(lane *Lane) Destination {
 	return func(ctx context.Context, call wire.Call) wire.Reply {

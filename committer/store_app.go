@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/supervisor"
 )
 
 // StoredOffset is one partition's place, as an OffsetStore keeps it.
@@ -41,7 +42,11 @@ type AppStore struct {
 func (s AppStore) Load(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]Loaded {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
-	stored, err := s.Offsets.Load(ctx, partitions)
+	var stored map[kafka.TopicPartition]StoredOffset
+	err := <-supervisor.Contain(func() (err error) {
+		stored, err = s.Offsets.Load(ctx, partitions)
+		return err
+	})
 	if err != nil {
 		return loadAll(partitions, Loaded{Err: fmt.Errorf("offset store: %w", err)})
 	}
@@ -60,7 +65,7 @@ func (s AppStore) Save(ctx context.Context, _ Identity, offsets map[kafka.TopicP
 	for tp, offset := range offsets {
 		stored[tp] = StoredOffset{Next: offset.Offset, Metadata: offset.Metadata, Rewind: offset.Rewind}
 	}
-	if err := s.Offsets.Save(ctx, stored); err != nil {
+	if err := <-supervisor.Contain(func() error { return s.Offsets.Save(ctx, stored) }); err != nil {
 		return failAll(offsets, fmt.Errorf("offset store: %w", err))
 	}
 	return nil

@@ -35,18 +35,10 @@ func (m *Member) notify(name string, listener Listener, partitions []kafka.Topic
 func (m *Member) callListener(listener Listener, partitions []kafka.TopicPartition) error {
 	ctx, cancel := context.WithTimeout(m.cfg.Workers.Base, m.cfg.DrainTimeout)
 	defer cancel()
-	outcome := make(chan error, 1)
-	go func() {
-		returned := false
-		defer func() {
-			if !returned {
-				outcome <- supervisor.Recovered(recover())
-			}
-		}()
+	outcome := supervisor.Contain(func() error {
 		listener(ctx, partitions)
-		returned = true
-		outcome <- nil
-	}()
+		return nil
+	})
 	select {
 	case err := <-outcome:
 		return err

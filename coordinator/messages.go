@@ -104,7 +104,7 @@ type (
 	// poll is the time to refresh metadata, and polled the outcome.
 	poll   struct{}
 	polled struct {
-		subscribed
+		found   subscribed
 		version int // of the subscription
 		err     error
 	}

@@ -44,14 +44,14 @@ func (m *manager) poll(ctx actor.Context) {
 	}
 	m.polling = true
 	m.mu.Lock()
-	out := polled{subscribed: subscribed{Subscription: m.subscription}, version: m.version}
+	out := polled{found: subscribed{Subscription: m.subscription}, version: m.version}
 	m.mu.Unlock()
-	cluster, topics := m.cfg.Workers.Cluster, append(out.named(), m.others...)
+	cluster, topics := m.cfg.Workers.Cluster, append(out.found.named(), m.others...)
 	supervisor.Go(ctx, func(ctx context.Context) polled {
-		if out.Pattern != nil {
-			out.view, out.err = cluster.RefreshAll(ctx, topics...)
+		if out.found.Pattern != nil {
+			out.found.view, out.err = cluster.RefreshAll(ctx, topics...)
 		} else {
-			out.view, out.err = cluster.Refresh(ctx, topics...)
+			out.found.view, out.err = cluster.Refresh(ctx, topics...)
 		}
 		return out
 	})
@@ -61,7 +61,7 @@ func (m *manager) polled(ctx actor.Context, msg polled) {
 	m.polling = false
 	complete, err := false, msg.err
 	if err == nil {
-		complete, err = m.noteTopics(msg.subscribed)
+		complete, err = m.noteTopics(msg.found)
 	}
 	if err != nil && !actors.Retriable(err) {
 		m.Stop(err)
@@ -79,8 +79,8 @@ func (m *manager) polled(ctx actor.Context, msg polled) {
 	m.timer.Set(ctx, delay, poll{})
 	if err == nil {
 		// A leader's plan may have seen a later view than this poll.
-		msg.view, m.polledVersion = m.cfg.Workers.Cluster.View(), msg.version
-		m.step(ctx, msg.subscribed)
+		msg.found.view, m.polledVersion = m.cfg.Workers.Cluster.View(), msg.version
+		m.step(ctx, msg.found)
 	}
 }
 

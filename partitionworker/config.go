@@ -30,7 +30,8 @@ func (a Action) setsAside() bool { return a == Skip }
 type FailurePolicy struct {
 	Attempts int
 	Backoff  supervisor.Backoff
-	Then     Action
+	// Then applies once the attempts are spent, and OnDecode in its place to an Undecodable record.
+	Then, OnDecode Action
 }
 
 // Config is what all of a consumer's workers share.

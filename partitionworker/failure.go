@@ -1,6 +1,7 @@
 package partitionworker
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/troupe-go/troupe/telemetry"
@@ -20,7 +21,7 @@ func (r *runner) settle(t *task, err error) {
 		r.finish(t)
 		return
 	}
-	if named := find(err, failedAt); named != nil && t.first < named.offset && named.offset <= t.last {
+	if named := cmp.Or(find(err, failedAt), find(err, doneBefore)); named != nil && t.first < named.offset && named.offset <= t.last {
 		if done := t.len() - wire.From(t.batch, named.offset).Len(); done < t.len() {
 			rest := r.divide(t, done)
 			r.finish(t)

@@ -3,6 +3,7 @@ package partitionworker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -87,6 +88,9 @@ func (p *Partition) SetPaused(paused bool) {
 
 // SeekTo moves the partition. Work from the old position no longer counts.
 func (p *Partition) SeekTo(offset int64) error {
+	if offset < 0 {
+		return fmt.Errorf("%v: offset %d is negative", p.TopicPartition, offset)
+	}
 	var from int64
 	err := committer.ErrNotOwned
 	p.order(func(o *orders) {
@@ -199,6 +203,14 @@ func (p *Partition) commit(ctx context.Context) error {
 func (p *Partition) Position() int64 {
 	counter, _ := p.progress.Current()
 	return counter.Next()
+}
+
+// Reached reports whether everything before offset is finished. It is false
+// until the handler's Init, which may choose another start, has returned.
+func (p *Partition) Reached(offset int64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.state != telemetry.Starting && p.state != telemetry.Restarting && p.Position() >= offset
 }
 
 // Snapshot returns the partition's state. It never waits for the handler.

@@ -36,6 +36,9 @@ func (s strike) action(policy FailurePolicy) Action {
 	if s.release != "" {
 		return s.release
 	}
+	if find(s.err, undecodable) != nil {
+		return policy.OnDecode
+	}
 	return policy.Then
 }
 

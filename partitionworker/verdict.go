@@ -21,13 +21,17 @@ type verdictKind int
 const (
 	retryAfter verdictKind = iota
 	poison
+	undecodable
 	terminal
+	// failedAt says that the records before offset are done, and blames that one.
 	failedAt
+	// doneBefore is failedAt without the blame.
+	doneBefore
 )
 
 func (v *verdict) Error() string {
 	if v.err == nil {
-		return [...]string{"retry requested", "poison record", "stop requested", "record failed"}[v.kind]
+		return [...]string{"retry requested", "poison record", "undecodable record", "stop requested", "record failed", "batch failed"}[v.kind]
 	}
 	return v.err.Error()
 }
@@ -53,6 +57,9 @@ func RetryAfter(d time.Duration, err error) error {
 
 // Poison says that trying the record again is useless.
 func Poison(err error) error { return &verdict{kind: poison, err: err} }
+
+// Undecodable is Poison for a value that cannot be decoded, which has a policy of its own.
+func Undecodable(err error) error { return &verdict{kind: undecodable, err: Poison(err)} }
 
 // Terminal stops the consumer.
 func Terminal(err error) error { return &verdict{kind: terminal, err: err} }

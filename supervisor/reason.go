@@ -125,3 +125,11 @@ func guard(f func(), failed func(error)) {
 	f()
 	returned = true
 }
+
+// Contain runs the application's code on a goroutine of its own, and delivers
+// its error. A panic or a runtime.Goexit arrives as a [*PanicError].
+func Contain(work func() error) <-chan error {
+	outcome := make(chan error, 1)
+	go guard(func() { outcome <- work() }, func(err error) { outcome <- err })
+	return outcome
+}

@@ -1,0 +1,4 @@
+package troupe
+
+// Client is a connection to a cluster.
+type Client struct{}

@@ -1,0 +1,59 @@
+package troupe
+
+import (
+	"context"
+	"iter"
+
+	"github.com/troupe-go/troupe/partitionworker"
+)
+
+// Limits says when [Collect] flushes: at a number of Records, at about a number
+// of Bytes, or when the oldest record has waited for Wait. Wait is required.
+type Limits = partitionworker.Limits
+
+// Collection is the records of one flush. Each partition's batches are in order.
+type Collection []Batch
+
+// Len returns the number of records.
+func (c Collection) Len() (n int) {
+	for _, b := range c {
+		n += b.Len()
+	}
+	return n
+}
+
+// All yields every record.
+func (c Collection) All() iter.Seq[Record] {
+	return func(yield func(Record) bool) {
+		for _, b := range c {
+			for r := range b.All() {
+				if !yield(r) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Collect gathers records across all of a consumer's partitions and calls flush
+// with them, one call at a time. They are committed only after it returns nil. It
+// flushes early when partitions are revoked, on shutdown, and when memory_limit is reached.
+//
+// After a flush fails, each of its batches is flushed alone, so that the failure
+// policy applies only to the records that are at fault.
+func Collect(limits Limits, flush func(ctx context.Context, c Collection) error) Handler {
+	if flush == nil {
+		return Handler{}
+	}
+	return Handler{func(b *binding) route {
+		b.Check(limits.Wait > 0 && limits.Records >= 0 && limits.Bytes >= 0, "handler", "Collect needs a Wait above zero, and no negative limit")
+		b.Check(!b.cfg.ReuseBuffers, "reuse_buffers", "Collect keeps records after their call has returned; set it to false")
+		b.Check(b.cfg.HandlerTimeout == 0 || b.cfg.HandlerTimeout > limits.Wait, "handler_timeout", "runs until a record is flushed; set it above Collect's Wait")
+		collector := &partitionworker.Collector{
+			Limits: limits,
+			Base:   b.base,
+			Flush:  func(ctx context.Context, batches []Batch) error { return flush(ctx, batches) },
+		}
+		return Actors(collector.Actor).bind(b)
+	}}
+}

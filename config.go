@@ -1,0 +1,192 @@
+package troupe
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"go.uber.org/zap"
+
+	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/supervisor"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// Zero sets a number, size or duration to zero, where a plain 0 means its default.
+const Zero = schema.Zero
+
+// Config is every setting, for code and for YAML alike. A zero field means its
+// default; docs/config.md lists them. It may be a field of the application's own
+// YAML, and is as strict there as in [LoadConfig].
+type Config struct {
+	// Brokers lists host:port addresses to find the cluster by.
+	Brokers []string `yaml:"brokers,omitempty"`
+	// Group is the consumer group. With Assign it only names where offsets are
+	// kept, and may be empty to keep none.
+	Group string `yaml:"group,omitempty"`
+	// Topics and TopicPattern, a regular expression for whole names, are what the group deals out.
+	Topics       []string `yaml:"topics,omitempty"`
+	TopicPattern string   `yaml:"topic_pattern,omitempty"`
+	// Assign reads these partitions without joining a group.
+	Assign map[string]Partitions `yaml:"assign,omitempty"`
+
+	// StartAt is where a partition with no committed offset starts, unless StartOffsets lists it.
+	StartAt      Origin                     `yaml:"start_at,omitempty"`
+	StartOffsets map[string]map[int32]int64 `yaml:"start_offsets,omitempty"`
+	// OutOfRange is where to go on when the position is no longer in the log.
+	OutOfRange Origin    `yaml:"out_of_range,omitempty"`
+	Isolation  Isolation `yaml:"isolation,omitempty"`
+
+	// Concurrency is how many calls of an Each or Batches handler one partition
+	// may have at once, in order per key. MaxConcurrency caps them across partitions.
+	Concurrency    int `yaml:"concurrency,omitempty"`
+	MaxConcurrency int `yaml:"max_concurrency,omitempty"`
+	// MemoryLimit caps fetched and decompressed bytes, and MaxBatchBytes one record batch.
+	MemoryLimit   Size `yaml:"memory_limit,omitempty"`
+	MaxBatchBytes Size `yaml:"max_batch_bytes,omitempty"`
+	// ReuseBuffers is faster, but a record is valid only until its handler returns.
+	ReuseBuffers bool `yaml:"reuse_buffers,omitempty"`
+
+	// DrainTimeout is how long a rebalance or a stop waits for handlers.
+	DrainTimeout   time.Duration `yaml:"drain_timeout,omitempty"`
+	RequestTimeout time.Duration `yaml:"request_timeout,omitempty"`
+	// HandlerTimeout cancels a call, or a deferred ack, and counts it as a crash.
+	HandlerTimeout time.Duration `yaml:"handler_timeout,omitempty"`
+	// SlowHandlerAfter is how long a call may run before it is reported, with its stack.
+	SlowHandlerAfter time.Duration `yaml:"slow_handler_after,omitempty"`
+	// MetadataInterval is how often to look for new topics and partitions.
+	MetadataInterval time.Duration `yaml:"metadata_interval,omitempty"`
+
+	ClientID string `yaml:"client_id,omitempty"`
+	// Rack lets a broker name a follower in the same rack to fetch from.
+	Rack string `yaml:"rack,omitempty"`
+	// APIVersions pins the version of some APIs, by name: {"fetch": 11}.
+	APIVersions map[string]int16 `yaml:"api_versions,omitempty"`
+
+	Fetch      FetchConfig      `yaml:"fetch,omitempty"`
+	Membership MembershipConfig `yaml:"membership,omitempty"`
+	Commit     CommitConfig     `yaml:"commit,omitempty"`
+	Restart    RestartConfig    `yaml:"restart,omitempty"`
+	Failure    FailureConfig    `yaml:"failure,omitempty"`
+	Producer   ProducerConfig   `yaml:"producer,omitempty"`
+	// TLS and SASL secure every connection, unless they are nil.
+	TLS  *TLSConfig  `yaml:"tls,omitempty"`
+	SASL *SASLConfig `yaml:"sasl,omitempty"`
+
+	// Client, if set, lends a consumer its connections and its producer. The
+	// settings for those are then the client's.
+	Client *Client `yaml:"-"`
+	// Logger gets a line for each event. Without one, warnings and errors go to standard error.
+	Logger *zap.Logger `yaml:"-"`
+	// Subscribers get every event, in order, each on a goroutine of its own. One
+	// that stalls or panics loses events, and harms nothing else.
+	Subscribers []func(telemetry.Event) `yaml:"-"`
+	// Listeners hear of the partitions that the consumer gains and gives up.
+	Listeners Listeners `yaml:"-"`
+	// Dialer opens connections, in place of a net.Dialer.
+	Dialer func(ctx context.Context, network, addr string) (net.Conn, error) `yaml:"-"`
+	// ActorSystem, if set, is where Troupe's actors run. Troupe leaves it running.
+	ActorSystem *actor.ActorSystem `yaml:"-"`
+}
+
+// FetchConfig trades latency against the number of requests.
+type FetchConfig struct {
+	// MaxWait is how long a broker may wait for MinBytes to gather.
+	MaxWait  time.Duration `yaml:"max_wait,omitempty"`
+	MinBytes Size          `yaml:"min_bytes,omitempty"`
+}
+
+// MembershipConfig is how the consumer takes part in its group.
+type MembershipConfig struct {
+	Protocol Protocol `yaml:"protocol,omitempty"`
+	// Assignors names the classic protocol's assignors, the preferred one first:
+	// built-in ones, or those of CustomAssignors.
+	Assignors         []string      `yaml:"assignors,omitempty"`
+	CustomAssignors   []Assignor    `yaml:"-"`
+	SessionTimeout    time.Duration `yaml:"session_timeout,omitempty"`
+	HeartbeatInterval time.Duration `yaml:"heartbeat_interval,omitempty"`
+	RebalanceTimeout  time.Duration `yaml:"rebalance_timeout,omitempty"`
+	// InstanceID makes the member static: a restart within the session timeout causes no rebalance.
+	InstanceID string `yaml:"instance_id,omitempty"`
+}
+
+// CommitConfig says when and where finished offsets are stored.
+type CommitConfig struct {
+	Interval time.Duration `yaml:"interval,omitempty"`
+	// Every also commits after this many records.
+	Every int `yaml:"every,omitempty"`
+	// Manual commits only when asked, apart from a partition's very first start.
+	Manual bool `yaml:"manual,omitempty"`
+	// Store, if set, keeps the offsets in place of Kafka.
+	Store OffsetStore `yaml:"-"`
+}
+
+// RestartConfig holds the restart policy of each kind of actor. Connection also covers the fetchers and metadata.
+type RestartConfig struct {
+	Partition  RestartPolicy `yaml:"partition,omitempty"`
+	Connection RestartPolicy `yaml:"connection,omitempty"`
+	Manager    RestartPolicy `yaml:"manager,omitempty"`
+	Committer  RestartPolicy `yaml:"committer,omitempty"`
+}
+
+type (
+	// RestartPolicy says whether an actor restarts (Type), how often it may
+	// (MaxRestarts within Window), how soon (Backoff), and what then (OnExhausted).
+	RestartPolicy = supervisor.Policy
+	// Backoff is a delay that doubles from Min to Max, with jitter.
+	Backoff = supervisor.Backoff
+)
+
+// FailureConfig says what becomes of a record that keeps failing.
+type FailureConfig struct {
+	// Attempts is how many calls it gets, Backoff apart, before Then applies.
+	Attempts int     `yaml:"attempts,omitempty"`
+	Backoff  Backoff `yaml:"backoff,omitempty"`
+	Then     Action  `yaml:"then,omitempty"`
+	// OnDecode applies in place of Then to a record that is [Undecodable].
+	OnDecode Action `yaml:"on_decode,omitempty"`
+}
+
+// Listeners are called one at a time, in the order of the changes, and for no
+// longer than drain_timeout. Any may be nil.
+type Listeners struct {
+	// Assigned runs before any record of the partitions is delivered.
+	Assigned func(ctx context.Context, partitions []TopicPartition)
+	// Revoked runs after their drain and before their last commit. It may call Commit.
+	Revoked func(ctx context.Context, partitions []TopicPartition)
+	// Lost runs after they were fenced, when they may already have another owner.
+	Lost func(ctx context.Context, partitions []TopicPartition)
+}
+
+func defaults() Config {
+	backoff := Backoff{Min: 100 * time.Millisecond, Max: 30 * time.Second}
+	escalate := RestartPolicy{Type: Transient, MaxRestarts: 3, Window: 5 * time.Second, Backoff: backoff, OnExhausted: Escalate}
+	hold := escalate
+	hold.OnExhausted = Hold
+	return Config{
+		StartAt:          Latest,
+		OutOfRange:       Earliest,
+		Isolation:        ReadCommitted,
+		Concurrency:      1,
+		MemoryLimit:      64 * MiB,
+		MaxBatchBytes:    256 * MiB,
+		DrainTimeout:     20 * time.Second,
+		RequestTimeout:   30 * time.Second,
+		SlowHandlerAfter: 30 * time.Second,
+		MetadataInterval: 30 * time.Second,
+		ClientID:         "troupe",
+		Fetch:            FetchConfig{MaxWait: 500 * time.Millisecond, MinBytes: 1},
+		Membership: MembershipConfig{
+			Protocol:          ClassicProtocol,
+			Assignors:         []string{"cooperative-sticky"},
+			SessionTimeout:    45 * time.Second,
+			HeartbeatInterval: time.Second,
+			RebalanceTimeout:  60 * time.Second,
+		},
+		Commit:   CommitConfig{Interval: time.Second},
+		Restart:  RestartConfig{Partition: hold, Connection: escalate, Manager: escalate, Committer: escalate},
+		Producer: producerDefaults(),
+		Failure:  FailureConfig{Attempts: 3, Backoff: backoff, Then: Hold},
+	}
+}

@@ -1,0 +1,72 @@
+package troupe
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/troupe-go/troupe/internal/schema"
+)
+
+// maxConfigBytes leaves room to list 100,000 start offsets.
+const maxConfigBytes = 4 << 20
+
+// LoadConfig reads a YAML file and validates it. An unknown key is an error.
+// ${VAR} inside a value is replaced by that environment variable, which must be
+// set; $${VAR} is left as ${VAR}.
+//
+// What only a consumer needs (a group, and something to read) is checked by Run
+// and Start, so that the code can still add it.
+func LoadConfig(path string) (Config, error) {
+	cfg, err := loadConfig(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return cfg, nil
+}
+
+func loadConfig(path string) (cfg Config, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return cfg, errors.Unwrap(err)
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
+	if err != nil {
+		return cfg, err
+	}
+	if len(text) > maxConfigBytes {
+		return cfg, errors.New("a config file may have 4 MiB at most")
+	}
+	documents := yaml.NewDecoder(bytes.NewReader(text))
+	for found := false; ; {
+		var doc *Config
+		if err := documents.Decode(&doc); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return cfg, err
+		} else if doc != nil && found {
+			return cfg, errors.New("the file has more than one YAML document; remove the --- between them")
+		} else if doc != nil {
+			cfg, found = *doc, true
+		}
+	}
+	problems := schema.Problems{}
+	cfg.resolved(&problems)
+	return cfg, errors.Join(problems...)
+}
+
+// UnmarshalYAML sets the fields that the YAML mentions, by the rules of [LoadConfig].
+func (c *Config) UnmarshalYAML(unmarshal func(any) error) error {
+	var node schema.Node
+	if err := unmarshal(&node); err != nil {
+		return err
+	}
+	var problems schema.Problems
+	schema.Decode(&problems, node, c)
+	return errors.Join(problems...)
+}

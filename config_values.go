@@ -1,0 +1,164 @@
+package troupe
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/committer"
+	"github.com/troupe-go/troupe/coordinator/assignor"
+	"github.com/troupe-go/troupe/partitionworker"
+	"github.com/troupe-go/troupe/supervisor"
+)
+
+// Origin is a place in a log that is not an offset: Earliest, Latest, or a time from [At].
+type Origin string
+
+// The two ends of a log.
+const (
+	Earliest Origin = "earliest"
+	Latest   Origin = "latest"
+)
+
+// None, as StartAt or OutOfRange, makes the consumer stop rather than choose an offset.
+const None = "none"
+
+// At is the first record whose timestamp is t or later.
+func At(t time.Time) Origin { return Origin(t.Format(time.RFC3339Nano)) }
+
+// timestamp returns the origin as ListOffsets takes it.
+func (o Origin) timestamp() (int64, error) {
+	switch Origin(strings.ToLower(string(o))) {
+	case Earliest:
+		return actors.EarliestTimestamp, nil
+	case Latest:
+		return actors.LatestTimestamp, nil
+	}
+	t, err := time.Parse(time.RFC3339, strings.ToUpper(string(o)))
+	if err != nil {
+		return 0, fmt.Errorf("%q is not earliest, latest, or an RFC 3339 time such as 2026-01-02T15:04:05Z", string(o))
+	}
+	return actors.Timestamp(t), nil
+}
+
+// Isolation says whether records of open and aborted transactions are delivered.
+type Isolation string
+
+// The isolation levels.
+const (
+	ReadCommitted   Isolation = "read_committed"
+	ReadUncommitted Isolation = "read_uncommitted"
+)
+
+// Protocol is a group protocol.
+type Protocol string
+
+const (
+	// ClassicProtocol works with every broker, and with members of any client.
+	ClassicProtocol Protocol = "classic"
+	// ConsumerProtocol is KIP-848, from Kafka 4.0. The broker chooses the assignor and the heartbeat interval.
+	ConsumerProtocol Protocol = "consumer"
+)
+
+// Action is what becomes of a record that is out of attempts.
+type Action = partitionworker.Action
+
+const (
+	// Hold keeps trying as the backoff grows, and never skips: as a failure's Then, or a restart's OnExhausted.
+	Hold = "hold"
+	// Stop stops the consumer, with the record uncommitted.
+	Stop = partitionworker.Stop
+	// Skip reports the record and goes on.
+	Skip = partitionworker.Skip
+)
+
+// The values of a RestartPolicy's Type and OnExhausted.
+const (
+	// Permanent and Transient actors restart after a crash.
+	Permanent = supervisor.Permanent
+	Transient = supervisor.Transient
+	// Temporary actors never restart, so that one's crash stops the consumer.
+	Temporary = supervisor.Temporary
+	// Escalate stops the consumer once the restart budget is spent.
+	Escalate = supervisor.Escalate
+)
+
+type (
+	// Assignor is a way to deal partitions out: a Name, and an Assign function
+	// that turns an AssignorGroup into an AssignorPlan.
+	Assignor = assignor.Assignor
+	// AssignorGroup is the members, and each topic's partition count.
+	AssignorGroup = assignor.Group
+	// AssignorPlan lists each member's partitions, by member id.
+	AssignorPlan = assignor.Plan
+
+	// OffsetStore keeps offsets in the application's own database, through Load and Save.
+	OffsetStore = committer.OffsetStore
+	// StoredOffset is one partition's entry in an OffsetStore.
+	StoredOffset = committer.StoredOffset
+)
+
+// LastProcessed adapts a store that holds the last offset processed, as brod's
+// applications do, and not the next to read.
+func LastProcessed(store OffsetStore) OffsetStore { return committer.LastProcessed(store) }
+
+// Partitions lists partition numbers. Nil means all of the topic's, and is "all" in YAML.
+type Partitions []int32
+
+// UnmarshalText reads "all", or numbers with commas between them.
+func (p *Partitions) UnmarshalText(text []byte) error {
+	if *p = nil; strings.EqualFold(strings.TrimSpace(string(text)), "all") {
+		return nil
+	}
+	for item := range strings.SplitSeq(string(text), ",") {
+		n, err := strconv.ParseInt(strings.TrimSpace(item), 10, 32)
+		if err != nil {
+			return errors.New("write all, or a list of partition numbers")
+		}
+		*p = append(*p, int32(n))
+	}
+	return nil
+}
+
+// MarshalText writes what UnmarshalText reads.
+func (p Partitions) MarshalText() ([]byte, error) {
+	if p == nil {
+		return []byte("all"), nil
+	}
+	return []byte(strings.ReplaceAll(strings.Trim(fmt.Sprint([]int32(p)), "[]"), " ", ",")), nil
+}
+
+// Size is a number of bytes. In YAML it may have a unit: 64MiB, 1.5GB.
+type Size int64
+
+// The binary units of Size.
+const (
+	KiB Size = 1 << 10
+	MiB Size = 1 << 20
+	GiB Size = 1 << 30
+)
+
+var (
+	sizeText  = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) *([a-z]*)$`)
+	sizeUnits = map[string]Size{
+		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9,
+		"kib": KiB, "mib": MiB, "gib": GiB, "ki": KiB, "mi": MiB, "gi": GiB,
+	}
+)
+
+// UnmarshalText reads a number and a unit, in any letter case.
+func (s *Size) UnmarshalText(text []byte) error {
+	if parts := sizeText.FindStringSubmatch(strings.ToLower(strings.TrimSpace(string(text)))); parts != nil {
+		number, _ := strconv.ParseFloat(parts[1], 64) // the pattern admits only numbers
+		if bytes := number * float64(sizeUnits[parts[2]]); sizeUnits[parts[2]] > 0 && bytes < math.MaxInt64 {
+			*s = Size(bytes)
+			return nil
+		}
+	}
+	return errors.New("write a size such as 512KiB, 64MiB or 1GB")
+}

@@ -1,0 +1,106 @@
+package troupe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"go.uber.org/zap"
+
+	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/committer"
+	"github.com/troupe-go/troupe/coordinator"
+	"github.com/troupe-go/troupe/supervisor"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// Run consumes until ctx ends, then drains, commits, leaves the group and returns
+// nil. Its error is a bad config, a terminal failure, an unfinished drain or a
+// failed last commit. A broker that is down is no error: Run waits for it.
+//
+// Handlers' contexts have the values of ctx, but not its cancellation, so a
+// SIGTERM aborts no call.
+func Run(ctx context.Context, cfg Config, handler Handler) error {
+	c, err := Start(ctx, cfg, handler)
+	if err != nil {
+		return err
+	}
+	return c.Wait()
+}
+
+// Consumer is a running consumer. Its methods are safe to call from any
+// goroutine and, but for Wait and WaitCaughtUp, from inside its own handlers.
+type Consumer struct {
+	settings *settings
+	bus      *telemetry.Bus
+	cluster  *actors.Cluster
+	budget   *actors.Budget
+	ledger   *committer.Ledger
+	member   *coordinator.Member
+	tree     *supervisor.Tree
+	// started is closed once tree is set, and done once err is.
+	started, done chan struct{}
+	err           error
+}
+
+type consumerKey struct{}
+
+// ConsumerOf returns the consumer whose handler or listener was given ctx, or nil.
+func ConsumerOf(ctx context.Context) *Consumer {
+	c, _ := ctx.Value(consumerKey{}).(*Consumer)
+	return c
+}
+
+// Start is Run in the background. It checks the config, and returns before any broker has been reached.
+func Start(ctx context.Context, cfg Config, handler Handler) (*Consumer, error) {
+	c := &Consumer{started: make(chan struct{}), done: make(chan struct{})}
+	b := &binding{base: context.WithValue(context.WithoutCancel(ctx), consumerKey{}, c)}
+	s := cfg.resolved(&b.Problems)
+	c.settings, b.cfg = s, &s.Config
+	sub, handlers := s.subscription(&b.Problems), handler.bound(b)
+	if err := errors.Join(b.Problems...); err != nil {
+		return nil, err
+	}
+
+	c.bus = telemetry.NewBus(s.Logger.With(zap.String("group", s.Group)), s.Subscribers...)
+	sockets, hangUp := context.WithCancel(context.Background())
+	c.tree = s.startTree(c.assemble(sockets, b.base, sub, handlers), c.bus)
+	close(c.started)
+	go func() {
+		defer close(c.done)
+		defer c.bus.Close()
+		defer hangUp()
+		defer context.AfterFunc(ctx, c.Stop)()
+		c.err = c.watch()
+	}()
+	return c, nil
+}
+
+// watch waits for the member to stop or for the tree to fail, and then ends the other.
+func (c *Consumer) watch() error {
+	select {
+	case <-c.member.Stopped():
+		c.tree.Stop()
+	case <-c.tree.Done():
+	}
+	<-c.tree.Done()
+	c.member.Finish()
+	c.cluster.Close()
+	err := cmp.Or(c.tree.Err(), c.member.Err())
+	if err != nil {
+		c.bus.Emit(telemetry.ConsumerFailed{Err: err})
+	}
+	return err
+}
+
+// Stop begins a clean stop, as the end of Start's context does. It does not wait; Wait does.
+func (c *Consumer) Stop() { c.member.Stop(nil) }
+
+// Done is closed once the consumer has stopped.
+func (c *Consumer) Done() <-chan struct{} { return c.done }
+
+// Wait blocks until the consumer has stopped, and returns what Run would.
+func (c *Consumer) Wait() error {
+	<-c.done
+	return c.err
+}

@@ -1,0 +1,163 @@
+package troupe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/partitionworker"
+)
+
+// Pause stops delivering the partitions' records, or with none given, all
+// records, and frees what was fetched for them. Calls under way finish. A pause
+// holds until Resume, also for a partition that is revoked and comes back.
+func (c *Consumer) Pause(partitions ...TopicPartition) { c.member.SetPaused(true, partitions) }
+
+// Resume undoes Pause for the partitions, or with none given, for all.
+func (c *Consumer) Resume(partitions ...TopicPartition) { c.member.SetPaused(false, partitions) }
+
+// Seek makes each offset the next one to be delivered from its partition. Calls
+// under way finish, but no longer count. If a partition is not owned, none moves.
+func (c *Consumer) Seek(ctx context.Context, offsets map[TopicPartition]int64) error {
+	owned := make(map[*partitionworker.Partition]int64, len(offsets))
+	for tp, offset := range offsets {
+		p, err := c.member.Partition(ctx, tp)
+		if err != nil {
+			return err
+		}
+		owned[p] = offset
+		if offset < 0 {
+			return fmt.Errorf("%v: offset %d is negative; SeekTo goes to a log's ends", tp, offset)
+		}
+	}
+	var errs []error
+	for p, offset := range owned {
+		errs = append(errs, p.SeekTo(offset))
+	}
+	return errors.Join(errs...)
+}
+
+// SeekTo moves the partitions, or with none given all that are owned, to Earliest, Latest or a time.
+func (c *Consumer) SeekTo(ctx context.Context, to Origin, partitions ...TopicPartition) error {
+	timestamp, err := to.timestamp()
+	if err != nil {
+		return err
+	}
+	if len(partitions) == 0 {
+		if partitions = c.member.Owned(); len(partitions) == 0 {
+			return fmt.Errorf("nothing to seek: %w", ErrNotOwned)
+		}
+	}
+	for _, tp := range partitions {
+		if _, err := c.member.Partition(ctx, tp); err != nil {
+			return err
+		}
+	}
+	offsets, err := c.lookUp(ctx, timestamp, partitions)
+	if err != nil {
+		return err
+	}
+	return c.Seek(ctx, offsets)
+}
+
+func (c *Consumer) lookUp(ctx context.Context, timestamp int64, partitions []TopicPartition) (map[TopicPartition]int64, error) {
+	times := make(map[TopicPartition]int64, len(partitions))
+	for _, tp := range partitions {
+		times[tp] = timestamp
+	}
+	return c.cluster.Offsets(ctx, times, c.settings.Isolation == ReadCommitted)
+}
+
+// Commit stores the progress of every owned partition, and waits until that is
+// done. A call that is under way, such as the one that asks, is not finished
+// yet; [Partition]'s CommitAfter includes it.
+func (c *Consumer) Commit(ctx context.Context) error {
+	select {
+	case <-c.member.Stopped():
+		return ErrStopped
+	default:
+		return c.ledger.Commit(ctx, c.member.Owned()...)
+	}
+}
+
+// Release ends the hold on one record by setting it aside with action, such as
+// Skip. The offset is the one that the Snapshot and PartitionHeld give. If a batch is
+// held there, it is split, and only the records that fail alone are set aside.
+func (c *Consumer) Release(ctx context.Context, tp TopicPartition, offset int64, action Action) error {
+	p, err := c.member.Partition(ctx, tp)
+	if err != nil {
+		return err
+	}
+	return p.Release(offset, action)
+}
+
+// Call gives msg to the Call function of a partition's Actor, between records,
+// and returns its answer. It waits for request_timeout at most.
+func (c *Consumer) Call(ctx context.Context, tp TopicPartition, msg any) (any, error) {
+	p, err := c.member.Partition(ctx, tp)
+	if err != nil {
+		return nil, err
+	}
+	return p.Call(ctx, msg)
+}
+
+// Cast queues msg for the Cast function of a partition's Actor, and does not wait for it.
+func (c *Consumer) Cast(ctx context.Context, tp TopicPartition, msg any) error {
+	p, err := c.member.Partition(ctx, tp)
+	if err != nil {
+		return err
+	}
+	return p.Cast(msg)
+}
+
+// Subscription is what a consumer reads. Its fields are those of Config.
+type Subscription struct {
+	Topics       []string
+	TopicPattern string
+	Assign       map[string]Partitions
+}
+
+// Subscribe replaces what the consumer reads, and returns before the rebalance
+// that follows. A manual assignment can be replaced only by another.
+func (c *Consumer) Subscribe(s Subscription) error {
+	var problems schema.Problems
+	sub := s.resolved(&problems)
+	if err := errors.Join(problems...); err != nil {
+		return err
+	}
+	return c.member.Subscribe(sub)
+}
+
+var caughtUpPoll = Backoff{Min: time.Millisecond, Max: 50 * time.Millisecond}
+
+// WaitCaughtUp waits for the consumer's assignment, and then until every record
+// that those partitions had at that moment has been handled.
+func (c *Consumer) WaitCaughtUp(ctx context.Context) error {
+	ends := map[TopicPartition]int64{}
+	for attempt := 1; ; attempt++ {
+		owned, err := c.member.Settled(ctx)
+		if err != nil {
+			return err
+		}
+		unknown := slices.DeleteFunc(slices.Collect(maps.Keys(owned)), func(tp TopicPartition) bool { _, ok := ends[tp]; return ok })
+		if len(unknown) > 0 {
+			found, err := c.lookUp(ctx, actors.LatestTimestamp, unknown)
+			if err != nil {
+				return err
+			}
+			maps.Copy(ends, found)
+		}
+		maps.DeleteFunc(owned, func(tp TopicPartition, p *partitionworker.Partition) bool { return p.Reached(ends[tp]) })
+		if len(owned) == 0 {
+			return nil
+		}
+		if err := caughtUpPoll.Wait(ctx, attempt); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package troupe
+
+import (
+	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/committer"
+	"github.com/troupe-go/troupe/coordinator"
+	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/partitionworker"
+	"github.com/troupe-go/troupe/supervisor"
+	"github.com/troupe-go/troupe/wire"
+)
+
+// The error types, for errors.As.
+type (
+	// ConfigError is one fault in a Config, with its Key. Validation joins all that it finds.
+	ConfigError = schema.Error
+	// Code is a broker's error code. Its text is Kafka's name for it, and
+	// package kafka has a constant for each.
+	Code = kafka.Code
+	// RecordError is the record at which a consumer stopped.
+	RecordError = partitionworker.RecordError
+	// CommitError is a commit that failed, with its group, partition, offset and class.
+	CommitError = committer.Error
+	// GroupError is a refusal by the group's coordinator that no retry can overcome.
+	GroupError = coordinator.GroupError
+	// VersionError is a broker that lacks a needed or a pinned API version.
+	VersionError = wire.VersionError
+	// SetupError is a server that is not Kafka, or that wants other security settings.
+	SetupError = wire.SetupError
+	// PanicError is a recovered panic, with its Stack.
+	PanicError = supervisor.PanicError
+)
+
+// The sentinel errors, for errors.Is.
+var (
+	// ErrDrainTimeout means that a handler was still running after drain_timeout, and was abandoned.
+	ErrDrainTimeout = coordinator.ErrDrainTimeout
+	// ErrHandlerTimeout is the failure of a call that outlasted handler_timeout.
+	ErrHandlerTimeout = partitionworker.ErrHandlerTimeout
+	// ErrFenced is the cause of a handler's context that ended because its work no longer counts.
+	ErrFenced = partitionworker.ErrFenced
+	// ErrRestartsExhausted means that an actor spent its restart budget under `escalate`.
+	ErrRestartsExhausted = supervisor.ErrBudgetSpent
+	// ErrNoOffset means that a partition has no committed offset, and start_at is none.
+	ErrNoOffset = coordinator.ErrNoOffset
+	// ErrSessionExpired means that the coordinator answered no heartbeat for the session timeout.
+	ErrSessionExpired = coordinator.ErrSessionExpired
+	// ErrNotOwned means that the partition is not assigned to this consumer.
+	ErrNotOwned = committer.ErrNotOwned
+	// ErrNotHeld means that no record is held at the offset that was to be released.
+	ErrNotHeld = partitionworker.ErrNotHeld
+	// ErrCallCycle means that a Call would wait for the handler that makes it.
+	ErrCallCycle = partitionworker.ErrCallCycle
+	// ErrMailboxFull means that 10,000 casts and calls are waiting for the handler.
+	ErrMailboxFull = partitionworker.ErrMailboxFull
+	// ErrNoCallback means that the handler's Actor has no Call, or no Cast.
+	ErrNoCallback = partitionworker.ErrNoCallback
+	// ErrStopped means that the consumer has stopped.
+	ErrStopped = coordinator.ErrStopped
+	// ErrClosed means that the client is closed.
+	ErrClosed = actors.ErrClosed
+)

@@ -1,0 +1,222 @@
+package partitionworker
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/troupe-go/troupe/supervisor"
+	"github.com/troupe-go/troupe/wire"
+)
+
+// Limits says when a collection is flushed: as soon as any one is reached. A zero limit does not apply.
+type Limits struct {
+	Records int
+	// Bytes is about the size of the keys, values and headers.
+	Bytes int
+	// Wait is how long the oldest record may wait.
+	Wait time.Duration
+}
+
+// Collector gathers the batches of all of one consumer's partitions, and acks them
+// after their flush. Flushes run one at a time.
+//
+// A flush that fails cannot tell whose record is at fault, so it spends nobody's
+// attempts. Its batches come back as retries, and each of those is flushed alone.
+type Collector struct {
+	Limits Limits
+	Flush  func(context.Context, []wire.Batch) error
+	Base   context.Context
+
+	mu             sync.Mutex
+	pending        []collected
+	records, bytes int
+	// urgent is how many of pending must be flushed without waiting for a limit.
+	urgent   int
+	flushing bool
+	timer    *time.Timer
+}
+
+// source is one handler's part in a collector.
+type source struct {
+	Control
+	// blocked keeps a failed partition in order: only its oldest batch is taken next.
+	blocked bool
+}
+
+type collected struct {
+	batch wire.Batch
+	from  *source
+	ack   *Ack
+	at    time.Time
+	alone bool
+	// partial marks the front of a batch whose rest is still pending.
+	partial bool
+}
+
+var errEarlierBatch = errors.New("an earlier batch of the partition has to be flushed first")
+
+// Actor returns the handler of one partition.
+func (c *Collector) Actor(p Control) Actor {
+	from := &source{Control: p}
+	return Actor{
+		Batch: func(ctx context.Context, b wire.Batch) error { return c.add(ctx, from, b) },
+		Flush: func(context.Context, bool) { c.change(func() { c.urgent = len(c.pending) }) },
+		Terminate: func(context.Context, Reason) {
+			c.change(func() { c.evict(func(s *source) bool { return s == from }) })
+		},
+	}
+}
+
+func (c *Collector) add(ctx context.Context, from *source, b wire.Batch) (err error) {
+	c.change(func() {
+		if from.blocked = from.blocked && b.FirstOffset() > from.Position(); from.blocked {
+			err = RetryAfter(time.Millisecond, errEarlierBatch)
+			return
+		}
+		item := collected{batch: b, from: from, ack: Defer(ctx), at: time.Now(), alone: Retries(ctx) > 0}
+		c.pending = append(c.pending, item)
+		c.records, c.bytes = c.records+b.Len(), c.bytes+b.Bytes()
+		if item.alone {
+			c.urgent = len(c.pending)
+		}
+	})
+	return err
+}
+
+// change runs edit under the lock, and then starts a flush or the timer for one.
+func (c *Collector) change(edit func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	edit()
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+	if c.flushing || len(c.pending) == 0 {
+		return
+	}
+	wait := time.Until(c.pending[0].at.Add(c.Limits.Wait))
+	if wait > 0 && c.urgent == 0 && !reached(c.records, c.Limits.Records) && !reached(c.bytes, c.Limits.Bytes) {
+		c.timer = time.AfterFunc(wait, func() { c.change(func() {}) })
+		return
+	}
+	c.flushing = true
+	go c.flush(c.take())
+}
+
+func reached(n, limit int) bool { return limit > 0 && n >= limit }
+
+// take removes one flush's worth from the front of pending.
+func (c *Collector) take() (items []collected) {
+	records, bytes := 0, 0
+	for len(c.pending) > 0 && !reached(records, c.Limits.Records) && !reached(bytes, c.Limits.Bytes) {
+		item := c.pending[0]
+		if len(items) > 0 && (item.alone || items[0].alone) {
+			break
+		}
+		fit := item.batch.Len()
+		if c.Limits.Records > 0 {
+			fit = min(fit, c.Limits.Records-records)
+		}
+		if c.Limits.Bytes > 0 {
+			fit = min(fit, max(1, (c.Limits.Bytes-bytes)*item.batch.Len()/max(1, item.batch.Bytes())))
+		}
+		c.records, c.bytes = c.records-fit, c.bytes-item.batch.Bytes()
+		if item.partial = fit < item.batch.Len(); item.partial {
+			item.batch, c.pending[0].batch = wire.Split(item.batch, fit)
+			c.bytes += c.pending[0].batch.Bytes()
+		} else {
+			c.pending[0], c.pending, c.urgent = collected{}, c.pending[1:], max(0, c.urgent-1)
+		}
+		if item.from.r.ctx.Err() == nil {
+			items, records, bytes = append(items, item), records+fit, bytes+item.batch.Bytes()
+			if item.partial {
+				break
+			}
+		}
+	}
+	return items
+}
+
+// evict takes the picked sources' batches out of pending, and returns them.
+func (c *Collector) evict(pick func(*source) bool) (evicted []collected) {
+	c.pending = slices.DeleteFunc(c.pending, func(item collected) bool {
+		if pick(item.from) {
+			evicted = append(evicted, item)
+			c.records, c.bytes = c.records-item.batch.Len(), c.bytes-item.batch.Bytes()
+		}
+		return pick(item.from)
+	})
+	c.urgent = min(c.urgent, len(c.pending))
+	return evicted
+}
+
+func (c *Collector) flush(items []collected) {
+	var err error
+	if len(items) > 0 {
+		err = c.call(items)
+	}
+	c.change(func() {
+		c.flushing = false
+		for _, item := range items {
+			if err == nil && !item.partial {
+				item.ack.Done(nil)
+			} else if err != nil {
+				item.from.blocked = true
+				item.ack.Done(item.blame(err))
+			}
+		}
+		if err != nil {
+			for _, item := range c.evict(func(s *source) bool { return s.blocked }) {
+				item.ack.Done(RetryAfter(0, errEarlierBatch))
+			}
+		}
+	})
+}
+
+// blame is the error that one batch gets of a failed flush. The offset keeps any
+// part of the batch that an earlier flush took from being flushed again.
+func (item collected) blame(err error) error {
+	switch {
+	case item.alone && find(err, failedAt) != nil:
+		return err
+	case item.alone || find(err, terminal) != nil:
+		return &verdict{kind: doneBefore, err: err, offset: item.batch.FirstOffset()}
+	case find(err, retryAfter) != nil:
+		err = RetryAfter(find(err, retryAfter).delay, opaque{err})
+	default:
+		err = RetryAfter(0, opaque{err})
+	}
+	return &verdict{kind: doneBefore, err: err, offset: item.batch.FirstOffset()}
+}
+
+// opaque hides the verdicts in an error, whose offsets may be another partition's.
+type opaque struct{ error }
+
+func (o opaque) Is(target error) bool { return errors.Is(o.error, target) }
+
+// call runs the application's flush. Its context ends if any of its partitions
+// is fenced, and it is abandoned if it ignores that.
+func (c *Collector) call(items []collected) error {
+	ctx, cancel := context.WithCancelCause(c.Base)
+	defer cancel(nil)
+	batches := make([]wire.Batch, len(items))
+	for i, item := range items {
+		batches[i] = item.batch
+		defer context.AfterFunc(item.from.r.ctx, func() { cancel(ErrFenced) })()
+	}
+	outcome := supervisor.Contain(func() error { return c.Flush(ctx, batches) })
+	select {
+	case err := <-outcome:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-outcome:
+		return err
+	case <-time.After(abandonAfter):
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,149 @@
+package troupe
+
+// A consumer's tree. It starts from the top down, and stops from the bottom up.
+//
+//	consumer                      one_for_one
+//	├── cluster
+//	│   ├── metadata
+//	│   └── connection × broker
+//	├── committer
+//	├── fetchers
+//	│   ├── router
+//	│   └── fetcher × broker
+//	└── member                    one_for_all
+//	    ├── partitions
+//	    │   └── worker × partition
+//	    └── manager
+
+import (
+	"context"
+
+	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/committer"
+	"github.com/troupe-go/troupe/coordinator"
+	"github.com/troupe-go/troupe/coordinator/assignor"
+	"github.com/troupe-go/troupe/partitionworker"
+	"github.com/troupe-go/troupe/supervisor"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// final is the policy of a subtree. Its own actors have had their restarts, so its failure is the whole tree's.
+var final = supervisor.Policy{Type: supervisor.Temporary}
+
+// assemble builds the consumer's parts and returns the root that runs them. Its own sockets close when sockets ends.
+func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subscription, handlers route) *supervisor.Supervisor {
+	s := c.settings
+	c.cluster = s.newCluster(c.bus)
+	c.budget = actors.NewBudget(int(s.MemoryLimit))
+	fetchers := actors.NewFetchers(c.cluster, s.fetchConfig(c.budget, c.bus))
+	group, joinLane := c.cluster.GroupCoordinator(s.Group), actors.NewLane(sockets)
+	fail := func(err error) { c.member.Stop(err) }
+
+	commits := committer.Config{
+		Group:    s.Group,
+		Store:    &committer.KafkaStore{Group: s.Group, Cluster: c.cluster, Coordinator: group, Lane: joinLane},
+		Interval: s.Commit.Interval,
+		Every:    s.Commit.Every,
+		Manual:   s.Commit.Manual,
+		Cluster:  c.cluster,
+		Bus:      c.bus,
+		Rejoin:   func(r committer.RejoinRequired) { c.member.RejoinRequired(r) },
+		Fail:     fail,
+	}
+	if s.Commit.Store != nil {
+		commits.Store = committer.AppStore{Offsets: s.Commit.Store, Timeout: s.RequestTimeout}
+	} else if s.Group == "" {
+		commits.Store = committer.Nowhere{}
+	}
+	if s.start.Upgrade {
+		commits.MetadataPrefix = assignor.BrodPrefix
+	}
+	c.ledger = committer.NewLedger(commits)
+
+	workers := &partitionworker.Config{
+		Base:           base,
+		Handler:        handlers,
+		Failure:        partitionworker.FailurePolicy{Attempts: s.Failure.Attempts, Backoff: s.Failure.Backoff, Then: s.Failure.Then, OnDecode: s.Failure.OnDecode},
+		Concurrency:    s.Concurrency,
+		HandlerTimeout: s.HandlerTimeout,
+		SlowAfter:      s.SlowHandlerAfter,
+		CallTimeout:    s.RequestTimeout,
+		Supervisor:     supervisor.New("partitions", supervisor.OneForOne),
+		Restart:        s.Restart.Partition,
+		Cluster:        c.cluster,
+		Fetchers:       fetchers,
+		Ledger:         c.ledger,
+		Bus:            c.bus,
+		Fail:           fail,
+	}
+	workers.OutOfRange, _ = s.OutOfRange.timestamp() // zero for none
+	if s.MaxConcurrency > 0 {
+		workers.Slots = make(chan struct{}, s.MaxConcurrency)
+	}
+
+	c.member = coordinator.NewMember(coordinator.Config{
+		Group: coordinator.Group{
+			Name:              s.Group,
+			InstanceID:        s.Membership.InstanceID,
+			Rack:              s.Rack,
+			Consumer:          s.Membership.Protocol == ConsumerProtocol,
+			Assignors:         s.assignors,
+			SessionTimeout:    s.Membership.SessionTimeout,
+			HeartbeatInterval: s.Membership.HeartbeatInterval,
+			RebalanceTimeout:  s.Membership.RebalanceTimeout,
+			RequestTimeout:    s.RequestTimeout,
+		},
+		Subscription:     sub,
+		Start:            s.start,
+		DrainTimeout:     s.DrainTimeout,
+		MetadataInterval: s.MetadataInterval,
+		Assigned:         s.Listeners.Assigned,
+		Revoked:          s.Listeners.Revoked,
+		Lost:             s.Listeners.Lost,
+		Restart:          s.Restart.Manager,
+		Coordinator:      group,
+		JoinLane:         joinLane,
+		HeartbeatLane:    actors.NewLane(sockets),
+		Workers:          workers,
+	})
+	return supervisor.New("consumer", supervisor.OneForOne,
+		c.cluster.Supervisor().Child(final),
+		c.ledger.Child(s.Restart.Committer),
+		fetchers.Supervisor().Child(final),
+		c.member.Supervisor().Child(final),
+	)
+}
+
+func (s *settings) fetchConfig(budget *actors.Budget, bus *telemetry.Bus) actors.FetchConfig {
+	return actors.FetchConfig{
+		MaxWait:       s.Fetch.MaxWait,
+		MinBytes:      int(s.Fetch.MinBytes),
+		MaxBatchBytes: int(s.MaxBatchBytes),
+		ReadCommitted: s.Isolation == ReadCommitted,
+		ReuseBuffers:  s.ReuseBuffers,
+		Rack:          s.Rack,
+		Budget:        budget,
+		Restart:       s.Restart.Connection,
+		Bus:           bus,
+	}
+}
+
+// startTree runs a tree, with what its supervisors do reported on the bus.
+func (s *settings) startTree(root *supervisor.Supervisor, bus *telemetry.Bus) *supervisor.Tree {
+	system := s.ActorSystem
+	if system == nil {
+		system = supervisor.NewSystem(s.Logger)
+	}
+	return supervisor.Start(system, root, func(e supervisor.Event) {
+		switch err, stack := e.Reason.Err, string(e.Reason.Stack); e.Kind {
+		case supervisor.ChildRestarting, supervisor.ChildHeld:
+			bus.Emit(telemetry.ActorRestarted{Path: e.Path, Restarts: e.Restarts, Delay: e.Delay, Exhausted: e.Kind == supervisor.ChildHeld, Err: err, Stack: stack})
+		case supervisor.ChildAbandoned:
+			bus.Emit(telemetry.ActorAbandoned{Path: e.Path})
+		case supervisor.ChildEscalated, supervisor.ChildEnded:
+			if err != nil {
+				bus.Emit(telemetry.ActorGaveUp{Path: e.Path, Err: err, Stack: stack})
+			}
+		}
+	})
+}
