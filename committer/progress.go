@@ -42,7 +42,7 @@ func newCounter(at kafka.Position) *Counter {
 }
 
 // Set says that everything before next is finished.
-func (c *Counter) Set(next int64) { c.next.Store(next) }
+func (c *Counter) Set(next int64) { publish(&c.next, next) }
 
 // Next returns the oldest unfinished offset.
 func (c *Counter) Next() int64 { return c.next.Load() }

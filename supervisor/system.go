@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -19,11 +20,26 @@ func NewSystem(log *zap.Logger) *actor.ActorSystem {
 		log = zap.NewNop()
 	}
 	logger := slog.New(redactor{zapslog.NewHandler(log.Core(), zapslog.WithName(log.Name()))})
-	return actor.NewActorSystem(
+	system := actor.NewActorSystem(
 		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return logger }),
 		// A dead letter starts a goroutine that lives this long, even past a stop.
 		actor.WithDeadLetterThrottleInterval(10*time.Millisecond),
 	)
+	shrinkRegistry(system.ProcessRegistry)
+	return system
+}
+
+// shrinkRegistry cuts the process registry from 1,024 buckets of 32 maps to one.
+// Even empty, they are megabytes of pointers for every garbage collection to
+// follow, and a consumer's collections are frequent.
+func shrinkRegistry(registry *actor.ProcessRegistryValue) {
+	buckets := registry.LocalPIDs.LocalPIDs
+	for _, bucket := range buckets[1:] {
+		if !bucket.IsEmpty() {
+			bucket.IterCb(buckets[0].Set)
+		}
+	}
+	registry.LocalPIDs.LocalPIDs = slices.Clone(buckets[:1])
 }
 
 // redactor keeps payloads out of protoactor's log.
