@@ -3,7 +3,6 @@ package wire
 import (
 	"math/bits"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"unsafe"
 )
@@ -13,16 +12,15 @@ const (
 	minPooledLog = 8
 	maxPooledLog = 23
 	maxPooled    = 1 << maxPooledLog
+	sizeClasses  = (maxPooledLog-minPooledLog)*4 + 1
 )
-
-var bufferPools [(maxPooledLog-minPooledLog)*4 + 1]sync.Pool
 
 // A buffer is pooled memory. It goes back when its last holder releases it;
 // a holder that never does only leaves it to the garbage collector.
 type buffer struct {
-	bytes   []byte
-	pool    *sync.Pool
-	holders atomic.Int32
+	bytes            []byte
+	class, idleSince int
+	holders          atomic.Int32
 }
 
 // takeBuffer returns at least n bytes of arbitrary content, for n up to maxPooled.
@@ -30,10 +28,10 @@ func takeBuffer(n int) *buffer {
 	last := max(n, 1<<minPooledLog) - 1
 	shift := bits.Len(uint(last)) - 3
 	quarters := last>>shift + 1 // 5 to 8
-	pool := &bufferPools[(shift+2-minPooledLog)*4+quarters-4]
-	b, ok := pool.Get().(*buffer)
-	if !ok {
-		b = &buffer{bytes: uncleared(quarters << shift), pool: pool}
+	class := (shift+2-minPooledLog)*4 + quarters - 4
+	b := idle.get(class)
+	if b == nil {
+		b = &buffer{bytes: uncleared(quarters << shift), class: class}
 	}
 	b.holders.Store(1)
 	return b
@@ -49,7 +47,7 @@ func (b *buffer) hold() *buffer {
 
 func (b *buffer) release() {
 	if b != nil && b.holders.Add(-1) == 0 {
-		b.pool.Put(b)
+		idle.put(b)
 	}
 }
 

@@ -32,7 +32,8 @@ type socket struct {
 	out         []byte
 	correlation int32
 
-	in *bufio.Reader
+	source io.Reader
+	in     *bufio.Reader
 	// patience, while a body is being read, is how long each read may take. A
 	// large response on a slow link thus fails only if it stops arriving.
 	patience time.Duration
@@ -41,6 +42,7 @@ type socket struct {
 func newSocket(conn net.Conn, cfg *DialConfig) *socket {
 	s := &socket{
 		Conn:      conn,
+		source:    bulk(conn),
 		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(cfg.ClientID)),
 		timeout:   cfg.Timeout,
 	}
@@ -54,7 +56,7 @@ func (s *socket) Read(p []byte) (int, error) {
 			return 0, err
 		}
 	}
-	return s.Conn.Read(p)
+	return s.source.Read(p)
 }
 
 // encode readies a request for flush and returns its correlation id.

@@ -1,0 +1,90 @@
+package wire
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"syscall"
+	"unsafe"
+)
+
+// maxLowWater is the most bytes that a reader waits to have gathered.
+const maxLowWater = 256 << 10
+
+// bulkReader reads a TCP socket with few wake-ups, which otherwise cost as much
+// as the copying. A read larger than the socket's buffer is of bytes that are
+// known to be coming, so the kernel is asked to wake the reader only once a good
+// part has arrived. The read itself cannot block, so it bypasses the scheduler,
+// which would hand the processor to another thread during a long copy.
+type bulkReader struct {
+	raw      syscall.RawConn
+	lowWater int
+	try      func(fd uintptr) bool // readOrWait, bound once
+
+	// The read in progress.
+	into  []byte
+	n     int
+	errno syscall.Errno
+}
+
+// bulk returns the best reader for a connection.
+func bulk(conn net.Conn) io.Reader {
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return conn
+	}
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return conn
+	}
+	r := &bulkReader{raw: raw, lowWater: 1}
+	r.try = r.readOrWait
+	return r
+}
+
+func (r *bulkReader) Read(p []byte) (int, error) {
+	r.into, r.n, r.errno = p, 0, syscall.EAGAIN
+	err := r.raw.Read(r.try)
+	if errors.Is(err, os.ErrDeadlineExceeded) && r.lowWater > 1 {
+		// A slow link is not a silent one.
+		_ = r.raw.Control(r.read)
+	}
+	r.into = nil
+	switch {
+	case r.n > 0:
+		return r.n, nil
+	case err != nil:
+		return 0, err
+	case r.errno != 0:
+		return 0, os.NewSyscallError("read", r.errno)
+	}
+	return 0, io.EOF
+}
+
+func (r *bulkReader) read(fd uintptr) {
+	for r.errno = syscall.EINTR; r.errno == syscall.EINTR; {
+		var n uintptr
+		if n, _, r.errno = syscall.RawSyscall(syscall.SYS_READ, fd, uintptr(unsafe.Pointer(unsafe.SliceData(r.into))), uintptr(len(r.into))); r.errno == 0 {
+			r.n = int(n)
+		}
+	}
+}
+
+// readOrWait reports false if the socket is to be waited for.
+func (r *bulkReader) readOrWait(fd uintptr) bool {
+	if r.read(fd); r.errno != syscall.EAGAIN {
+		return true
+	}
+	wanted := 1
+	if len(r.into) > readBufferSize {
+		wanted = min(len(r.into), maxLowWater)
+	}
+	if wanted == r.lowWater || syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, wanted) != nil {
+		return false
+	}
+	// Bytes that came just before the mark was lowered have woken nobody.
+	r.lowWater = wanted
+	r.read(fd)
+	return r.errno != syscall.EAGAIN
+}

@@ -1,0 +1,10 @@
+//go:build !linux
+
+package wire
+
+import (
+	"io"
+	"net"
+)
+
+func bulk(conn net.Conn) io.Reader { return conn }

@@ -1,0 +1,78 @@
+package wire
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// maxIdleBytes is the most that the whole process keeps in unused buffers.
+	maxIdleBytes = 16 << 20
+	// idleFor is how long an unused buffer is kept, at least.
+	idleFor = time.Second
+)
+
+// idle holds unused buffers by size class. A sync.Pool empties in two garbage
+// collections, and a busy consumer has one every few milliseconds: its buffers
+// would be dropped between fetches, and the heap would shrink and fault back in.
+var idle idleBuffers
+
+type idleBuffers struct {
+	mu       sync.Mutex
+	classes  [sizeClasses][]*buffer
+	bytes    int
+	age      int // counts the sweeps
+	swept    time.Time
+	sweeping bool
+}
+
+func (p *idleBuffers) get(class int) (b *buffer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if stack := p.classes[class]; len(stack) > 0 {
+		b, stack[len(stack)-1] = stack[len(stack)-1], nil
+		p.classes[class], p.bytes = stack[:len(stack)-1], p.bytes-len(b.bytes)
+	}
+	return b
+}
+
+func (p *idleBuffers) put(b *buffer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.bytes+len(b.bytes) > maxIdleBytes {
+		return
+	}
+	b.idleSince = p.age
+	p.classes[b.class], p.bytes = append(p.classes[b.class], b), p.bytes+len(b.bytes)
+	if !p.sweeping {
+		p.sweeping = true
+		p.sweepAfterCollection()
+	}
+}
+
+// sweepAfterCollection lets the garbage collector drive the sweeps, so that they need no goroutine or timer.
+func (p *idleBuffers) sweepAfterCollection() {
+	runtime.AddCleanup(new(*buffer), (*idleBuffers).sweep, p)
+}
+
+// sweep drops the buffers that have been unused since before the last sweep.
+func (p *idleBuffers) sweep() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if now := time.Now(); now.Sub(p.swept) >= idleFor {
+		for class, stack := range p.classes {
+			p.classes[class] = slices.DeleteFunc(stack, func(b *buffer) bool {
+				if b.idleSince < p.age {
+					p.bytes -= len(b.bytes)
+				}
+				return b.idleSince < p.age
+			})
+		}
+		p.age, p.swept = p.age+1, now
+	}
+	if p.sweeping = p.bytes > 0; p.sweeping {
+		p.sweepAfterCollection()
+	}
+}
