@@ -98,13 +98,18 @@ func peekBatch(data []byte, floor int64) (size int, _ flaw) {
 // ends. That is -1 if it is malformed or at lies outside b, so a chain of reads
 // needs one check at its end. It must stay small enough to be inlined.
 func uvarint(b []byte, at int) (v uint64, end int) {
-	if uint(at) < uint(len(b)) && b[at] < 0x80 {
-		return uint64(b[at]), at + 1
-	}
-	for shift := 0; uint(at) < uint(len(b)) && shift < 64; shift += 7 {
-		v |= uint64(b[at]&0x7f) << (shift & 63)
-		if at++; b[at-1] < 0x80 {
-			return v, at
+	if uint(at) < uint(len(b)) {
+		if v = uint64(b[at]); v < 0x80 {
+			return v, at + 1
+		}
+		// Each byte subtracts the mark that the one before it has left.
+		for shift := 7; shift < 64; shift += 7 {
+			if at++; uint(at) >= uint(len(b)) {
+				break
+			}
+			if v += (uint64(b[at]) - 1) << (shift & 63); b[at] < 0x80 {
+				return v, at + 1
+			}
 		}
 	}
 	return 0, -1
