@@ -15,12 +15,6 @@ import (
 	"github.com/troupe-go/troupe/wire"
 )
 
-// TLSConfig secures connections with TLS.
-type TLSConfig struct{}
-
-// SASLConfig authenticates connections.
-type SASLConfig struct{}
-
 func (s *settings) checkConnection(p *schema.Problems) {
 	if s.Dialer == nil {
 		s.Dialer = (&net.Dialer{}).DialContext
@@ -34,6 +28,7 @@ func (s *settings) checkConnection(p *schema.Problems) {
 			p.Add("brokers", fmt.Sprintf("entry %d is not a host:port such as localhost:9092", i+1))
 		}
 	}
+	s.checkSecurity(p)
 	checkMillis(p, "request_timeout", s.RequestTimeout)
 	for _, api := range slices.Sorted(maps.Keys(s.APIVersions)) {
 		if err := s.dial.Pins.Set(api, s.APIVersions[api]); err != nil {

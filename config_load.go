@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -47,6 +48,9 @@ func loadConfig(path string) (cfg Config, err error) {
 		var doc *Config
 		if err := documents.Decode(&doc); errors.Is(err, io.EOF) {
 			break
+		} else if err != nil && strings.Contains(err.Error(), "unknown anchor") {
+			// The parser's own message repeats the value, which may be a password.
+			return cfg, errors.New("a value starts with * but names no YAML anchor; put quotes around it")
 		} else if err != nil {
 			return cfg, err
 		} else if doc != nil && found {

@@ -59,7 +59,7 @@ func Persistent(failures int) bool { return failures >= 8 && failures&(failures-
 func Retriable(err error) bool {
 	var code kafka.Code
 	switch {
-	case errors.As(err, new(*wire.VersionError)), errors.As(err, new(final)), errors.Is(err, ErrClosed):
+	case errors.As(err, new(*wire.VersionError)), errors.As(err, new(final)), errors.Is(err, ErrClosed), errors.Is(err, wire.ErrNameTooLong):
 		return false
 	case errors.As(err, new(*wire.ConnError)):
 		return true
@@ -113,7 +113,7 @@ func (c *Cluster) Any() Destination {
 			if asked < len(addrs) {
 				to, own := c.At(addrs[asked], nil), call
 				own.Request = shallowCopy(call.Request) // each socket sets its own version
-				go func() { replies <- to(ctx, own) }()
+				go func() { replies <- c.judge(ctx, to(ctx, own)) }()
 				asked++
 				hedge = time.After(hedgeAfter)
 			}
@@ -124,10 +124,6 @@ func (c *Cluster) Any() Destination {
 					return reply
 				}
 				answered++
-				if len(c.View().Brokers) == 0 && errors.As(reply.Err, new(*wire.SetupError)) {
-					// Once a broker has answered, the same error is more likely a passing fault than a wrong config.
-					reply.Err = Final(reply.Err)
-				}
 				if failure == nil || Retriable(failure) {
 					failure = reply.Err
 				}
@@ -135,6 +131,17 @@ func (c *Cluster) Any() Destination {
 		}
 		return wire.Reply{Err: failure}
 	}
+}
+
+// judge makes a wrong setup final. Once a broker has answered, the same error is
+// more likely a passing fault, such as a rotation of credentials, than a wrong config.
+func (c *Cluster) judge(ctx context.Context, reply wire.Reply) wire.Reply {
+	if reply.Err != nil && len(c.View().Brokers) == 0 {
+		if reply.Err = wire.Diagnose(ctx, c.cfg.Dial, reply.Err); errors.As(reply.Err, new(*wire.SetupError)) {
+			reply.Err = Final(reply.Err)
+		}
+	}
+	return reply
 }
 
 func shallowCopy(req kmsg.Request) kmsg.Request {

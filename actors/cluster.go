@@ -105,6 +105,8 @@ type broker struct {
 	addr    string
 	handle  supervisor.Handle
 	failing atomic.Bool // its latest dial or socket failed
+	reached atomic.Bool // a dial has succeeded at some time
+	idle    atomic.Bool // its last socket has closed
 	queue   []outgoing  // guarded by Cluster.mu
 }
 

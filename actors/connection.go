@@ -1,8 +1,10 @@
 package actors
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -23,7 +25,6 @@ type connection struct {
 	broker  *broker
 
 	sockets  map[*Lane]*laneSocket
-	reached  bool // a dial has succeeded at some time
 	failures int
 	dialAt   time.Time
 	lastErr  error
@@ -48,6 +49,9 @@ func (c *connection) Receive(ctx actor.Context) {
 	case *actor.Stopping:
 		for _, s := range c.sockets {
 			s.Close()
+			if s.open {
+				c.cluster.cfg.Bus.Emit(telemetry.Disconnected{Addr: c.broker.addr})
+			}
 		}
 	}
 }
@@ -68,9 +72,17 @@ func (c *connection) dispatch(ctx actor.Context) {
 
 func (c *connection) open(ctx actor.Context, lane *Lane) *laneSocket {
 	self, addr := supervisor.Self(ctx), c.broker.addr
-	s := &laneSocket{Conn: wire.Open(lane.ctx, addr, &c.cluster.cfg.Dial, wire.Hooks{
+	cfg := c.cluster.cfg.Dial
+	if !c.broker.reached.Load() && !slices.Contains(c.cluster.cfg.Seeds, addr) {
+		cfg.Dial = c.cluster.dialAdvertised
+	}
+	c.broker.idle.Store(false)
+	s := &laneSocket{Conn: wire.Open(lane.ctx, addr, &cfg, wire.Hooks{
 		Opened: func() { self(socketOpened{lane}) },
 		Closed: func(err error) { self(socketClosed{lane, err}) },
+		Authenticated: func(s wire.Session) {
+			c.cluster.cfg.Bus.Emit(telemetry.Authenticated{Addr: addr, Mechanism: cfg.SASL.Name, Lifetime: s.Lifetime, Took: s.Took, Renewed: s.Renewed})
+		},
 		Throttled: func(pause time.Duration) {
 			c.cluster.cfg.Bus.Emit(telemetry.Throttled{Addr: addr, Pause: pause})
 		},
@@ -79,9 +91,19 @@ func (c *connection) open(ctx actor.Context, lane *Lane) *laneSocket {
 	return s
 }
 
+// dialAdvertised dials an address that only the cluster has named, and that has never been reached.
+func (c *Cluster) dialAdvertised(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := c.cfg.Dial.Dial(ctx, network, addr)
+	if err != nil {
+		return nil, fmt.Errorf("%w (the cluster advertises %s; if that is not reachable from here, correct the broker's advertised.listeners)", err, addr)
+	}
+	return conn, nil
+}
+
 func (c *connection) opened(msg socketOpened) {
 	c.sockets[msg.lane].open = true
-	c.reached, c.failures, c.dialAt = true, 0, time.Time{}
+	c.failures, c.dialAt = 0, time.Time{}
+	c.broker.reached.Store(true)
 	c.broker.failing.Store(false)
 	c.cluster.cfg.Bus.Emit(telemetry.Connected{Addr: c.broker.addr})
 }
@@ -89,16 +111,15 @@ func (c *connection) opened(msg socketOpened) {
 func (c *connection) closed(msg socketClosed) {
 	wasOpen := c.sockets[msg.lane].open
 	delete(c.sockets, msg.lane)
+	c.broker.idle.Store(len(c.sockets) == 0)
 	if msg.lane.ctx.Err() != nil || errors.Is(msg.err, wire.ErrIdleClosed) {
-		c.cluster.cfg.Bus.Emit(telemetry.Disconnected{Addr: c.broker.addr})
+		if wasOpen {
+			c.cluster.cfg.Bus.Emit(telemetry.Disconnected{Addr: c.broker.addr})
+		}
 		return
 	}
 	c.broker.failing.Store(true)
 	c.lastErr = msg.err
-	if !c.reached && !slices.Contains(c.cluster.cfg.Seeds, c.broker.addr) {
-		c.lastErr = fmt.Errorf("%w (the cluster advertises %s; if that is not reachable from here, correct the broker's advertised.listeners)",
-			msg.err, c.broker.addr)
-	}
 	if now := time.Now(); !wasOpen && !now.Before(c.dialAt) {
 		c.failures++
 		c.dialAt = now.Add(dialBackoff.Delay(c.failures))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -37,10 +38,22 @@ func (c *Cluster) RefreshAll(ctx context.Context, topics ...string) (*View, erro
 }
 
 func (c *Cluster) refresh(ctx context.Context, topics []string, all bool) (*View, error) {
+	if slices.ContainsFunc(topics, func(t string) bool { return len(t) > math.MaxInt16 }) {
+		return nil, wire.ErrNameTooLong // before it can spoil a request that others share
+	}
 	if _, pinned := wire.PinsOf(ctx)[kmsg.Metadata]; pinned {
 		// A pin is its caller's alone, so this request cannot be shared.
 		return c.describe(ctx, topics, all)
 	}
+	for {
+		if view, err := c.share(ctx, topics, all); !errors.Is(err, errRestarted) {
+			return view, err
+		}
+	}
+}
+
+// share adds to the next request, and waits for its outcome.
+func (c *Cluster) share(ctx context.Context, topics []string, all bool) (*View, error) {
 	c.mu.Lock()
 	if c.waiting == nil {
 		c.waiting = &refresh{topics: map[string]bool{}, done: make(chan struct{})}
@@ -147,7 +160,7 @@ func (m *metadata) finish(outcome refreshed) {
 	if view := outcome.view; view != nil {
 		c := m.cluster
 		known := append(view.addrs(), c.cfg.Seeds...)
-		c.dropBrokers(func(b *broker) bool { return b.failing.Load() && !slices.Contains(known, b.addr) })
+		c.dropBrokers(func(b *broker) bool { return (b.failing.Load() || b.idle.Load()) && !slices.Contains(known, b.addr) })
 		c.cfg.Bus.Emit(telemetry.MetadataUpdated{Brokers: len(view.Brokers), Topics: len(view.Topics)})
 	}
 }

@@ -121,7 +121,12 @@ func (old Topic) updated(t kmsg.MetadataResponseTopic) Topic {
 			next.Partitions[p.Partition] = Partition{p.Leader, p.LeaderEpoch, p.Replicas, p.ISR}
 		}
 	}
-	if next.ID != old.ID || next.ID == (kafka.TopicID{}) {
+	if next.ID == (kafka.TopicID{}) {
+		// One caller's pin, or one old broker, must not make the others forget the id.
+		next.ID = old.ID
+		return next
+	}
+	if next.ID != old.ID {
 		return next
 	}
 	for i, known := range old.Partitions {

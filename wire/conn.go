@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"sync"
 	"time"
@@ -55,12 +54,15 @@ type Hooks struct {
 	Opened func()
 	// Closed is called once, before any call is failed.
 	Closed func(err error)
+	// Authenticated is called for each SASL session.
+	Authenticated func(Session)
 	// Throttled is called when the broker asks for a pause, which the socket then keeps.
 	Throttled func(time.Duration)
 }
 
 // Conn is one socket to a broker. Calls are written in order and pipelined, and
-// the first fault fails them all: a Conn never reconnects.
+// the first fault fails them all. A Conn reconnects only to renew its SASL
+// session, at a moment when nothing is in flight.
 type Conn struct {
 	addr  string
 	cfg   *DialConfig
@@ -96,6 +98,10 @@ func (c *Conn) Send(call *Call) {
 		call.Done(Reply{Err: closed})
 		return
 	}
+	c.wakeWriter()
+}
+
+func (c *Conn) wakeWriter() {
 	select {
 	case c.wake <- struct{}{}:
 	default:
@@ -106,15 +112,14 @@ func (c *Conn) Send(call *Call) {
 func (c *Conn) Close() { c.fail(net.ErrClosed) }
 
 func (c *Conn) run() {
-	if s, err := dial(c.ctx, c.addr, c.cfg); err != nil {
-		c.fail(err)
-	} else {
-		c.hooks.Opened()
-		var reader sync.WaitGroup
-		reader.Go(func() { c.fail(c.readReplies(s)) })
-		c.fail(c.writeCalls(s))
-		reader.Wait()
+	cause := c.serve(false)
+	for errors.Is(cause, errStale) {
+		c.mu.Lock()
+		c.inFlight = nil // at most the renewal's own request
+		c.mu.Unlock()
+		cause = c.serve(true)
 	}
+	c.fail(cause)
 
 	err := &ConnError{Addr: c.addr, Err: context.Cause(c.ctx)}
 	c.hooks.Closed(err)
@@ -129,39 +134,68 @@ func (c *Conn) run() {
 	}
 }
 
-func (c *Conn) writeCalls(s *socket) error {
-	for c.ctx.Err() == nil {
-		call, pause := c.nextCall()
-		if call != nil {
-			if err := c.write(s, call); err != nil {
-				return err
-			}
-			continue
-		}
-		var resume <-chan time.Time
-		if pause > 0 {
-			resume = time.After(pause)
-		}
-		select {
-		case <-c.wake:
-		case <-resume:
-		case <-c.ctx.Done():
-		}
+// serve dials a socket and runs calls on it, and returns why it ended.
+func (c *Conn) serve(renewal bool) error {
+	ctx, end := context.WithCancelCause(c.ctx)
+	defer end(nil)
+	s, session, err := dial(ctx, c.addr, c.cfg)
+	if err != nil {
+		return err
 	}
-	return c.ctx.Err()
+	if session.Renewed = renewal; c.cfg.SASL != nil {
+		c.hooks.Authenticated(session)
+	}
+	if !renewal {
+		c.hooks.Opened()
+	}
+	var reader sync.WaitGroup
+	reader.Go(func() { end(c.readReplies(s)) })
+	err = c.writeCalls(ctx, s, renewal)
+	end(err)
+	reader.Wait()
+	if errors.Is(err, errStale) {
+		return err // the broker may have hung up first, on the renewal
+	}
+	return context.Cause(ctx)
 }
 
-// nextCall takes the oldest queued call, or says how long throttling forbids that.
-func (c *Conn) nextCall() (*Call, time.Duration) {
+// writeCalls lets one call through after each renewal, so that even the shortest sessions make progress.
+func (c *Conn) writeCalls(ctx context.Context, s *socket, renewed bool) (err error) {
+	for err == nil && ctx.Err() == nil {
+		// The clock is read first, so that a session that is due has nothing in flight once a call is ready.
+		due := !renewed && !s.renewAt.IsZero() && !time.Now().Before(s.renewAt)
+		switch ready, pause := c.mayWrite(s); {
+		case ready && due:
+			err, renewed = c.renew(ctx, s), true
+		case ready:
+			c.mu.Lock()
+			call := shift(&c.queued)
+			c.mu.Unlock()
+			err, renewed = c.write(s, call), false
+		default:
+			var resume <-chan time.Time
+			if pause > 0 {
+				resume, renewed = time.After(pause), false
+			}
+			select {
+			case <-c.wake:
+			case <-resume:
+			case <-ctx.Done():
+			}
+		}
+	}
+	return err
+}
+
+// mayWrite reports whether a call is queued and may go out, or else how long throttling forbids that.
+func (c *Conn) mayWrite(s *socket) (ready bool, pause time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.queued) == 0 {
-		return nil, 0
+		return false, 0
 	}
-	if pause := time.Until(c.resumeAt); pause > 0 {
-		return nil, pause
-	}
-	return shift(&c.queued), 0
+	pause = time.Until(c.resumeAt)
+	return pause <= 0 && !c.outlasts(s), pause
 }
 
 func shift(calls *[]*Call) *Call {
@@ -176,12 +210,14 @@ func (c *Conn) write(s *socket, call *Call) error {
 	if call.Ctx.Err() != nil {
 		err = context.Cause(call.Ctx)
 	}
+	if err == nil {
+		call.Request.SetVersion(version)
+		call.correlation, err = s.encode(call.Request)
+	}
 	if err != nil {
 		call.Done(Reply{Err: err})
 		return nil
 	}
-	call.Request.SetVersion(version)
-	call.correlation = s.encode(call.Request)
 
 	if produce, ok := call.Request.(*kmsg.ProduceRequest); ok && produce.Acks == 0 {
 		// No reply will come.
@@ -216,62 +252,4 @@ func (c *Conn) timeout(call *Call) time.Duration {
 		return call.Timeout
 	}
 	return c.cfg.Timeout
-}
-
-func (c *Conn) readReplies(s *socket) error {
-	for {
-		size, correlation, err := s.readHeader()
-		c.mu.Lock()
-		var call *Call
-		if len(c.inFlight) > 0 {
-			call = c.inFlight[0]
-		}
-		c.mu.Unlock()
-		switch {
-		case call == nil && errors.Is(err, io.EOF):
-			return ErrIdleClosed
-		case call == nil && err != nil:
-			return err
-		case err != nil:
-			return fmt.Errorf("no answer to %s: %w", kmsg.NameForKey(call.Request.Key()), err)
-		case call == nil || call.correlation != correlation:
-			return fmt.Errorf("%w: a reply to no request", ErrMalformed)
-		}
-
-		reply, err := s.readBody(call, size, c.timeout(call))
-		if err != nil {
-			return fmt.Errorf("reading the %s response: %w", kmsg.NameForKey(call.Request.Key()), err)
-		}
-		pause := reply.throttle(call.Request.GetVersion())
-		c.mu.Lock()
-		shift(&c.inFlight)
-		if pause > 0 {
-			c.resumeAt = time.Now().Add(pause)
-		}
-		c.awaitOldest(s)
-		c.mu.Unlock()
-		if pause > 0 {
-			c.hooks.Throttled(pause)
-		}
-		call.Done(reply)
-	}
-}
-
-// ErrIdleClosed reports that the broker closed a socket that nothing was
-// waiting on, as it does after connections.max.idle.ms.
-var ErrIdleClosed = errors.New("the broker closed an idle connection")
-
-// throttle returns the pause that the client owes. Before KIP-219 the broker
-// delayed the response itself, and nothing is owed.
-func (r Reply) throttle(version int16) time.Duration {
-	const firstFetchThatOwes = 8
-	if r.Fetch != nil && version >= firstFetchThatOwes {
-		return r.Fetch.Throttle
-	}
-	if t, ok := r.Response.(kmsg.ThrottleResponse); ok {
-		if millis, owed := t.Throttle(); owed {
-			return time.Duration(millis) * time.Millisecond
-		}
-	}
-	return 0
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -28,6 +29,8 @@ type socket struct {
 	versions  versions
 	formatter *kmsg.RequestFormatter
 	timeout   time.Duration
+	host      string
+	renewAt   time.Time // zero unless the SASL session expires
 
 	out         []byte
 	correlation int32
@@ -39,10 +42,11 @@ type socket struct {
 	patience time.Duration
 }
 
-func newSocket(conn net.Conn, cfg *DialConfig) *socket {
+func newSocket(conn net.Conn, host string, cfg *DialConfig) *socket {
 	s := &socket{
 		Conn:      conn,
 		source:    bulk(conn),
+		host:      host,
 		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(cfg.ClientID)),
 		timeout:   cfg.Timeout,
 	}
@@ -59,17 +63,19 @@ func (s *socket) Read(p []byte) (int, error) {
 	return s.source.Read(p)
 }
 
+// ErrNameTooLong is the error of a request that cannot be encoded.
+var ErrNameTooLong = errors.New("a name in the request is longer than the protocol allows")
+
 // encode readies a request for flush and returns its correlation id.
-func (s *socket) encode(req kmsg.Request) int32 {
+func (s *socket) encode(req kmsg.Request) (int32, error) {
 	s.correlation++
-	s.out = s.formatter.AppendRequest(s.out[:0], req, s.correlation)
-	return s.correlation
+	if s.out = s.formatter.AppendRequest(s.out[:0], req, s.correlation); len(s.out) == 0 {
+		return 0, ErrNameTooLong
+	}
+	return s.correlation, nil
 }
 
 func (s *socket) flush() error {
-	if len(s.out) == 0 {
-		return fmt.Errorf("%w: a name in the request is longer than the protocol allows", ErrMalformed)
-	}
 	if err := s.SetWriteDeadline(time.Now().Add(s.timeout)); err != nil {
 		return err
 	}

@@ -1,8 +1,9 @@
 package wire
 
 import (
-	"bytes"
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -20,37 +21,58 @@ type DialConfig struct {
 	Pins     Pins
 	// Timeout bounds the dial, each write, and the wait for a reply.
 	Timeout time.Duration
+	// TLS, unless nil, is called for each socket, which may then change what it returned.
+	TLS  func() (*tls.Config, error)
+	SASL *Mechanism
 }
-
-// SetupError reports that the other end answered, but not as the config
-// expects: it is not Kafka, or it wants another kind of security.
-type SetupError struct {
-	Problem string
-	// Fix names the setting to change.
-	Fix string
-}
-
-func (e *SetupError) Error() string { return e.Problem + "; " + e.Fix }
 
 // dial returns a socket that is ready for requests. It closes when ctx ends.
-func dial(ctx context.Context, addr string, cfg *DialConfig) (*socket, error) {
+func dial(ctx context.Context, addr string, cfg *DialConfig) (s *socket, session Session, err error) {
+	host, _, _ := net.SplitHostPort(addr) // a bad address fails the dial
+	conn, err := connect(ctx, addr, host, cfg)
+	if err != nil {
+		return nil, session, err
+	}
+	s = newSocket(conn, host, cfg)
+	served, err := s.askVersions(cfg.Pins)
+	if err != nil {
+		return nil, session, err
+	}
+	if s.versions, err = newVersions(addr, served, cfg.Pins); err != nil {
+		return nil, session, err
+	}
+	if cfg.SASL != nil {
+		if session, err = s.authenticate(ctx, cfg.SASL, s.exchange); err != nil {
+			return nil, session, err
+		}
+	}
+	return s, session, s.SetReadDeadline(time.Time{})
+}
+
+func connect(ctx context.Context, addr, host string, cfg *DialConfig) (_ net.Conn, err error) {
+	var security *tls.Config
+	if cfg.TLS != nil {
+		if security, err = cfg.TLS(); err != nil {
+			return nil, err
+		}
+		security.ServerName = cmp.Or(security.ServerName, host)
+	}
 	dialing, cancel := context.WithTimeout(ctx, cfg.Timeout)
 	defer cancel()
 	conn, err := cfg.Dial(dialing, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}
+	// Closing the TLS layer instead could block, on a peer that has stopped reading.
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
-
-	s := newSocket(conn, cfg)
-	served, err := s.askVersions(cfg.Pins)
-	if err != nil {
-		return nil, err
+	if security == nil {
+		return conn, nil
 	}
-	if s.versions, err = newVersions(addr, served, cfg.Pins); err != nil {
-		return nil, err
+	secured := tls.Client(conn, security)
+	if err := secured.HandshakeContext(dialing); err != nil {
+		return nil, fmt.Errorf("TLS handshake: %w", unanswered(atTLS, explainTLS(err)))
 	}
-	return s, s.SetReadDeadline(time.Time{})
+	return secured, nil
 }
 
 func (s *socket) askVersions(pins Pins) (*kmsg.ApiVersionsResponse, error) {
@@ -62,10 +84,10 @@ func (s *socket) askVersions(pins Pins) (*kmsg.ApiVersionsResponse, error) {
 	}
 	for {
 		resp, err := s.exchange(req)
-		if setup := (*SetupError)(nil); err != nil && !errors.As(err, &setup) {
-			return nil, fmt.Errorf("connected, but got no answer to the first request (if the port expects TLS, set tls): %w", err)
-		} else if err != nil {
+		if errors.As(err, new(*SetupError)) {
 			return nil, err
+		} else if err != nil {
+			return nil, fmt.Errorf("connected, but got no answer to the first request: %w", unanswered(atVersions, err))
 		}
 		served := resp.(*kmsg.ApiVersionsResponse)
 		if kafka.Code(served.ErrorCode) != kafka.UnsupportedVersion || req.Version == 0 {
@@ -77,35 +99,27 @@ func (s *socket) askVersions(pins Pins) (*kmsg.ApiVersionsResponse, error) {
 
 // exchange sends a request and reads its response, while nothing else uses the socket.
 func (s *socket) exchange(req kmsg.Request) (kmsg.Response, error) {
-	sent := s.encode(req)
+	sent, err := s.encode(req)
+	if err != nil {
+		return nil, err
+	}
 	// The write's error comes second: a peer that hung up may have said why.
 	writeErr := s.flush()
 	if err := s.SetReadDeadline(time.Now().Add(s.timeout)); err != nil {
 		return nil, err
 	}
-	if err := s.recognise(); err != nil {
+	// Under TLS 1.3, this first read is where a client certificate turns out to be refused.
+	head, err := s.in.Peek(4)
+	if err = cmp.Or(recognise(head), explainTLS(err)); err != nil {
 		return nil, err
 	}
 	size, correlation, err := s.readHeader()
 	if errors.Is(err, ErrMalformed) || err == nil && correlation != sent {
-		return nil, &SetupError{"the server on this port does not speak Kafka's protocol", "check the port in brokers"}
+		return nil, errNotKafka
 	}
-	if err = errors.Join(err, writeErr); err != nil {
+	if err = cmp.Or(err, writeErr); err != nil {
 		return nil, err
 	}
 	reply, err := s.readBody(&Call{Request: req}, size, s.timeout)
 	return reply.Response, err
-}
-
-// recognise names the two protocols that most often turn up in Kafka's place.
-func (s *socket) recognise() error {
-	const tlsAlert, tlsMajorVersion = 21, 3
-	head, err := s.in.Peek(4)
-	switch {
-	case bytes.HasPrefix(head, []byte("HTTP")):
-		return &SetupError{"an HTTP server answers on this port", "check the port in brokers"}
-	case bytes.HasPrefix(head, []byte{tlsAlert, tlsMajorVersion}):
-		return &SetupError{"this port expects TLS", "set tls, or use the broker's plaintext port"}
-	}
-	return err
 }

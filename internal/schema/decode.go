@@ -39,6 +39,8 @@ func (n *Node) UnmarshalYAML(unmarshal func(any) error) error {
 	return unmarshal(&n.mapping)
 }
 
+func (n Node) empty() bool { return n.scalar == nil && n.list == nil && n.mapping == nil }
+
 type ignored struct{}
 
 func (*ignored) UnmarshalYAML(func(any) error) error { return nil }
@@ -50,7 +52,9 @@ func Decode[T any](p *Problems, n Node, cfg *T) { n.decode(p, "", reflect.ValueO
 func (n Node) decode(p *Problems, path string, v reflect.Value, setting bool) {
 	_, parses := v.Addr().Interface().(encoding.TextUnmarshaler)
 	switch kind := v.Kind(); {
-	case n.scalar == nil && n.list == nil && n.mapping == nil:
+	case n.empty():
+		// A bare "tls:" may mean on or off, and the wrong guess would send in the clear.
+		p.Check(kind != reflect.Pointer || v.Type().Elem().Kind() != reflect.Struct, path, "has no value; write {} for its defaults, or remove it")
 	case kind == reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
 		n.decode(p, path, v.Elem(), setting)
@@ -86,7 +90,7 @@ func (n Node) decodeMap(p *Problems, path string, v reflect.Value) {
 	v.Set(reflect.MakeMap(v.Type()))
 	for _, name := range slices.Sorted(maps.Keys(n.mapping)) {
 		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
-		if item := n.mapping[name]; item.scalar == nil && item.list == nil && item.mapping == nil {
+		if n.mapping[name].empty() {
 			p.Add(join(path, name), "has no value")
 		}
 		Node{scalar: &name}.decode(p, join(path, name), key, false)
@@ -100,6 +104,9 @@ func (n Node) decodeStruct(p *Problems, path string, v reflect.Value) {
 	for _, name := range slices.Sorted(maps.Keys(n.mapping)) {
 		i := slices.IndexFunc(settings, func(f field) bool { return strings.EqualFold(f.key, name) })
 		switch {
+		case i < 0 && n.mapping[name].empty() && holdsSecret(v.Type()):
+			// Between { and }, what follows a comma in a password is read as a key.
+			p.Add(path, "has an unknown key with no value; put a space after each colon, and quotes around a value with a comma")
 		case i < 0:
 			known := make([]string, len(settings))
 			for i, f := range settings {
@@ -115,6 +122,12 @@ func (n Node) decodeStruct(p *Problems, path string, v reflect.Value) {
 			n.mapping[name].decode(p, join(path, settings[i].key), v.Field(settings[i].index), true)
 		}
 	}
+}
+
+func holdsSecret(t reflect.Type) bool {
+	return slices.ContainsFunc(fields(t), func(f field) bool {
+		return t.Field(f.index).Type.Implements(reflect.TypeFor[interface{ Reveal() string }]())
+	})
 }
 
 var variable = regexp.MustCompile(`\$?\$\{[^}]*\}`)
