@@ -131,7 +131,9 @@ func (r *runner) read() bool {
 			return true
 		}
 		r.current = d
-		r.decoder = wire.NewDecoder(r.p.TopicPartition, d.Chunk, d.From, wire.DecodeOptions{ReadCommitted: r.fetch.ReadCommitted, Reuse: r.fetch.ReuseBuffers})
+		r.decoder = wire.NewDecoder(r.p.TopicPartition, d.Chunk, d.From, wire.DecodeOptions{
+			ReadCommitted: r.fetch.ReadCommitted, Reuse: r.fetch.ReuseBuffers, MaxStored: r.fetch.MaxBatchBytes,
+		})
 		return true
 	case r.feed == nil && !time.Now().Before(r.notBefore):
 		r.notBefore = time.Time{}

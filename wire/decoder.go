@@ -33,17 +33,20 @@ type DecodeOptions struct {
 	ReadCommitted bool
 	// Reuse makes a run's records valid only until Run.Release.
 	Reuse bool
+	// MaxStored, unless zero, makes a record batch that is stored in more bytes an ErrLimit.
+	MaxStored int
 }
 
 // Decoder turns a chunk into runs of records. It holds no pooled state between calls.
 type Decoder struct {
-	tp     kafka.TopicPartition
-	chunk  Chunk
-	reuse  bool
-	at     int   // of the next batch in the chunk
-	floor  int64 // follows the batch before it
-	next   kafka.Position
-	aborts aborts
+	tp        kafka.TopicPartition
+	chunk     Chunk
+	reuse     bool
+	maxStored int
+	at        int   // of the next batch in the chunk
+	floor     int64 // follows the batch before it
+	next      kafka.Position
+	aborts    aborts
 
 	// expansion is how much the last run grew in decompressing. It is 0 when
 	// that is unknown, and for good once the chunk has proved erratic.
@@ -54,7 +57,7 @@ type Decoder struct {
 // NewDecoder returns a decoder for the chunk's records at or past from. A
 // handler that writes into its records may alter the chunk, so decode it once.
 func NewDecoder(tp kafka.TopicPartition, c Chunk, from int64, opts DecodeOptions) *Decoder {
-	d := &Decoder{tp: tp, chunk: c, reuse: opts.Reuse, next: kafka.At(from)}
+	d := &Decoder{tp: tp, chunk: c, reuse: opts.Reuse, maxStored: opts.MaxStored, next: kafka.At(from)}
 	if opts.ReadCommitted {
 		d.aborts.ahead = c.aborted
 	}
@@ -169,6 +172,9 @@ func (d *Decoder) take(a *assembly, batch []byte) error {
 }
 
 func (d *Decoder) decode(a *assembly, batch []byte) error {
+	if d.maxStored > 0 && len(batch) > d.maxStored {
+		return ErrLimit
+	}
 	plain, err := a.stage(batch)
 	if errors.Is(err, ErrLimit) || errors.Is(err, errRunFull) {
 		return err
