@@ -40,7 +40,8 @@ func (c Collection) All() iter.Seq[Record] {
 // flushes early when partitions are revoked, on shutdown, and when memory_limit is reached.
 //
 // After a flush fails, each of its batches is flushed alone, so that the failure
-// policy applies only to the records that are at fault.
+// policy applies only to the records that are at fault. handler_timeout applies to
+// each call of flush; one that times out or panics is a flush that failed.
 func Collect(limits Limits, flush func(ctx context.Context, c Collection) error) Handler {
 	if flush == nil {
 		return Handler{}
@@ -48,11 +49,17 @@ func Collect(limits Limits, flush func(ctx context.Context, c Collection) error)
 	return Handler{func(b *binding) route {
 		b.Check(limits.Wait > 0 && limits.Records >= 0 && limits.Bytes >= 0, "handler", "Collect needs a Wait above zero, and no negative limit")
 		b.Check(!b.cfg.ReuseBuffers, "reuse_buffers", "Collect keeps records after their call has returned; set it to false")
-		b.Check(b.cfg.HandlerTimeout == 0 || b.cfg.HandlerTimeout > limits.Wait, "handler_timeout", "runs until a record is flushed; set it above Collect's Wait")
-		collector := &partitionworker.Collector{
-			Limits: limits,
-			Base:   b.base,
-			Flush:  func(ctx context.Context, batches []Batch) error { return flush(ctx, batches) },
+		// Topics that PerTopic gives the same handler share its collection.
+		collector := b.collectors[&limits]
+		if collector == nil {
+			collector = &partitionworker.Collector{
+				Limits: limits,
+				Flush:  func(ctx context.Context, batches []Batch) error { return flush(ctx, batches) },
+			}
+			if b.collectors == nil {
+				b.collectors = map[*Limits]*partitionworker.Collector{}
+			}
+			b.collectors[&limits] = collector
 		}
 		return Actors(collector.Actor).bind(b)
 	}}

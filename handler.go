@@ -24,6 +24,8 @@ type binding struct {
 	schema.Problems
 	cfg  *Config
 	base context.Context
+	// collectors holds the state of each Collect handler, by the address of its limits.
+	collectors map[*Limits]*partitionworker.Collector
 }
 
 type (

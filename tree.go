@@ -65,6 +65,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		Handler:        handlers,
 		Failure:        partitionworker.FailurePolicy{Attempts: s.Failure.Attempts, Backoff: s.Failure.Backoff, Then: s.Failure.Then, OnDecode: s.Failure.OnDecode},
 		Concurrency:    s.Concurrency,
+		MaxConcurrency: s.MaxConcurrency,
 		HandlerTimeout: s.HandlerTimeout,
 		SlowAfter:      s.SlowHandlerAfter,
 		CallTimeout:    s.RequestTimeout,
@@ -77,9 +78,6 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		Fail:           fail,
 	}
 	workers.OutOfRange, _ = s.OutOfRange.timestamp() // zero for none
-	if s.MaxConcurrency > 0 {
-		workers.Slots = make(chan struct{}, s.MaxConcurrency)
-	}
 
 	c.member = coordinator.NewMember(coordinator.Config{
 		Group: coordinator.Group{

@@ -2,12 +2,11 @@ package partitionworker
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/troupe-go/troupe/supervisor"
+	"github.com/troupe-go/troupe/committer"
 	"github.com/troupe-go/troupe/wire"
 )
 
@@ -28,7 +27,6 @@ type Limits struct {
 type Collector struct {
 	Limits Limits
 	Flush  func(context.Context, []wire.Batch) error
-	Base   context.Context
 
 	mu             sync.Mutex
 	pending        []collected
@@ -50,13 +48,13 @@ type collected struct {
 	batch wire.Batch
 	from  *source
 	ack   *Ack
+	// epoch is the counter that it was delivered under. A seek or a fence replaces that.
+	epoch *committer.Counter
 	at    time.Time
 	alone bool
 	// partial marks the front of a batch whose rest is still pending.
 	partial bool
 }
-
-var errEarlierBatch = errors.New("an earlier batch of the partition has to be flushed first")
 
 // Actor returns the handler of one partition.
 func (c *Collector) Actor(p Control) Actor {
@@ -73,10 +71,11 @@ func (c *Collector) Actor(p Control) Actor {
 func (c *Collector) add(ctx context.Context, from *source, b wire.Batch) (err error) {
 	c.change(func() {
 		if from.blocked = from.blocked && b.FirstOffset() > from.Position(); from.blocked {
-			err = RetryAfter(time.Millisecond, errEarlierBatch)
+			err = errOutOfTurn
 			return
 		}
-		item := collected{batch: b, from: from, ack: Defer(ctx), at: time.Now(), alone: Retries(ctx) > 0}
+		item := collected{batch: b, from: from, ack: Defer(ctx), epoch: from.r.counter, at: time.Now(), alone: Retries(ctx) > 0}
+		item.ack.unwatched = true
 		c.pending = append(c.pending, item)
 		c.records, c.bytes = c.records+b.Len(), c.bytes+b.Bytes()
 		if item.alone {
@@ -130,7 +129,7 @@ func (c *Collector) take() (items []collected) {
 		} else {
 			c.pending[0], c.pending, c.urgent = collected{}, c.pending[1:], max(0, c.urgent-1)
 		}
-		if item.from.r.ctx.Err() == nil {
+		if current, _ := item.from.r.p.progress.Current(); current == item.epoch {
 			items, records, bytes = append(items, item), records+fit, bytes+item.batch.Bytes()
 			if item.partial {
 				break
@@ -151,72 +150,4 @@ func (c *Collector) evict(pick func(*source) bool) (evicted []collected) {
 	})
 	c.urgent = min(c.urgent, len(c.pending))
 	return evicted
-}
-
-func (c *Collector) flush(items []collected) {
-	var err error
-	if len(items) > 0 {
-		err = c.call(items)
-	}
-	c.change(func() {
-		c.flushing = false
-		for _, item := range items {
-			if err == nil && !item.partial {
-				item.ack.Done(nil)
-			} else if err != nil {
-				item.from.blocked = true
-				item.ack.Done(item.blame(err))
-			}
-		}
-		if err != nil {
-			for _, item := range c.evict(func(s *source) bool { return s.blocked }) {
-				item.ack.Done(RetryAfter(0, errEarlierBatch))
-			}
-		}
-	})
-}
-
-// blame is the error that one batch gets of a failed flush. The offset keeps any
-// part of the batch that an earlier flush took from being flushed again.
-func (item collected) blame(err error) error {
-	switch {
-	case item.alone && find(err, failedAt) != nil:
-		return err
-	case item.alone || find(err, terminal) != nil:
-		return &verdict{kind: doneBefore, err: err, offset: item.batch.FirstOffset()}
-	case find(err, retryAfter) != nil:
-		err = RetryAfter(find(err, retryAfter).delay, opaque{err})
-	default:
-		err = RetryAfter(0, opaque{err})
-	}
-	return &verdict{kind: doneBefore, err: err, offset: item.batch.FirstOffset()}
-}
-
-// opaque hides the verdicts in an error, whose offsets may be another partition's.
-type opaque struct{ error }
-
-func (o opaque) Is(target error) bool { return errors.Is(o.error, target) }
-
-// call runs the application's flush. Its context ends if any of its partitions
-// is fenced, and it is abandoned if it ignores that.
-func (c *Collector) call(items []collected) error {
-	ctx, cancel := context.WithCancelCause(c.Base)
-	defer cancel(nil)
-	batches := make([]wire.Batch, len(items))
-	for i, item := range items {
-		batches[i] = item.batch
-		defer context.AfterFunc(item.from.r.ctx, func() { cancel(ErrFenced) })()
-	}
-	outcome := supervisor.Contain(func() error { return c.Flush(ctx, batches) })
-	select {
-	case err := <-outcome:
-		return err
-	case <-ctx.Done():
-	}
-	select {
-	case err := <-outcome:
-		return err
-	case <-time.After(abandonAfter):
-		return context.Cause(ctx)
-	}
 }

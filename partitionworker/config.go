@@ -43,8 +43,8 @@ type Config struct {
 	// OutOfRange is the timestamp to reset to, as ListOffsets takes it, or zero to stop.
 	OutOfRange  int64
 	Concurrency int
-	// Slots, unless nil, has a place for each call that may run at once across all partitions.
-	Slots          chan struct{}
+	// MaxConcurrency, unless zero, caps the calls of stateless handlers across all partitions.
+	MaxConcurrency int
 	HandlerTimeout time.Duration
 	// SlowAfter is how long a call may run before it is reported.
 	SlowAfter time.Duration
@@ -61,4 +61,5 @@ type Config struct {
 	Fail func(error)
 
 	callers callers
+	slots   slots
 }

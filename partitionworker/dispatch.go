@@ -13,36 +13,34 @@ func (r *runner) hasRoom() bool {
 	return len(r.window.failed) == 0
 }
 
-// dispatch delivers some of the decoded records.
-func (r *runner) dispatch() {
-	s, struck, anyStrikes := r.p.strikeAt(r.rest.FirstOffset())
+// dispatch delivers some of the decoded records, and reports whether it could.
+func (r *runner) dispatch() bool {
 	switch {
+	case r.lanes != nil && r.actor.Batch != nil:
+		r.queueBatches()
 	case r.lanes != nil:
-		r.dispatchToLanes(anyStrikes)
+		r.queueRecords()
+	case !r.seat.take():
+		return false
 	case r.actor.Batch != nil:
-		batch, rest := r.rest, wire.Batch{}
-		if struck {
-			// What failed is tried again unchanged.
-			batch, rest = wire.Split(r.rest, r.rest.Len()-wire.From(r.rest, s.last+1).Len())
-		}
-		t := r.newTask(0, struck)
-		t.setBatch(batch)
-		r.begin(t, rest)
-	case anyStrikes || r.window.head != nil:
-		one, rest := wire.Split(r.rest, 1)
-		t := r.newTask(0, struck)
-		cursor := wire.NewCursor(one)
+		t := r.newTask(0)
+		t.setBatch(r.rest)
+		r.begin(t, wire.Batch{})
+	case r.struck || r.window.head != nil:
+		t, cursor := r.newTask(0), wire.NewCursor(r.rest)
 		cursor.Next(&t.record)
 		t.first, t.last = t.record.Offset, t.record.Offset
+		_, rest := wire.Split(r.rest, 1)
 		r.begin(t, rest)
 	default:
 		r.streak()
 	}
+	return true
 }
 
 // newTask returns a task for the records of rest from the skipped-th on.
-func (r *runner) newTask(skipped int, struck bool) *task {
-	return &task{run: r.run, index: r.window.delivered + skipped, struck: struck}
+func (r *runner) newTask(skipped int) *task {
+	return &task{run: r.run, index: r.window.delivered + skipped, struck: r.struck}
 }
 
 func (r *runner) begin(t *task, rest wire.Batch) {
@@ -62,7 +60,9 @@ func (r *runner) streak() {
 		called               int
 		err                  error
 	)
-	if every := r.p.cfg.Ledger.Config().Every; every > 0 {
+	if r.seat != nil {
+		most = 1
+	} else if every := r.p.cfg.Ledger.Config().Every; every > 0 {
 		most = min(most, every)
 	}
 	ctx.takesRecords, ctx.retries, ctx.deferred = true, 0, nil
@@ -77,6 +77,7 @@ func (r *runner) streak() {
 		}
 	}
 	r.dog.leave()
+	r.seat.give()
 	if called == 0 {
 		return
 	}
@@ -90,30 +91,28 @@ func (r *runner) streak() {
 		r.p.cfg.Ledger.Finished(called)
 		return
 	}
-	t := r.newTask(called-1, false)
-	t.record, t.first, t.last = record, record.Offset, record.Offset
+	t := r.newTask(called - 1)
+	t.setRecord(record)
 	r.window.add(t)
 	r.advance(called, record.Offset+1, rest)
 	r.p.cfg.Ledger.Finished(called - 1)
-	r.markCalling(t)
+	r.window.outstanding++
 	r.returned(t, err, ctx.deferred)
 }
 
-// attempt calls the handler for a task, unless its attempts are spent and a policy takes over.
+// attempt calls the handler for a task, unless a policy takes over. The caller has taken a slot for it.
 func (r *runner) attempt(t *task) {
-	retries := 0
+	retries, admitted := 0, true
 	if t.struck {
-		s, _, _ := r.p.strikeAt(t.first)
-		if policy := r.p.cfg.Failure; s.spent(policy) && s.action(policy) != Hold {
-			r.giveUp(t, s)
-			return
-		}
-		retries = s.waits
+		retries, admitted = r.admit(t)
 	}
-	r.markCalling(t)
+	if !admitted {
+		r.seat.give()
+		return
+	}
+	r.window.outstanding++
 	if r.lanes != nil {
-		r.lanes.running++
-		go r.callConcurrently(t, retries)
+		r.launch(t, retries)
 		return
 	}
 	ctx := &r.call
@@ -121,6 +120,7 @@ func (r *runner) attempt(t *task) {
 	r.dog.enter(span{t.first, t.last})
 	err := r.handle(ctx, t)
 	r.dog.leave()
+	r.seat.give()
 	r.returned(t, err, ctx.deferred)
 }
 
@@ -129,12 +129,6 @@ func (r *runner) handle(ctx *call, t *task) error {
 		return r.actor.Batch(ctx, t.batch)
 	}
 	return r.actor.Record(ctx, t.record)
-}
-
-func (r *runner) markCalling(t *task) {
-	delete(r.window.failed, t)
-	t.state = calling
-	r.window.outstanding++
 }
 
 // returned acts on a call that the runner made itself.
@@ -148,25 +142,8 @@ func (r *runner) returned(t *task, err error, ack *Ack) {
 		tasks = t.run.Batch.Len()
 	}
 	t.run.outliveChunk(tasks)
-	r.dog.add(&t.watch, span{t.first, t.last})
+	if !ack.unwatched {
+		r.dog.add(&t.watch, span{t.first, t.last})
+	}
 	ack.bind(t)
-}
-
-func (r *runner) takeOutcome(o outcome) {
-	t := o.task
-	if o.returned {
-		r.lanes.running--
-	}
-	switch {
-	case r.halted():
-	case o.crash != nil && t.epoch != r.window:
-		r.crashed(span{first: noRecord}, o.crash)
-	case o.crash != nil:
-		r.crashed(span{t.first, t.last}, o.crash)
-	case o.final:
-		r.dog.forget(&t.watch)
-		if t.epoch == r.window {
-			r.settle(t, o.err)
-		}
-	}
 }

@@ -26,7 +26,8 @@ type Actor struct {
 	// Flush asks the handler to finish the work whose acks it has deferred: a
 	// drain has begun, or the memory budget is full.
 	Flush func(ctx context.Context, draining bool)
-	// Terminate is the last call. After Revoked and Shutdown it comes before the last commit.
+	// Terminate is the last call, unless Init failed. After Revoked and Shutdown it
+	// comes before the last commit; after Lost and Crashed it has one second.
 	Terminate func(ctx context.Context, reason Reason)
 }
 

@@ -1,10 +1,7 @@
 package partitionworker
 
 import (
-	"container/heap"
-	"context"
 	"hash/maphash"
-	"slices"
 	"time"
 
 	"github.com/troupe-go/troupe/kafka"
@@ -18,14 +15,18 @@ const (
 	minWindow     = 256
 )
 
-// lanes runs a partition's calls concurrently, and in order for each key. Its
-// methods do nothing on nil, which stands for one call at a time.
+// laneSeed outlives restarts, so that a batch that crashed is made of the same keys again.
+var laneSeed = maphash.MakeSeed()
+
+// lanes runs a partition's calls concurrently, and in order for each key. A lane
+// is the tasks of one key, linked by behind, and only its first may be called.
+// The methods that the runner always calls take nil, which stands for one call at a time.
 type lanes struct {
 	limit int
 	key   func(kafka.Record) []byte
-	seed  maphash.Seed
-	byKey map[uint64]*lane
-	ready readyTasks
+	// tails holds the last task of each lane.
+	tails map[uint64]*task
+	ready taskQueue // by offset
 	// running counts goroutines that are in the handler, those from before a seek included.
 	running int
 	// settling is set from a seek until those from before it have returned.
@@ -34,200 +35,154 @@ type lanes struct {
 	highest int64
 }
 
-// lane queues the tasks of one key. Only its first may be called.
-type lane struct {
-	key   uint64
-	tasks []*task
-}
-
-// readyTasks is a heap, oldest first.
-type readyTasks []*task
-
-func (h readyTasks) Len() int           { return len(h) }
-func (h readyTasks) Less(i, j int) bool { return h[i].first < h[j].first }
-func (h readyTasks) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *readyTasks) Push(t any)        { *h = append(*h, t.(*task)) }
-func (h *readyTasks) Pop() any {
-	last := len(*h) - 1
-	t := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	return t
-}
-
 func newLanes(limit int, key func(kafka.Record) []byte) *lanes {
-	return &lanes{limit: limit, key: key, seed: maphash.MakeSeed(), byKey: map[uint64]*lane{}}
+	return &lanes{limit: limit, key: key, tails: map[uint64]*task{}, highest: -1}
 }
 
 func (l *lanes) idle() bool { return l == nil || l.running == 0 }
 
+// hasGap reports whether a task is ready that lies below one that has begun.
+func (l *lanes) hasGap() bool { return l != nil && len(l.ready) > 0 && l.ready[0].first <= l.highest }
+
 func (l *lanes) clear() {
 	if l != nil {
-		clear(l.byKey)
+		clear(l.tails)
 		l.ready, l.highest, l.settling = nil, -1, true
 	}
 }
 
 func (l *lanes) window() int { return max(minWindow, windowPerCall*l.limit) }
 
-func (l *lanes) hasRoom(w *window) bool { return w.span() < l.window() }
+// hasRoom also keeps records from becoming tasks long before they can be called.
+func (l *lanes) hasRoom(w *window) bool { return w.span() < l.window() && len(l.ready) < l.limit }
 
-// laneOf hashes the key. Two keys that collide share a lane, which costs no order.
-func (l *lanes) laneOf(record kafka.Record) uint64 {
-	if l.limit == 1 {
-		return 0
+func (l *lanes) add(t *task, lane uint64) {
+	if tail := l.tails[lane]; tail != nil {
+		tail.behind = t
+	} else {
+		l.ready.put(t, t.first)
 	}
-	if l.key != nil {
-		return maphash.Bytes(l.seed, l.key(record))
-	}
-	return maphash.Bytes(l.seed, record.Key)
-}
-
-func (l *lanes) add(t *task, key uint64) {
-	if t.lane = l.byKey[key]; t.lane == nil {
-		t.lane = &lane{key: key}
-		l.byKey[key] = t.lane
-		heap.Push(&l.ready, t)
-	}
-	t.lane.tasks = append(t.lane.tasks, t)
+	t.lane, l.tails[lane] = lane, t
 }
 
 func (l *lanes) insertAfter(t, next *task) {
-	if l != nil {
-		t.lane.tasks = slices.Insert(t.lane.tasks, 1, next)
+	next.lane, next.behind, t.behind = t.lane, t.behind, next
+	if next.behind == nil {
+		l.tails[t.lane] = next
 	}
 }
 
 // remove takes a finished task off the front of its lane.
 func (l *lanes) remove(t *task) {
-	if l == nil {
-		return
-	}
-	t.lane.tasks[0], t.lane.tasks = nil, t.lane.tasks[1:]
-	if len(t.lane.tasks) == 0 {
-		delete(l.byKey, t.lane.key)
-	} else if next := t.lane.tasks[0]; next.state == ready {
-		heap.Push(&l.ready, next)
+	switch {
+	case l == nil:
+	case t.behind == nil:
+		delete(l.tails, t.lane)
+	default:
+		l.ready.put(t.behind, t.behind.first)
+		t.behind = nil // an Ack that the application keeps must not pin the lane
 	}
 }
 
-// dispatchToLanes queues records until the window is full. A batch handler gets
-// one batch for each of limit groups of keys.
-func (r *runner) dispatchToLanes(struck bool) {
+// queueRecords makes a task of each of the next few records.
+func (r *runner) queueRecords() {
 	l := r.lanes
-	count := min(r.rest.Len(), l.window()-r.window.span())
-	if r.actor.Batch != nil {
-		count = r.rest.Len()
-	}
-	records, rest := wire.Split(r.rest, count)
+	records, rest := wire.Split(r.rest, min(l.window()-r.window.span(), max(l.limit, minWindow/4)))
 	r.run.outliveChunk(min(r.run.Batch.Len(), l.window()))
-	type group struct {
-		*task
-		records []kafka.Record
-	}
-	groups := map[uint64]*group{}
 	skipped := 0
 	for record := range records.All() {
-		// The key function is the application's, and may panic or hang on a record.
-		if l.key != nil {
-			r.dog.enter(span{record.Offset, record.Offset})
-		}
-		key := r.keyOf(record, struck)
-		if l.key != nil {
-			r.dog.leave()
-		}
-		if r.actor.Batch == nil {
-			t := r.newTask(skipped, struck)
-			t.record, t.first, t.last = record, record.Offset, record.Offset
-			r.window.add(t)
-			l.add(t, key)
-		} else if g := groups[key%uint64(l.limit)]; g != nil {
-			g.records = append(g.records, record)
-		} else {
-			groups[key%uint64(l.limit)] = &group{r.newTask(skipped, struck), []kafka.Record{record}}
-		}
+		lane, t := r.laneOf(record), r.newTask(skipped)
+		t.setRecord(record)
+		r.window.add(t)
+		l.add(t, lane)
 		skipped++
 	}
-	for key, g := range groups {
-		g.setBatch(wire.BatchOf(g.records...))
-		r.window.add(g.task)
-		l.add(g.task, key)
-	}
-	r.advance(count, records.LastOffset()+1, rest)
+	r.advance(skipped, records.LastOffset()+1, rest)
 }
 
-// keyOf spares the key function a record that is about to be set aside, since it may be what crashed.
-func (r *runner) keyOf(record kafka.Record, struck bool) uint64 {
-	if struck && r.lanes.key != nil {
-		policy := r.p.cfg.Failure
-		if s, _, _ := r.p.strikeAt(record.Offset); s.last == record.Offset && s.spent(policy) && s.action(policy) != Hold {
-			return 0
+// queueBatches deals the decoded records out by key, into as many batches as there may be calls.
+func (r *runner) queueBatches() {
+	l, all := r.lanes, r.rest
+	r.run.outliveChunk(min(all.Len(), l.window()))
+	var tasks []*task
+	records, skipped := map[uint64][]kafka.Record{}, 0
+	for record := range all.All() {
+		lane := r.laneOf(record) % uint64(l.limit)
+		if records[lane] == nil {
+			t := r.newTask(skipped)
+			t.lane, tasks = lane, append(tasks, t)
 		}
+		records[lane] = append(records[lane], record)
+		skipped++
 	}
-	return r.lanes.laneOf(record)
+	for _, t := range tasks {
+		t.setBatch(wire.BatchOf(records[t.lane]...))
+		r.window.add(t)
+		l.add(t, t.lane)
+	}
+	r.advance(skipped, all.LastOffset()+1, wire.Batch{})
 }
 
-// startLanes begins the calls that may begin. A drain begins only those that
-// close a gap, so that a clean hand-over repeats nothing.
+// laneOf hashes the key. Two keys that collide share a lane, which costs no order.
+func (r *runner) laneOf(record kafka.Record) uint64 {
+	if r.lanes.key == nil {
+		return maphash.Bytes(laneSeed, record.Key)
+	}
+	// The key function is the application's, and may be what keeps crashing on the record.
+	if r.struck && r.p.condemned(record.Offset) {
+		return 0
+	}
+	r.dog.enter(span{record.Offset, record.Offset})
+	key := r.lanes.key(record)
+	r.dog.leave()
+	return maphash.Bytes(laneSeed, key)
+}
+
+// startLanes begins the calls that may begin. Before a hand-over or a commit it
+// begins only those that close a gap, so that nothing finished is left uncommitted.
 func (r *runner) startLanes() (started bool) {
-	l := r.lanes
+	l, w := r.lanes, r.window
 	if l.settling = l.settling && l.running > 0; l.settling {
 		return false
 	}
-	if len(r.window.failed) > 0 {
-		now := time.Now()
-		for t := range r.window.failed {
-			if t.lane.tasks[0] != t {
-				t.state = ready // half of a split batch; its lane will bring it up
-				delete(r.window.failed, t)
-			} else if !now.Before(t.due) && r.drain == "" {
-				t.state = ready
-				delete(r.window.failed, t)
-				heap.Push(&l.ready, t)
-			}
-		}
+	for r.drain == "" && len(w.failed) > 0 && !time.Now().Before(w.failed[0].due) {
+		t := w.failed.take()
+		l.ready.put(t, t.first)
 	}
 	for len(l.ready) > 0 && l.running < l.limit && !r.failed && !r.interrupted.Load() {
-		if r.drain != "" && l.ready[0].first > l.highest {
+		if (r.drain != "" || r.commitWanted.Load()) && !l.hasGap() || !r.seat.take() {
 			break
 		}
-		t := heap.Pop(&l.ready).(*task)
+		t := l.ready.take()
 		l.highest, started = max(l.highest, t.last), true
 		r.attempt(t)
-	}
-	if !started && !l.hasRoom(r.window) && l.running == 0 && len(r.window.failed) > 0 {
-		r.shed() // a failing key has filled the window
 	}
 	return started
 }
 
-func (r *runner) callConcurrently(t *task, retries int) {
-	ctx := &call{Context: r.ctx, runner: r, retries: retries, takesRecords: true}
-	o := outcome{task: t, returned: true}
+// launch makes a task's call on a goroutine of its own.
+func (r *runner) launch(t *task, retries int) {
+	r.lanes.running++
+	t.running = true
+	t.run.users++ // a seek must not let its buffer be reused under the call
+	r.dog.add(&t.watch, span{t.first, t.last})
+	go r.callConcurrently(t, &call{Context: r.ctx, runner: r, retries: retries, takesRecords: true})
+}
+
+func (r *runner) callConcurrently(t *task, ctx *call) {
+	o := outcome{task: t, returned: true, final: true}
 	finished := false
 	defer func() {
 		if !finished {
-			o.crash = crashOf(recover())
+			if o.crash = crashOf(recover()); find(o.crash.Err, terminal) != nil {
+				o.err, o.crash = o.crash.Err, nil
+			}
 		}
-		if r.report(o); finished && !o.final {
+		r.seat.give()
+		if r.report(o); !o.final {
 			ctx.deferred.bind(t)
 		}
 	}()
-	if slots := r.p.cfg.Slots; slots != nil {
-		select {
-		case slots <- struct{}{}:
-		case <-r.ctx.Done():
-			finished, o.final = true, true
-			return
-		}
-		// A fence frees the slot too, or abandoned calls would use them all up.
-		unfenced := context.AfterFunc(r.ctx, func() { <-slots })
-		defer func() {
-			if unfenced() {
-				<-slots
-			}
-		}()
-	}
-	r.dog.add(&t.watch, span{t.first, t.last})
 	o.err = r.handle(ctx, t)
 	finished, o.final = true, o.err != nil || ctx.deferred == nil
 }

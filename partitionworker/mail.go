@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/troupe-go/troupe/committer"
-	"github.com/troupe-go/troupe/kafka"
 )
 
 // MailLimit is how many casts and calls may wait for one handler.
@@ -102,50 +99,6 @@ func (c *callers) enter(from, to *Partition) (done func(), err error) {
 		defer c.mu.Unlock()
 		delete(c.waiting, from)
 	}, nil
-}
-
-// Control is a handler's hold on its own partition. It is tied to one handler:
-// once that has terminated or been fenced, it does nothing.
-type Control struct {
-	kafka.TopicPartition
-	r *runner
-}
-
-// Position returns the oldest unfinished offset. In Init, that is where reading will start.
-func (c Control) Position() int64 { return c.r.p.Position() }
-
-// SeekTo makes offset the next record to be delivered. The call in progress does not count as finished.
-func (c Control) SeekTo(offset int64) error {
-	if c.r.ctx.Err() != nil {
-		return context.Cause(c.r.ctx)
-	}
-	return c.r.p.SeekTo(offset)
-}
-
-// CommitAfter asks for a synchronous commit: once the call in progress has
-// returned, nothing more is delivered until the progress is committed.
-func (c Control) CommitAfter() {
-	c.r.commitWanted.Store(true)
-	c.r.interrupt()
-}
-
-type timer struct {
-	owner   *runner
-	stopped atomic.Bool
-}
-
-// After sends msg to the handler's Cast after d. Once stop has been called, it is not delivered.
-func (c Control) After(d time.Duration, msg any) (stop func()) {
-	t := &timer{owner: c.r}
-	clock := time.AfterFunc(d, func() {
-		if c.r.ctx.Err() == nil {
-			_ = c.r.p.post(letter{msg: msg, timer: t}) // refused only if the handler is gone
-		}
-	})
-	return func() {
-		t.stopped.Store(true)
-		clock.Stop()
-	}
 }
 
 // refuses needs the partition's lock. Until the handler is built, it takes everything.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -24,9 +25,12 @@ type Partition struct {
 	// ready is closed when records may be delivered.
 	ready <-chan struct{}
 	end   atomic.Int64
+	began time.Time
 
 	mu     sync.Mutex
 	runner *runner // nil between incarnations
+	// gone is that of the latest runner.
+	gone   <-chan struct{}
 	orders orders
 	mail   []letter
 	// strikes holds the attempts spent, by the first offset of what failed.
@@ -47,7 +51,7 @@ type orders struct {
 
 // New returns a partition that will be read from its progress on, once ready is closed.
 func New(cfg *Config, tp kafka.TopicPartition, progress *committer.Progress, ready <-chan struct{}) *Partition {
-	p := &Partition{TopicPartition: tp, cfg: cfg, progress: progress, ready: ready, state: telemetry.Starting, restarts: -1}
+	p := &Partition{TopicPartition: tp, cfg: cfg, progress: progress, ready: ready, began: time.Now(), state: telemetry.Starting, restarts: -1}
 	p.end.Store(-1)
 	return p
 }
@@ -87,16 +91,23 @@ func (p *Partition) SetPaused(paused bool) {
 }
 
 // SeekTo moves the partition. Work from the old position no longer counts.
-func (p *Partition) SeekTo(offset int64) error {
+func (p *Partition) SeekTo(offset int64) error { return p.seek(offset, nil) }
+
+// seek is refused if it comes from a runner that has been fenced.
+func (p *Partition) seek(offset int64, by *runner) (err error) {
 	if offset < 0 {
 		return fmt.Errorf("%v: offset %d is negative", p.TopicPartition, offset)
 	}
 	var from int64
-	err := committer.ErrNotOwned
-	p.order(func(o *orders) {
-		if p.drained == nil || p.runner != nil {
+	p.order(func(*orders) {
+		switch {
+		case by != nil && by.ctx.Err() != nil:
+			err = ErrFenced
+		case p.drained != nil && (p.runner == nil || p.orders.drain == Lost):
+			err = fmt.Errorf("%v: %w", p.TopicPartition, committer.ErrNotOwned)
+		default:
 			counter, id := p.progress.Current()
-			from, err = counter.Next(), nil
+			from = counter.Next()
 			p.move(kafka.At(offset), id)
 			p.revive()
 		}
@@ -166,15 +177,16 @@ func (p *Partition) fence(r *runner, cause error) {
 }
 
 // attach makes r the partition's runner, unless the partition is being let go.
-func (p *Partition) attach(r *runner) bool {
+func (p *Partition) attach(r *runner) (predecessor <-chan struct{}, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.drained != nil {
-		return false
+		return nil, false
 	}
+	predecessor, p.gone = p.gone, r.gone
 	p.runner, p.orders.moved = r, true
 	p.restarts++
-	return true
+	return predecessor, true
 }
 
 // detach fences r, and leaves the partition without a runner.
@@ -228,6 +240,9 @@ func (p *Partition) Snapshot() telemetry.Partition {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s.State, s.Failure, s.Restarts = p.state, p.failure, max(0, p.restarts)
+	if held := p.oldestHeld(); held != nil {
+		s.State, s.Failure = telemetry.Held, held
+	}
 	if p.drained != nil {
 		s.State = telemetry.Draining
 	} else if p.orders.paused {

@@ -3,7 +3,6 @@ package partitionworker
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"time"
 
 	"github.com/troupe-go/troupe/telemetry"
@@ -16,7 +15,8 @@ type strike struct {
 	attempts int   // spent
 	waits    int   // failures in a row, spent or not; they drive the backoff
 	crashes  int
-	err      error
+	err      error     // the latest that spent an attempt
+	at       time.Time // of err
 	// poisoned says that no attempt is left, whatever the count.
 	poisoned bool
 	// named says that the handler blamed the batch's first record.
@@ -25,6 +25,8 @@ type strike struct {
 	probe bool
 	// release is what an operator chose, in place of the policy.
 	release Action
+	// setAside says that a policy has dealt with the record.
+	setAside bool
 }
 
 func (s strike) spent(policy FailurePolicy) bool {
@@ -42,6 +44,13 @@ func (s strike) action(policy FailurePolicy) Action {
 	return policy.Then
 }
 
+func (s strike) held(policy FailurePolicy) bool { return s.spent(policy) && s.action(policy) == Hold }
+
+// givenUp reports whether a policy takes over from the handler.
+func (s strike) givenUp(policy FailurePolicy) bool {
+	return s.spent(policy) && s.action(policy) != Hold
+}
+
 // editStrikes calls edit under the lock, unless r's view of the partition is out of date.
 func (p *Partition) editStrikes(r *runner, edit func(map[int64]strike)) {
 	p.mu.Lock()
@@ -54,48 +63,109 @@ func (p *Partition) editStrikes(r *runner, edit func(map[int64]strike)) {
 	}
 }
 
-// strikeAt returns the strike of what begins at offset, and whether there are any others that matter.
-func (p *Partition) strikeAt(offset int64) (s strike, found, others bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.strikes) > 0 {
-		finished := p.Position()
-		maps.DeleteFunc(p.strikes, func(first int64, _ strike) bool { return first < finished })
+// pruneStrikes drops strikes that the progress has passed, and reports whether any
+// remain. Stopping at a live one keeps it cheap, and a map's random order keeps the
+// stale ones few. It needs the lock.
+func (p *Partition) pruneStrikes() bool {
+	for first := range p.strikes {
+		if first >= p.Position() {
+			return true
+		}
+		delete(p.strikes, first)
 	}
-	s, found = p.strikes[offset]
-	return s, found, len(p.strikes) > 0
+	p.strikes = nil
+	return false
 }
 
-// charge records that the call for first to last failed, and reports it. It is
-// the one place where attempts are spent, for errors, panics and timeouts alike.
-func (p *Partition) charge(r *runner, first, last int64, err error, crashed bool) (s strike) {
-	counted := false
-	p.editStrikes(r, func(strikes map[int64]strike) {
-		s, counted = strikes[first], true
-		s.last, s.err, s.named = last, err, find(err, failedAt) != nil && find(err, failedAt).offset == first
-		s.probe = s.probe && !s.named && first != last
-		s.waits++
-		if crashed {
-			s.crashes++
-		}
-		if crashed || find(err, retryAfter) == nil {
-			s.attempts++
-			s.poisoned = s.poisoned || find(err, poison) != nil
-		}
-		strikes[first] = s
-		p.noteFailure(first, s.attempts, err, s.held(p.cfg.Failure))
-	})
-	if !counted {
-		return s
+// extent returns how many of a task's records belong in one call. Records that
+// were fetched again may be cut differently, but what failed is tried unchanged.
+func (p *Partition) extent(t *task) (n int) {
+	if t.len() == 1 {
+		return 1
 	}
-	p.cfg.Bus.Emit(telemetry.HandlerFailed{TopicPartition: p.TopicPartition, Offset: first, LastOffset: last, Attempts: s.attempts, Err: err})
-	if s.held(p.cfg.Failure) {
-		p.cfg.Bus.Emit(telemetry.PartitionHeld{TopicPartition: p.TopicPartition, Offset: first, Attempts: s.attempts, Err: err})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s, struck := p.strikes[t.first]
+	for record := range t.batch.All() {
+		if _, another := p.strikes[record.Offset]; n > 0 && (another || struck && record.Offset > s.last) {
+			break
+		}
+		n++
+	}
+	return n
+}
+
+// strikeOf returns a task's strike, or the zero one.
+func (p *Partition) strikeOf(t *task) strike {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.strikes[t.first]
+	if t.len() == 1 && s.last > t.last && !s.named {
+		// All that is left of a batch: the attempts may have been spent for another record.
+		s = strike{last: t.last, waits: s.waits, crashes: s.crashes, release: s.release}
+		p.strikes[t.first] = s
 	}
 	return s
 }
 
-func (s strike) held(policy FailurePolicy) bool { return s.spent(policy) && s.action(policy) == Hold }
+// condemned reports whether the handler will not be called for the record at offset.
+func (p *Partition) condemned(offset int64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.strikes[offset]
+	return s.last == offset && (s.setAside || s.givenUp(p.cfg.Failure))
+}
+
+// pardon drops the strike of what is finished.
+func (p *Partition) pardon(r *runner, first int64) {
+	p.editStrikes(r, func(strikes map[int64]strike) {
+		if delete(strikes, first); p.state == telemetry.Held && r.failures == 0 {
+			p.state = telemetry.Retrying // Snapshot finds any other that is held
+		}
+	})
+}
+
+// charge records that the call for a span failed, and reports it. It is the one
+// place where attempts are spent, for errors, panics and timeouts alike.
+func (p *Partition) charge(r *runner, of span, err error, crashed bool) (s strike) {
+	blamed, named := crashed || find(err, retryAfter) == nil, find(err, failedAt|doneBefore)
+	counted := false
+	p.editStrikes(r, func(strikes map[int64]strike) {
+		s, counted = strikes[of.first], true
+		s.last = of.last
+		s.waits++
+		if crashed {
+			s.crashes++
+		}
+		if blamed {
+			s.attempts++
+			s.err, s.at, s.named = err, time.Now(), named != nil && named.kind == failedAt && named.offset == of.first
+			s.probe = s.probe && !s.named && of.first != of.last
+			s.poisoned = s.poisoned || find(err, poison) != nil
+		}
+		strikes[of.first] = s
+		p.noteFailure(of.first, s.attempts, err, s.held(p.cfg.Failure))
+	})
+	if !counted {
+		return s
+	}
+	p.cfg.Bus.Emit(telemetry.HandlerFailed{TopicPartition: p.TopicPartition, Offset: of.first, LastOffset: of.last, Attempts: s.attempts, Err: err})
+	if s.held(p.cfg.Failure) {
+		p.cfg.Bus.Emit(telemetry.PartitionHeld{TopicPartition: p.TopicPartition, Offset: of.first, Attempts: s.attempts, Err: err})
+	}
+	return s
+}
+
+// oldestHeld returns the failure that an operator has to deal with first, or nil. It needs the lock.
+func (p *Partition) oldestHeld() (oldest *telemetry.Failure) {
+	position := p.Position()
+	for first, s := range p.strikes {
+		if first >= position && s.held(p.cfg.Failure) && (oldest == nil || first < oldest.Offset) {
+			oldest = &telemetry.Failure{Offset: first, Attempts: s.attempts, Error: s.err.Error(), At: s.at}
+		}
+	}
+	return oldest
+}
 
 // noteFailure needs the lock.
 func (p *Partition) noteFailure(offset int64, attempts int, err error, held bool) {

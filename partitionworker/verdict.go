@@ -1,6 +1,7 @@
 package partitionworker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -16,10 +17,11 @@ type verdict struct {
 	offset int64
 }
 
+// verdictKind is a bit, so that find can take several.
 type verdictKind int
 
 const (
-	retryAfter verdictKind = iota
+	retryAfter verdictKind = 1 << iota
 	poison
 	undecodable
 	terminal
@@ -27,27 +29,40 @@ const (
 	failedAt
 	// doneBefore is failedAt without the blame.
 	doneBefore
+	// outOfTurn hands a task back untried, to follow an earlier one that failed.
+	outOfTurn
 )
 
-func (v *verdict) Error() string {
-	if v.err == nil {
-		return [...]string{"retry requested", "poison record", "undecodable record", "stop requested", "record failed", "batch failed"}[v.kind]
-	}
-	return v.err.Error()
-}
+var errOutOfTurn = &verdict{kind: outOfTurn, err: errors.New("an earlier batch of the partition has to be flushed first")}
+
+var errNoCause = errors.New("the handler gave no cause")
+
+func (v *verdict) Error() string { return cmp.Or(v.err, errNoCause).Error() }
 
 func (v *verdict) Unwrap() error { return v.err }
 
-// find returns the outermost verdict of a kind in err, or nil.
-func find(err error, kind verdictKind) *verdict {
-	var v *verdict
-	for errors.As(err, &v) {
-		if v.kind == kind {
-			return v
+// opaque hides the verdicts in an error, whose offsets may be another partition's.
+type opaque struct{ error }
+
+func (o opaque) Unwrap() error { return o.error }
+
+// find returns the outermost verdict in err's tree that is of one of the kinds, or nil.
+func find(err error, kinds verdictKind) *verdict {
+	switch e := err.(type) { //nolint:errorlint // errors.As would stop at the first verdict, of whatever kind.
+	case nil, opaque:
+		return nil
+	case *verdict:
+		if e.kind&kinds != 0 {
+			return e
 		}
-		err = v.err
+	case interface{ Unwrap() []error }:
+		for _, branch := range e.Unwrap() {
+			if v := find(branch, kinds); v != nil {
+				return v
+			}
+		}
 	}
-	return nil
+	return find(errors.Unwrap(err), kinds)
 }
 
 // RetryAfter blames the downstream, not the record.

@@ -1,11 +1,6 @@
 package partitionworker
 
 import (
-	"bytes"
-	"fmt"
-	"runtime/pprof"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,20 +10,20 @@ import (
 // span is the offsets that a call is about.
 type span struct{ first, last int64 }
 
-// Values of span.first that are not offsets.
-const (
-	noRecord  = -1
-	atCounter = -2 // the record that the progress counter points at
-)
+// noRecords is the span of a call that is about none.
+var noRecords = span{-1, -1}
+
+// atCounter, as a span's first, stands for the record that the progress counter points at.
+const atCounter = -2
 
 // watched is a call that is outstanding. Reading the clock for each record would
 // cost more than decoding it, so the watchdog samples: a call is as old as the
 // first look that found it.
 type watched struct {
 	span
-	seen     span
-	since    time.Time // zero until it is seen
-	reported int
+	prev, next *watched
+	since      time.Time // zero until it is seen
+	reported   int
 }
 
 // watchdog is the list of outstanding calls, which the runner writes and the worker reads.
@@ -39,7 +34,8 @@ type watchdog struct {
 	counter *committer.Counter
 	inCall  bool
 	runner  watched // the call that the runner is in
-	others  map[*watched]struct{}
+	seen    span    // what that was about at the last look
+	others  watched // heads a ring of the rest, oldest first
 	// active says that a call has begun since the last look, and armed that another look will come.
 	active, armed bool
 }
@@ -66,17 +62,30 @@ func (d *watchdog) leave() {
 func (d *watchdog) add(w *watched, s span) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.others == nil {
-		d.others = map[*watched]struct{}{}
+	ring := &d.others
+	if ring.next == nil {
+		ring.prev, ring.next = ring, ring
 	}
-	*w, d.others[w] = watched{span: s}, struct{}{}
+	*w = watched{span: s, prev: ring.prev, next: ring}
+	w.prev.next, ring.prev = w, w
 	d.arm()
 }
 
+// forget does nothing to a call that is not being watched.
 func (d *watchdog) forget(w *watched) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.others, w)
+	if w.next != nil {
+		w.prev.next, w.next.prev = w.next, w.prev
+		w.prev, w.next = nil, nil
+	}
+}
+
+// disown goes on watching a call, as one that is about no record.
+func (d *watchdog) disown(w *watched) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	w.span = noRecords
 }
 
 func (d *watchdog) arm() {
@@ -99,7 +108,7 @@ func (d *watchdog) own() span {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !d.inCall {
-		return span{first: noRecord}
+		return noRecords
 	}
 	d.inCall = false
 	return d.resolve(d.runner.span)
@@ -118,48 +127,30 @@ func (d *watchdog) look(now time.Time, slowAfter time.Duration) (oldest sighting
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var found *watched
-	sample := func(w *watched) {
-		if s := d.resolve(w.span); w.since.IsZero() || s != w.seen {
-			w.seen, w.since, w.reported = s, now, 0
+	if ring := &d.others; ring.next != nil && ring.next != ring {
+		for w := ring.prev; w != ring && w.since.IsZero(); w = w.prev {
+			w.since = now
 		}
-		if found == nil || w.since.Before(found.since) || w.since.Equal(found.since) && w.seen.first < found.seen.first {
+		found = ring.next
+	}
+	if w := &d.runner; d.inCall {
+		if s := d.resolve(w.span); w.since.IsZero() || s != d.seen {
+			d.seen, w.since, w.reported = s, now, 0
+		}
+		// Acks that wait behind a call that hangs are not to blame, so the call wins a tie.
+		if found == nil || !found.since.Before(w.since) {
 			found = w
 		}
 	}
-	if d.inCall {
-		sample(&d.runner)
-	}
-	for w := range d.others {
-		sample(w)
-	}
 	if found != nil {
-		oldest = sighting{span: found.seen, age: now.Sub(found.since)}
+		oldest = sighting{span: found.span, age: now.Sub(found.since)}
+		if found == &d.runner {
+			oldest.span = d.seen
+		}
 		if oldest.slow = oldest.age >= slowAfter<<found.reported; oldest.slow {
 			found.reported++
 		}
 	}
 	d.armed, d.active = found != nil || d.active, false
 	return oldest, d.armed
-}
-
-// labels mark the runner's goroutine and those that it starts: in the
-// application's profiles, and for stacks.
-func (r *runner) labels() pprof.LabelSet {
-	return pprof.Labels("topic", r.p.Topic, "partition", strconv.Itoa(int(r.p.Partition)), workerLabel, fmt.Sprintf("%p", r))
-}
-
-const workerLabel = "troupe_worker"
-
-// stacks returns the stacks of the runner's goroutines. They show no arguments.
-func (r *runner) stacks() string {
-	var profile bytes.Buffer
-	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a bytes.Buffer takes everything
-	label := fmt.Sprintf("%q:\"%p\"", workerLabel, r)
-	var own []string
-	for stack := range strings.SplitSeq(profile.String(), "\n\n") {
-		if _, frames, found := strings.Cut(stack, label); found {
-			own = append(own, strings.TrimLeft(frames, "}\n"))
-		}
-	}
-	return strings.Join(own, "\n\n")
 }

@@ -1,6 +1,7 @@
 package partitionworker
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -32,14 +33,13 @@ func (w *worker) Receive(ctx actor.Context) {
 	case refund:
 		supervisor.Refund(ctx, msg.restarts)
 	case crashing:
-		w.crash = &msg.reason
+		w.crash = cmp.Or(w.crash, &msg.reason)
 	case fenced:
 		w.deadline.Set(ctx, abandonAfter, overdue{})
 	case overdue:
 		w.abandon(ctx)
 	case abandoned:
-		w.p.cfg.Bus.Emit(telemetry.HandlerAbandoned{TopicPartition: w.p.TopicPartition, Stack: msg.stacks})
-		w.exit(ctx, supervisor.Reason{Kind: supervisor.Normal})
+		w.leaveBehind(ctx, msg.stacks)
 	case ended:
 		w.exit(ctx, msg.reason)
 	case *actor.Stopping:
@@ -50,12 +50,13 @@ func (w *worker) Receive(ctx actor.Context) {
 func (w *worker) start(ctx actor.Context) {
 	self := supervisor.Self(ctx)
 	r := newRunner(w.p, self)
-	if !w.p.attach(r) {
+	predecessor, ok := w.p.attach(r)
+	if !ok {
 		r.cancel(ErrFenced)
 		return
 	}
 	w.runner, r.account = r, r.fetch.Budget.Open()
-	go r.main()
+	go r.main(predecessor)
 }
 
 func (w *worker) watch(ctx actor.Context) {
@@ -70,7 +71,7 @@ func (w *worker) watch(ctx actor.Context) {
 	}
 	if oldest.slow {
 		supervisor.Go(ctx, func(context.Context) struct{} {
-			cfg.Bus.Emit(telemetry.HandlerSlow{TopicPartition: r.p.TopicPartition, Offset: oldest.first, Running: oldest.age, Stack: r.stacks()})
+			cfg.Bus.Emit(telemetry.HandlerSlow{TopicPartition: r.p.TopicPartition, Offset: oldest.first, Running: oldest.age, Stack: stacksOf(r)})
 			return struct{}{}
 		})
 	}
@@ -85,8 +86,8 @@ func (w *worker) watch(ctx actor.Context) {
 
 func (w *worker) timeOut(s span) {
 	w.crash = &supervisor.Reason{Kind: supervisor.Crash, Err: ErrHandlerTimeout}
-	if s.first >= 0 {
-		w.p.charge(w.runner, s.first, s.last, ErrHandlerTimeout, true)
+	if s != noRecords {
+		w.p.charge(w.runner, s, ErrHandlerTimeout, true)
 	}
 	w.p.mu.Lock()
 	defer w.p.mu.Unlock()
@@ -95,7 +96,16 @@ func (w *worker) timeOut(s span) {
 
 func (w *worker) abandon(ctx actor.Context) {
 	if r := w.runner; r != nil {
-		supervisor.Go(ctx, func(context.Context) abandoned { return abandoned{r.stacks()} })
+		supervisor.Go(ctx, func(context.Context) abandoned { return abandoned{stacksOf(r)} })
+	}
+}
+
+// leaveBehind goes on without the runner, unless it has returned meanwhile.
+func (w *worker) leaveBehind(ctx actor.Context, stacks string) {
+	if w.runner != nil {
+		w.p.cfg.Bus.Emit(telemetry.HandlerAbandoned{TopicPartition: w.p.TopicPartition, Stack: stacks})
+		w.runner.leave()
+		w.exit(ctx, supervisor.Reason{Kind: supervisor.Normal})
 	}
 }
 
@@ -120,6 +130,6 @@ func (w *worker) release() {
 	if r := w.runner; r != nil {
 		w.runner = nil
 		w.p.detach(r)
-		r.account.Close()
+		r.disconnect()
 	}
 }
