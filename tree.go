@@ -53,7 +53,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	if s.Commit.Store != nil {
 		commits.Store = committer.AppStore{Offsets: s.Commit.Store, Timeout: s.RequestTimeout}
 	} else if s.Group == "" {
-		commits.Store = committer.Nowhere{}
+		commits.Store = &committer.MemoryStore{}
 	}
 	if s.start.Upgrade {
 		commits.MetadataPrefix = assignor.BrodPrefix

@@ -3,6 +3,7 @@ package committer
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -93,7 +94,7 @@ func (c *committer) send(ctx actor.Context) {
 		out.parts = append(out.parts, part{e, e.target, len(e.waiters)})
 		offsets[e.partition] = Offset{
 			Position: e.target.Position,
-			Metadata: c.cfg.MetadataPrefix + Stamp{e.original, e.target.topicID}.String(),
+			Metadata: c.cfg.MetadataPrefix + e.stamp.For(e.target.topicID).String(),
 			Rewind:   e.target.moves != e.stored.moves,
 		}
 	}
@@ -130,11 +131,9 @@ func (c *committer) finish(ctx actor.Context, msg saved) {
 			c.cfg.Fail(f)
 		}
 	}
-	for _, f := range failed {
-		// If the term is over, a rebalance overtook the commit. It is sent again, for what is still owned.
-		if f.Class == telemetry.Stale && out.term.ctx.Err() == nil {
-			c.cfg.Rejoin(RejoinRequired{Reason: f.Err, Generation: out.term.Generation})
-		}
+	// If the term is over, a rebalance overtook the commit. It is sent again, for what is still owned.
+	if i := slices.IndexFunc(failed, func(f *Error) bool { return f.Class == telemetry.Stale }); i >= 0 && out.term.ctx.Err() == nil {
+		c.cfg.Rejoin(RejoinRequired{Reason: failed[i].Err, Generation: out.term.Generation})
 	}
 }
 

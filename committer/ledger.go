@@ -57,7 +57,7 @@ type term struct {
 type entry struct {
 	partition kafka.TopicPartition
 	progress  *Progress
-	original  int32
+	stamp     Stamp
 
 	stored   mark // Offset is -1 if nothing is
 	storedAt time.Time
@@ -95,15 +95,17 @@ func (l *Ledger) Child(policy supervisor.Policy) supervisor.Child {
 // Config returns the settings that the ledger was made with.
 func (l *Ledger) Config() Config { return l.cfg }
 
-// Track starts to commit a partition. Its start counts as committed if stored is set.
+// Track starts to commit a partition. Its start counts as committed if stored
+// is set, and is otherwise due, even with manual commits.
 func (l *Ledger) Track(tp kafka.TopicPartition, progress *Progress, original int32, stored bool) {
-	e := &entry{partition: tp, progress: progress, original: original, storedAt: time.Now()}
-	if _, e.stored = progress.read(); !stored {
-		e.stored.Offset = -1
-	}
+	start, _ := progress.read()
+	e := &entry{partition: tp, progress: progress, stamp: Stamp{original, start.topicID}, stored: start, storedAt: time.Now()}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.entries[tp] = e
+	if l.entries[tp] = e; !stored {
+		e.stored = mark{Position: kafka.At(-1)}
+		l.aim(e)
+	}
 }
 
 // Forget stops committing partitions, and reports whether any had progress that is not committed.
@@ -183,6 +185,11 @@ func (l *Ledger) Settle(ctx context.Context, partitions []kafka.TopicPartition) 
 	if !l.cfg.Manual {
 		return l.Commit(ctx, partitions...)
 	}
+	return l.Flush(ctx, partitions)
+}
+
+// Flush waits for the partitions' commits that are already due.
+func (l *Ledger) Flush(ctx context.Context, partitions []kafka.TopicPartition) error {
 	return l.await(ctx, partitions, func(e *entry) bool { _, due := l.due[e]; return due })
 }
 

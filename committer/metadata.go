@@ -8,13 +8,23 @@ import (
 	"github.com/troupe-go/troupe/kafka"
 )
 
-// Stamp is what Troupe keeps in a commit's metadata. docs/formats.md specifies the text.
+// Stamp is what Troupe keeps in a commit's metadata. docs/groups.md gives the text.
 type Stamp struct {
 	// Original is how many partitions the topic had when the group first read
 	// it. Those numbered from there on were added later, and start at their beginning.
 	Original int32
 	// TopicID is the topic that the offset belongs to, or zero.
 	TopicID kafka.TopicID
+}
+
+// For returns the stamp as it applies to the topic with this id. If that topic
+// has replaced the stamp's own, all of its partitions are new.
+func (s Stamp) For(id kafka.TopicID) Stamp {
+	if none := (kafka.TopicID{}); s.TopicID != none && id != none && s.TopicID != id {
+		s.Original = 0
+	}
+	s.TopicID = id
+	return s
 }
 
 const stampName = "troupe/1"

@@ -2,6 +2,8 @@ package committer
 
 import (
 	"context"
+	"maps"
+	"sync"
 
 	"github.com/troupe-go/troupe/kafka"
 )
@@ -53,15 +55,32 @@ func loadAll(partitions []kafka.TopicPartition, outcome Loaded) map[kafka.TopicP
 	return loaded
 }
 
-// Nowhere is the store of a manual assignment with no group: it keeps nothing.
-type Nowhere struct{}
-
-// Load finds no offset.
-func (Nowhere) Load(_ context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]Loaded {
-	return loadAll(partitions, Loaded{})
+// MemoryStore is the store of a manual assignment with no group. It lasts as long
+// as the consumer, so that a restarted manager goes on and does not apply start_at again.
+type MemoryStore struct {
+	mu      sync.Mutex
+	offsets map[kafka.TopicPartition]Offset
 }
 
-// Save succeeds.
-func (Nowhere) Save(context.Context, Identity, map[kafka.TopicPartition]Offset) map[kafka.TopicPartition]error {
+// Load implements Store.
+func (s *MemoryStore) Load(_ context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]Loaded {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	loaded := make(map[kafka.TopicPartition]Loaded, len(partitions))
+	for _, tp := range partitions {
+		offset, found := s.offsets[tp]
+		loaded[tp] = Loaded{Offset: offset, Found: found}
+	}
+	return loaded
+}
+
+// Save implements Store.
+func (s *MemoryStore) Save(_ context.Context, _ Identity, offsets map[kafka.TopicPartition]Offset) map[kafka.TopicPartition]error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.offsets == nil {
+		s.offsets = map[kafka.TopicPartition]Offset{}
+	}
+	maps.Copy(s.offsets, offsets)
 	return nil
 }

@@ -43,10 +43,16 @@ func (s AppStore) Load(ctx context.Context, partitions []kafka.TopicPartition) m
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
 	var stored map[kafka.TopicPartition]StoredOffset
-	err := <-supervisor.Contain(func() (err error) {
+	var err error
+	select {
+	case err = <-supervisor.Contain(func() (err error) {
 		stored, err = s.Offsets.Load(ctx, partitions)
 		return err
-	})
+	}):
+	case <-ctx.Done():
+		// Unlike a Save, which a later one could overtake, a Load is safe to abandon.
+		err = context.Cause(ctx)
+	}
 	if err != nil {
 		return loadAll(partitions, Loaded{Err: fmt.Errorf("offset store: %w", err)})
 	}

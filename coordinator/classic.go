@@ -9,7 +9,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/coordinator/assignor"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
@@ -34,7 +33,9 @@ type classic struct {
 	joinAt  time.Time
 	joining bool // from JoinGroup until SyncGroup is answered
 
-	joinedWith []string // the topics of the latest join
+	// joinedWith and claimed are the topics and the partitions that the latest join named.
+	joinedWith []string
+	claimed    []kafka.TopicPartition
 	chosen     assignor.Assignor
 	leader     bool
 	// dealt is the partition counts that this member, as leader, assigned from.
@@ -46,6 +47,8 @@ type classic struct {
 	beating  bool
 	beatAt   time.Time
 	interval time.Duration
+
+	audit
 }
 
 func newClassic(s *session) *classic {
@@ -75,6 +78,12 @@ func (c *classic) forget(cause error) {
 }
 
 func (c *classic) take(in input) {
+	if c.leaving {
+		if in, ok := in.(answered); ok && in.request.Key() == kmsg.LeaveGroup.Int16() {
+			c.leftGroup(in.err)
+		}
+		return
+	}
 	switch in := in.(type) {
 	case planned:
 		c.planned(in)
@@ -86,10 +95,8 @@ func (c *classic) take(in input) {
 			c.joined(in)
 		case *kmsg.SyncGroupRequest:
 			c.synced(in)
-		case *kmsg.LeaveGroupRequest:
-			if c.leaving {
-				c.leftGroup(in.err)
-			}
+		case *kmsg.DescribeGroupsRequest:
+			c.audited(in)
 		}
 	}
 }
@@ -108,6 +115,7 @@ func (c *classic) advance() {
 	case c.stopping || c.joining || c.view == nil:
 	default:
 		c.noticeChanges()
+		c.auditIfDue()
 		c.joinIfNeeded()
 	}
 	// Heartbeats go on during a join. They are what shows that a member that
@@ -141,7 +149,7 @@ func (c *classic) joinIfNeeded() {
 	case len(c.topics) == 0:
 		// Java's sticky assignor may deal partitions to a member that wants none.
 		c.leave()
-		c.memberID, c.generation = "", -1
+		c.memberID, c.generation, c.previous, c.previousGeneration = "", -1, nil, -1
 	default:
 		c.join()
 	}
@@ -156,9 +164,13 @@ func (c *classic) join() {
 	req := kmsg.NewPtrJoinGroupRequest()
 	req.Group, req.MemberID, req.InstanceID, req.ProtocolType = c.Name, c.memberID, c.instanceID(), protocolType
 	req.SessionTimeoutMillis, req.RebalanceTimeoutMillis = int32(c.SessionTimeout.Milliseconds()), int32(c.RebalanceTimeout.Milliseconds())
-	subscription := assignor.Subscription{Topics: c.topics, Rack: c.Rack, Owned: sorted(c.owned), Previous: c.previous, Generation: c.previousGeneration}
+	c.claimed = sorted(c.owned)
+	subscription := assignor.Subscription{Topics: c.topics, Rack: c.Rack, Owned: c.claimed, Previous: c.previous, Generation: c.previousGeneration}
 	for _, a := range c.Assignors {
 		req.Protocols = append(req.Protocols, kmsg.JoinGroupRequestProtocol{Name: a.Name, Metadata: assignor.Subscribe(a, subscription)})
+	}
+	if c.insisting {
+		req.Protocols = append(req.Protocols, kmsg.JoinGroupRequestProtocol{Name: insistence, Metadata: req.Protocols[0].Metadata})
 	}
 	if c.rejoin != retrying {
 		c.do(report{telemetry.RebalanceStarted{Reason: c.rejoin}})
@@ -169,8 +181,11 @@ func (c *classic) join() {
 	c.send(req, c.RebalanceTimeout+joinGrace)
 }
 
-// retrying is the reason of a join that only continues an unfinished one.
-const retrying = "retrying"
+// The reasons of a join that only continues an unfinished one, and of a cooperative rebalance's second round.
+const (
+	retrying    = "retrying"
+	handingOver = "handing partitions over"
+)
 
 func (c *classic) joined(in answered) {
 	resp, _ := in.response.(*kmsg.JoinGroupResponse)
@@ -192,6 +207,7 @@ func (c *classic) joined(in answered) {
 	if c.chosen = c.Assignors[chosen]; c.leader {
 		c.do(plan{c.chosen, resp})
 	} else {
+		c.do(watch{})
 		c.sync(nil)
 	}
 }
@@ -219,8 +235,7 @@ func (c *classic) joinFailed(in answered) {
 	case errors.Is(in.err, kafka.RebalanceInProgress):
 	case dropped(in.err):
 		c.lose(in.err)
-		c.failures++
-		c.joinAt = c.now.Add(actors.RetryBackoff.Delay(c.failures))
+		c.joinAt = c.backOff(in.request, in.err)
 	default:
 		c.joinAt = c.refused(in.request, in.err)
 	}
@@ -251,6 +266,7 @@ func (c *classic) synced(in answered) {
 		c.interval = min(firstBeat, c.interval)
 	}
 	c.beatAt = c.now.Add(c.interval)
+	c.scheduleAudit()
 	c.resume()
 	c.do(report{telemetry.Joined{MemberID: c.memberID, Generation: c.generation, Assignor: c.chosen.Name, Leader: c.leader}})
 
@@ -260,10 +276,12 @@ func (c *classic) synced(in answered) {
 			target[tp] = true
 		}
 	}
-	// An eager member of a cooperative group owns nothing here, and so has nothing to hand over.
-	if c.revokeAllBut(target) {
-		c.needJoin("handing partitions over")
+	// What the leader took from the claim is nobody's until this member joins
+	// again, even if it has lost those partitions since it claimed them.
+	if slices.ContainsFunc(c.claimed, func(tp kafka.TopicPartition) bool { return !target[tp] }) {
+		c.needJoin(handingOver)
 	}
+	c.revokeAllBut(target)
 	c.gain(target)
 }
 
@@ -272,7 +290,7 @@ func (c *classic) heard(in answered) {
 	if in.err == nil || errors.Is(in.err, kafka.RebalanceInProgress) {
 		c.alive(in.at)
 	}
-	if in.round != c.round {
+	if in.round != c.round || in.request.(*kmsg.HeartbeatRequest).Generation != c.generation {
 		return // it speaks of a generation that has been dealt with
 	}
 	c.interval = min(2*c.interval, c.HeartbeatInterval)
@@ -291,9 +309,10 @@ func (c *classic) heard(in answered) {
 	}
 }
 
-// leave reports whether there was anything to tell the coordinator. A static member stays.
+// leave reports whether there was anything to tell the coordinator. A static
+// member stays, unless the group is waiting for it to hand partitions over.
 func (c *classic) leave() bool {
-	if c.memberID == "" || c.InstanceID != "" && c.stopping {
+	if c.memberID == "" || c.InstanceID != "" && c.stopping && c.rejoin != handingOver {
 		return false
 	}
 	c.suspend()

@@ -10,7 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -27,11 +26,13 @@ const (
 type consumerProtocol struct {
 	*session
 	target []kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic
-	// announced is set by the first heartbeat, and targeted by the first assignment.
+	// rejoin is why the next heartbeat joins, until that has been reported.
+	rejoin string
+	// announced says that the coordinator may know the member, and targeted that it has given it an assignment.
 	announced, targeted bool
 	// reconciled says that what is owned matches the target, as far as its topics are known.
-	reconciled, unnamed bool
-	acknowledged        []kmsg.ConsumerGroupHeartbeatRequestTopic
+	reconciled   bool
+	acknowledged []kmsg.ConsumerGroupHeartbeatRequestTopic
 	// news says that the coordinator may not know the subscription or what is owned.
 	news       bool
 	sentTopics []string
@@ -43,10 +44,11 @@ type consumerProtocol struct {
 }
 
 func newConsumerProtocol(s *session) *consumerProtocol {
-	if s.memberID == "" {
+	c := &consumerProtocol{session: s, rejoin: "starting", announced: s.memberID != ""}
+	if !c.announced {
 		s.memberID = rand.Text()
 	}
-	return &consumerProtocol{session: s}
+	return c
 }
 
 func (c *consumerProtocol) settled() bool {
@@ -56,7 +58,7 @@ func (c *consumerProtocol) settled() bool {
 func (c *consumerProtocol) forget(cause error) {
 	c.round++
 	c.target, c.acknowledged, c.reconciled, c.targeted = nil, nil, false, false
-	c.do(report{telemetry.RebalanceStarted{Reason: cause.Error()}})
+	c.rejoin = cause.Error()
 }
 
 func (c *consumerProtocol) take(in input) {
@@ -115,7 +117,7 @@ func (c *consumerProtocol) reconcile() {
 	}
 	unnamed := len(known) < len(c.target)
 	if unnamed && !c.unnamed {
-		c.do(watch{})
+		c.do(refresh{})
 	}
 	c.unnamed = unnamed
 	if c.revokeAllBut(target); c.revoking > 0 {
@@ -138,6 +140,10 @@ func (c *consumerProtocol) request(epoch int32) *kmsg.ConsumerGroupHeartbeatRequ
 }
 
 func (c *consumerProtocol) beat() {
+	if c.rejoin != "" {
+		c.do(report{telemetry.RebalanceStarted{Reason: c.rejoin}})
+		c.rejoin = ""
+	}
 	req := c.request(max(c.generation, joinEpoch))
 	if c.news || req.MemberEpoch == joinEpoch {
 		// Null means "as before", so an empty list must not be nil.
@@ -165,7 +171,8 @@ func (c *consumerProtocol) heard(in answered) {
 	c.failures, c.unreleasedSince = 0, time.Time{}
 	c.alive(in.at)
 	if !c.news {
-		c.beatAt = in.at.Add(time.Duration(resp.HeartbeatIntervalMillis) * time.Millisecond)
+		// The broker's interval suits its own session timeout, which may be longer than this member's.
+		c.beatAt = in.at.Add(min(time.Duration(resp.HeartbeatIntervalMillis)*time.Millisecond, c.SessionTimeout/3))
 	}
 	if resp.MemberID != nil && *resp.MemberID != "" {
 		c.memberID = *resp.MemberID
@@ -197,8 +204,7 @@ func (c *consumerProtocol) beatFailed(in answered) {
 	case errors.Is(in.err, kafka.UnreleasedInstanceID) && c.now.Sub(c.unreleasedSince) < c.SessionTimeout,
 		errors.Is(in.err, kafka.FencedMemberEpoch), errors.Is(in.err, kafka.UnknownMemberID):
 		// An instance id may still be held by this very instance, before it was killed.
-		c.failures++
-		c.beatAt = c.now.Add(actors.RetryBackoff.Delay(c.failures))
+		c.beatAt = c.backOff(in.request, in.err)
 	default:
 		c.beatAt = c.refused(in.request, in.err)
 	}

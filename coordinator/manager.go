@@ -92,6 +92,8 @@ func (m *manager) do(ctx actor.Context, a action) {
 		supervisor.Go(ctx, func(ctx context.Context) planned { return m.plan(ctx, a) })
 	case watch:
 		m.watch(ctx, a.topics)
+	case refresh:
+		m.poll(ctx)
 	case assign:
 		m.assign(ctx, a.partitions)
 	case revoke:

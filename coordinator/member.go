@@ -29,8 +29,10 @@ type Member struct {
 	owned        map[kafka.TopicPartition]*partitionworker.Partition
 	subscription Subscription
 	version      int // of the subscription
-	// original is each topic's partition count when this consumer first looked.
-	original map[string]int32
+	// original is each topic's partition count when this consumer first looked,
+	// and noted the latest version of the subscription that it has looked at.
+	original map[string]committer.Stamp
+	noted    int
 	// A partition is paused if pausedAll differs from whether it is in exceptions.
 	pausedAll  bool
 	exceptions map[kafka.TopicPartition]bool
@@ -50,7 +52,7 @@ func NewMember(cfg Config) *Member {
 		cfg: cfg, stopped: make(chan struct{}), changed: make(chan struct{}), heard: heard,
 		standing: telemetry.Member{Generation: -1}, subscription: cfg.Subscription,
 		owned:    map[kafka.TopicPartition]*partitionworker.Partition{},
-		original: map[string]int32{}, exceptions: map[kafka.TopicPartition]bool{},
+		original: map[string]committer.Stamp{}, noted: -1, exceptions: map[kafka.TopicPartition]bool{},
 	}
 }
 

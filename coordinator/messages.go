@@ -21,7 +21,8 @@ type (
 	// subscribed brings the subscription, and fresh metadata for it.
 	subscribed struct {
 		Subscription
-		view *actors.View
+		topics []string // sorted
+		view   *actors.View
 	}
 	// answered is the outcome of a send.
 	answered struct {
@@ -68,9 +69,11 @@ type (
 		assignor assignor.Assignor
 		joined   *kmsg.JoinGroupResponse
 	}
-	// watch adds topics to those whose metadata is polled, and polls now.
-	watch  struct{ topics []string }
-	assign struct{ partitions []kafka.TopicPartition }
+	// watch names the other members' topics, whose metadata a leader polls too.
+	watch struct{ topics []string }
+	// refresh polls now.
+	refresh struct{}
+	assign  struct{ partitions []kafka.TopicPartition }
 	// revoke drains and commits partitions, and is answered by released.
 	revoke struct{ partitions []kafka.TopicPartition }
 	// lose fences every partition, those being revoked too.
@@ -88,6 +91,7 @@ type (
 func (send) isAction()    {}
 func (plan) isAction()    {}
 func (watch) isAction()   {}
+func (refresh) isAction() {}
 func (assign) isAction()  {}
 func (revoke) isAction()  {}
 func (lose) isAction()    {}

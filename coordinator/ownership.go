@@ -90,10 +90,10 @@ func (m *manager) startWorkers(ctx actor.Context, msg resolved) {
 			ready, fresh = committed, append(fresh, s.partition)
 		}
 		progress := committer.NewProgress(s.at, s.topicID)
-		_, recreated := s.why.(telemetry.TopicRecreated)
-		if ledger.Track(s.partition, progress, s.original, s.why == nil); recreated {
+		if _, recreated := s.why.(telemetry.TopicRecreated); recreated {
 			progress.Move(s.at, s.topicID) // a rewind, as far as the store is concerned
 		}
+		ledger.Track(s.partition, progress, s.original, s.why == nil)
 		h.worker = partitionworker.New(m.cfg.Workers, s.partition, progress, ready)
 		started[s.partition] = h.worker
 	}
@@ -117,7 +117,7 @@ func (m *manager) startWorkers(ctx actor.Context, msg resolved) {
 	background(ctx, func(ctx context.Context) {
 		err := committer.ErrNotOwned
 		for errors.Is(err, committer.ErrNotOwned) {
-			err = ledger.Commit(ctx, fresh...)
+			err = ledger.Flush(ctx, fresh)
 		}
 		if <-msg.assignment.heard; err == nil {
 			close(committed)

@@ -19,6 +19,8 @@ func (m *Member) ask(ctx context.Context, a send) answered {
 	switch req := a.request.(type) {
 	case *kmsg.JoinGroupRequest, *kmsg.SyncGroupRequest:
 		to = m.cfg.Coordinator.On(m.cfg.JoinLane)
+	case *kmsg.DescribeGroupsRequest:
+		to = m.cfg.Coordinator.On(nil)
 	case *kmsg.LeaveGroupRequest:
 		return leave(ctx, to, a)
 	case *kmsg.ConsumerGroupHeartbeatRequest:

@@ -36,7 +36,8 @@ type session struct {
 	alarm    time.Time // when to tick; zero for never
 
 	subscribed
-	topics     []string
+	// unnamed says that an assigned topic is not in the view yet.
+	unnamed    bool
 	memberID   string
 	generation int32
 	// round changes whenever answers to earlier requests cease to matter.
@@ -72,7 +73,7 @@ func (s *session) step(now time.Time, in input) []action {
 	}
 	switch in := in.(type) {
 	case subscribed:
-		s.subscribed, s.topics = in, in.resolve(in.view)
+		s.subscribed = in
 	case released:
 		s.revoking--
 	case stop:
@@ -182,24 +183,29 @@ func (s *session) lose(cause error) {
 // refused deals with an error that no protocol has a rule of its own for. It
 // returns when to try again, unless the error has ended the membership.
 func (s *session) refused(request kmsg.Request, err error) time.Time {
-	name := kmsg.NameForKey(request.Key())
 	if !actors.Retriable(err) {
-		described := &GroupError{Group: s.Name, Request: name, Err: err}
+		described := &GroupError{Group: s.Name, Request: kmsg.NameForKey(request.Key()), Err: err}
 		errors.As(err, &described)
 		s.giveUp(described)
 		return time.Time{}
 	}
+	return s.backOff(request, err)
+}
+
+// backOff counts a failure, and returns when to try again.
+func (s *session) backOff(request kmsg.Request, err error) time.Time {
 	if s.failures++; actors.Persistent(s.failures) {
-		s.do(report{telemetry.GroupRequestFailed{Request: name, Err: err}})
+		s.do(report{telemetry.GroupRequestFailed{Request: kmsg.NameForKey(request.Key()), Err: err}})
 	}
 	return s.now.Add(actors.RetryBackoff.Delay(s.failures))
 }
 
-// giveUp ends the membership without leaving: a fenced member's place is another's now.
+// giveUp ends the membership. A member still leaves, so that the group need not
+// wait out its session, unless it was fenced: its place is then another's.
 func (s *session) giveUp(err error) {
+	s.stopping, s.ended = true, s.generation < 0 || errors.Is(err, kafka.FencedInstanceID)
 	s.do(fail{err})
 	s.lose(err)
-	s.ended = true
 }
 
 func (s *session) leftGroup(err error) {

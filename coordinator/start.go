@@ -157,18 +157,17 @@ func (r *resolver) lookUp(ctx context.Context, asked map[kafka.TopicPartition]st
 // no commit told, and one that might have could not be read.
 func (r *resolver) originals(view *actors.View, loaded map[kafka.TopicPartition]committer.Loaded) (counts map[string]int32, unsure map[string]error) {
 	r.mu.Lock()
-	counts = maps.Clone(r.original)
+	seen := maps.Clone(r.original)
 	r.mu.Unlock()
-	unsure, told := map[string]error{}, map[string]bool{}
+	counts, unsure = map[string]int32{}, map[string]error{}
+	told := map[string]bool{}
 	for tp, l := range loaded {
-		if _, seen := counts[tp.Topic]; !seen {
-			counts[tp.Topic] = int32(len(view.Topics[tp.Topic].Partitions))
+		id := view.Topics[tp.Topic].ID
+		if _, begun := counts[tp.Topic]; !begun {
+			counts[tp.Topic] = seen[tp.Topic].For(id).Original
 		}
 		if stamp, ours := committer.ParseStamp(l.Metadata); ours {
-			if view.Replaced(tp.Topic, stamp.TopicID) {
-				stamp.Original = 0
-			}
-			counts[tp.Topic], told[tp.Topic] = min(counts[tp.Topic], stamp.Original), true
+			counts[tp.Topic], told[tp.Topic] = min(counts[tp.Topic], stamp.For(id).Original), true
 		} else if l.Err != nil && !errors.Is(l.Err, kafka.UnknownTopicOrPartition) {
 			unsure[tp.Topic] = fmt.Errorf("%v: %w", tp, l.Err)
 		}

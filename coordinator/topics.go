@@ -10,6 +10,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/committer"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
@@ -28,14 +29,17 @@ type topicWatch struct {
 }
 
 func (m *manager) watch(ctx actor.Context, topics []string) {
-	if topics == nil {
-		m.poll(ctx)
-		return
+	if m.others = topics; !m.polling && unready(m.session.view, topics) {
+		m.timer.Set(ctx, missingBackoff.Min, poll{})
 	}
-	m.others = topics
-	if view := m.session.view; !m.polling && slices.ContainsFunc(topics, func(t string) bool { return view.Topics[t].Err != nil }) {
-		m.timer.Set(ctx, min(actors.RetryBackoff.Max, m.cfg.MetadataInterval), poll{})
-	}
+}
+
+// unready reports whether any of the topics is missing, or has an error that should pass.
+func unready(view *actors.View, topics []string) bool {
+	return slices.ContainsFunc(topics, func(name string) bool {
+		err := view.Topics[name].Err
+		return err != nil && actors.Retriable(err)
+	})
 }
 
 func (m *manager) poll(ctx actor.Context) {
@@ -59,16 +63,24 @@ func (m *manager) poll(ctx actor.Context) {
 
 func (m *manager) polled(ctx actor.Context, msg polled) {
 	m.polling = false
-	complete, err := false, msg.err
+	found, err := msg.found, msg.err
 	if err == nil {
-		complete, err = m.noteTopics(msg.found)
+		found.topics = found.resolve(found.view)
+		err = m.noteTopics(found, msg.version)
 	}
 	if err != nil && !actors.Retriable(err) {
 		m.Stop(err)
 		return
 	}
+	complete := false
+	if err == nil {
+		complete = !unready(found.view, found.topics) && !unready(found.view, m.others)
+		// A leader's plan may have seen a later view than this poll.
+		found.view, m.polledVersion = m.cfg.Workers.Cluster.View(), msg.version
+		m.step(ctx, found)
+	}
 	delay := m.cfg.MetadataInterval
-	if m.misses++; complete {
+	if m.misses++; complete && !m.session.unnamed {
 		m.misses = 0
 	} else {
 		delay = min(delay, missingBackoff.Delay(m.misses))
@@ -77,41 +89,39 @@ func (m *manager) polled(ctx actor.Context, msg polled) {
 		delay = 0
 	}
 	m.timer.Set(ctx, delay, poll{})
-	if err == nil {
-		// A leader's plan may have seen a later view than this poll.
-		msg.found.view, m.polledVersion = m.cfg.Workers.Cluster.View(), msg.version
-		m.step(ctx, msg.found)
-	}
 }
 
 var missingBackoff = supervisor.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
 
-// noteTopics records what the subscribed topics look like when first seen, and reports whether all exist.
-func (m *manager) noteTopics(s subscribed) (complete bool, err error) {
-	complete = !slices.ContainsFunc(m.others, func(t string) bool { return errors.Is(s.view.Topics[t].Err, kafka.UnknownTopicOrPartition) })
-	missing := map[string]bool{}
-	for _, name := range s.resolve(s.view) {
-		topic := s.view.Topics[name]
-		if errors.Is(topic.Err, kafka.TopicAuthorizationFailed) {
-			return false, fmt.Errorf("topic %q: %w; %s", name, topic.Err, advice[kafka.TopicAuthorizationFailed])
-		} else if topic.Err != nil && !actors.Retriable(topic.Err) {
-			return false, fmt.Errorf("topic %q: %w", name, topic.Err)
+// noteTopics records what the subscribed topics look like when first seen. The
+// session learns of a topic only after this, so every assigned one has been noted.
+func (m *manager) noteTopics(s subscribed, version int) error {
+	missing, named := map[string]bool{}, s.named()
+	for _, name := range s.topics {
+		err := s.view.Topics[name].Err
+		if errors.Is(err, kafka.TopicAuthorizationFailed) {
+			return fmt.Errorf("topic %q: %w; %s", name, err, advice[kafka.TopicAuthorizationFailed])
+		} else if err != nil && !actors.Retriable(err) {
+			return fmt.Errorf("topic %q: %w", name, err)
 		}
-		complete = complete && topic.Err == nil
-		if missing[name] = errors.Is(topic.Err, kafka.UnknownTopicOrPartition); missing[name] && !m.missing[name] {
+		if missing[name] = errors.Is(err, kafka.UnknownTopicOrPartition); missing[name] && !m.missing[name] {
 			m.emit(telemetry.TopicMissing{Topic: name})
 		}
-
-		m.mu.Lock()
-		// A topic that is missing, or that a pattern finds only later, is new: all of it is read.
-		appeared := m.missing != nil && m.polledVersion == m.version && !slices.Contains(s.named(), name)
-		if _, seen := m.original[name]; missing[name] || !seen && appeared {
-			m.original[name] = 0
-		} else if !seen && topic.Err == nil {
-			m.original[name] = int32(len(topic.Partitions))
-		}
-		m.mu.Unlock()
 	}
 	m.missing = missing
-	return complete, nil
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, name := range s.topics {
+		topic := s.view.Topics[name]
+		switch _, seen := m.original[name]; {
+		case missing[name], !seen && m.noted == version && !slices.Contains(named, name):
+			// A topic that is missing, or that a pattern finds only later, is new: all of it is read.
+			m.original[name] = committer.Stamp{}
+		case !seen && topic.Err == nil:
+			m.original[name] = committer.Stamp{Original: int32(len(topic.Partitions)), TopicID: topic.ID}
+		}
+	}
+	m.noted = version
+	return nil
 }
