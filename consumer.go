@@ -64,9 +64,19 @@ func Start(ctx context.Context, cfg Config, handler Handler) (*Consumer, error) 
 
 	c.bus = telemetry.NewBus(s.Logger.With(zap.String("group", s.Group)), s.Subscribers...)
 	sockets, hangUp := context.WithCancel(context.Background())
-	c.tree = s.startTree(c.assemble(sockets, b.base, sub, handlers), c.bus)
+	root, leave := c.assemble(sockets, b.base, sub, handlers), func() {}
+	if s.Client != nil {
+		var err error
+		if leave, err = s.Client.lend(c); err != nil {
+			hangUp()
+			c.bus.Close()
+			return nil, err
+		}
+	}
+	c.tree = s.startTree(root, c.bus)
 	close(c.started)
 	go func() {
+		defer leave()
 		defer close(c.done)
 		defer c.bus.Close()
 		defer hangUp()
@@ -85,7 +95,9 @@ func (c *Consumer) watch() error {
 	}
 	<-c.tree.Done()
 	c.member.Finish()
-	c.cluster.Close()
+	if c.settings.Client == nil {
+		c.cluster.Close()
+	}
 	err := cmp.Or(c.tree.Err(), c.member.Err())
 	if err != nil {
 		c.bus.Emit(telemetry.ConsumerFailed{Err: err})

@@ -3,7 +3,7 @@ package troupe
 // A consumer's tree. It starts from the top down, and stops from the bottom up.
 //
 //	consumer                      one_for_one
-//	├── cluster
+//	├── cluster                   unless it is a client's
 //	│   ├── metadata
 //	│   └── connection × broker
 //	├── committer
@@ -14,6 +14,12 @@ package troupe
 //	    ├── partitions
 //	    │   └── worker × partition
 //	    └── manager
+//
+// A client's tree.
+//
+//	client                        one_for_one
+//	├── cluster
+//	└── producer
 
 import (
 	"context"
@@ -33,7 +39,13 @@ var final = supervisor.Policy{Type: supervisor.Temporary}
 // assemble builds the consumer's parts and returns the root that runs them. Its own sockets close when sockets ends.
 func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subscription, handlers route) *supervisor.Supervisor {
 	s := c.settings
-	c.cluster = s.newCluster(c.bus)
+	var children []supervisor.Child
+	if s.Client != nil {
+		c.cluster = s.Client.cluster
+	} else {
+		c.cluster = s.newCluster(c.bus)
+		children = append(children, c.cluster.Supervisor().Child(final))
+	}
 	c.budget = actors.NewBudget(int(s.MemoryLimit))
 	fetchers := actors.NewFetchers(c.cluster, s.fetchConfig(c.budget, c.bus))
 	group, joinLane := c.cluster.GroupCoordinator(s.Group), actors.NewLane(sockets)
@@ -104,11 +116,21 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		HeartbeatLane:    actors.NewLane(sockets),
 		Workers:          workers,
 	})
-	return supervisor.New("consumer", supervisor.OneForOne,
-		c.cluster.Supervisor().Child(final),
+	return supervisor.New("consumer", supervisor.OneForOne, append(children,
 		c.ledger.Child(s.Restart.Committer),
 		fetchers.Supervisor().Child(final),
 		c.member.Supervisor().Child(final),
+	)...)
+}
+
+// assemble builds the client's parts and returns the root that runs them.
+func (c *Client) assemble() *supervisor.Supervisor {
+	s := c.settings
+	c.cluster = s.newCluster(c.bus)
+	c.producer = s.newProducer(c.cluster, c.bus)
+	return supervisor.New("client", supervisor.OneForOne,
+		c.cluster.Supervisor().Child(final),
+		c.producer.Child(s.Restart.Connection),
 	)
 }
 

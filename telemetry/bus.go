@@ -89,7 +89,12 @@ func (b *Bus) Emit(e Event) {
 	if entry := b.log.Check(kind.Level, kind.Message); entry != nil {
 		entry.Write(fields(e)...)
 	}
-	fellBehind := false
+	b.Relay(e)
+}
+
+// Relay is Emit for an event that another bus has already logged.
+func (b *Bus) Relay(e Event) {
+	kind, fellBehind := e.Kind(), false
 	b.mu.Lock()
 	b.counts[kind.Name]++
 	for _, s := range b.subscribers {

@@ -75,9 +75,15 @@ func connect(ctx context.Context, addr, host string, cfg *DialConfig) (_ net.Con
 	return secured, nil
 }
 
-func (s *socket) askVersions(pins Pins) (*kmsg.ApiVersionsResponse, error) {
+// NewVersionsRequest returns an ApiVersions request that names this client, as brokers require.
+func NewVersionsRequest() *kmsg.ApiVersionsRequest {
 	req := kmsg.NewPtrApiVersionsRequest()
 	req.ClientSoftwareName, req.ClientSoftwareVersion = "troupe", "0"
+	return req
+}
+
+func (s *socket) askVersions(pins Pins) (*kmsg.ApiVersionsResponse, error) {
+	req := NewVersionsRequest()
 	req.Version = implemented[kmsg.ApiVersions].Max
 	if pin, ok := pins[kmsg.ApiVersions]; ok {
 		req.Version = pin

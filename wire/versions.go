@@ -35,6 +35,7 @@ var implemented = map[kmsg.Key]Range{
 	kmsg.DescribeGroups:         {0, 5},
 	kmsg.ListGroups:             {0, 4},
 	kmsg.DeleteGroups:           {0, 2},
+	kmsg.DescribeConfigs:        {0, 4},
 	kmsg.CreateTopics:           {1, 7},
 	kmsg.DeleteTopics:           {0, 5},
 	kmsg.CreatePartitions:       {0, 3},

@@ -1,0 +1,127 @@
+package producer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/telemetry"
+	"github.com/troupe-go/troupe/wire"
+)
+
+// record is a message on its way into a batch.
+type record struct {
+	*kafka.Message
+	format
+	size int // the most that it can add to a batch
+	// held is the buffer that it has waited for, and brings along.
+	held   int
+	sticky bool
+	// promised is the outcome that it was given while it was parked.
+	promised *outcome
+}
+
+// alone is the most that a batch of only this record can take.
+func (r *record) alone() int { return wire.BatchOverhead + r.size }
+
+var (
+	errBufferFull = errors.New("the buffer is full")
+	errMoved      = errors.New("the topic changed meanwhile")
+)
+
+// accept is a send, inside the middleware.
+func (p *Producer) accept(ctx context.Context, txn *Transaction, to *Target, m *kafka.Message) Future {
+	r := record{Message: m, format: format{txn: txn, codec: p.cfg.Codec}, size: wire.RecordSize(m)}
+	err := p.check(ctx, to, &r)
+	for err == nil {
+		var f Future
+		switch f, err = p.place(ctx, to, &r); err { //nolint:errorlint // these are never wrapped
+		case nil:
+			return f
+		case errBufferFull:
+			err = p.awaitBuffer(ctx, &r)
+		case errMoved:
+			err = nil
+		}
+	}
+	p.buffer.Release(int64(r.held))
+	o := newOutcome(p)
+	o.resolveAs(Metadata{to.topic, -1, -1}, p.failure(to.topic, -1, 1, txn, err))
+	return Future{outcome: o}
+}
+
+func (p *Producer) check(ctx context.Context, to *Target, r *record) (err error) {
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case r.txn == nil && p.cfg.TransactionalID != "":
+		return errTransactional
+	case r.alone() > p.cfg.MaxRecordBytes:
+		return &TooLargeError{r.alone(), p.cfg.MaxRecordBytes, "producer.max_record_bytes"}
+	case r.alone() > p.cfg.BufferLimit:
+		return &TooLargeError{r.alone(), p.cfg.BufferLimit, "producer.buffer_limit"}
+	case to.partition < 0:
+		return fmt.Errorf("there is no partition %d: %w", to.partition, kafka.UnknownTopicOrPartition)
+	case !r.Timestamp.IsZero() && r.Timestamp.UnixMilli() < -1: // -1 is Kafka's "none", which a fetched record may have
+		return fmt.Errorf("the timestamp is before 1970: %w", kafka.InvalidTimestamp)
+	case to.compression != "":
+		r.codec, err = wire.ParseCodec(string(to.compression))
+	}
+	if pins := wire.PinsOf(ctx); pins != nil {
+		r.pin = pins[kmsg.Produce]
+	}
+	return err
+}
+
+func (p *Producer) place(ctx context.Context, to *Target, r *record) (Future, error) {
+	t, err := p.topic(to.topic)
+	if err != nil {
+		return Future{}, err
+	}
+	l := t.layout.Load()
+	if !l.has(to) {
+		return t.park(ctx, *to, r)
+	}
+	pt, err := t.choose(l, to, r)
+	if err != nil {
+		return Future{}, err
+	}
+	return pt.add(r)
+}
+
+func (p *Producer) awaitBuffer(ctx context.Context, r *record) error {
+	p.starved.Add(1)
+	defer p.starved.Add(-1)
+	p.wake()
+	if p.buffer.Acquire(ctx, int64(r.alone())) != nil {
+		return fmt.Errorf("waiting for room in producer.buffer_limit: %w", context.Cause(ctx))
+	}
+	r.held = r.alone()
+	return nil
+}
+
+// admits says whether a record may still be added. The caller holds the lock of what it adds to.
+func (p *Producer) admits(txn *Transaction) error {
+	if refusal := p.refusal.Load(); refusal != nil {
+		return *refusal
+	}
+	if txn != nil {
+		return txn.admits()
+	}
+	return nil
+}
+
+// failure reports records that failed, dooms their transaction, and returns the error for their futures.
+func (p *Producer) failure(topic string, partition int32, records int, txn *Transaction, err error) error {
+	if txn != nil && !errors.Is(err, ErrTransactionEnded) {
+		if errors.Is(err, txn.failed()) {
+			return err // the cause has been reported
+		}
+		defer txn.fail(&AbortableError{fmt.Errorf("sending to %.300q: %w", topic, err)})
+	}
+	p.cfg.Bus.Emit(telemetry.SendFailed{Topic: topic, Partition: partition, Records: records, Err: err})
+	return fmt.Errorf("sending to %.300q: %w", topic, err)
+}
