@@ -55,6 +55,8 @@ type OAuthConfig struct {
 	ClientSecret Secret   `yaml:"client_secret,omitempty"`
 	Scopes       []string `yaml:"scopes,omitempty"`
 	Audience     string   `yaml:"audience,omitempty"`
+	// ClientSecretPost sends the id and the secret in the form, for an endpoint that does not take HTTP Basic.
+	ClientSecretPost bool `yaml:"client_secret_post,omitempty"`
 	// CAFile holds the authorities to trust for TokenURL, in place of the system's.
 	CAFile string `yaml:"ca_file,omitempty"`
 	// HTTPClient, if set, makes the requests to TokenURL.

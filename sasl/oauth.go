@@ -25,7 +25,7 @@ const badToken = "is not a bearer token, which is printable ASCII with no spaces
 func buildOAuth(p *schema.Problems, c Config) Starter {
 	o, keys := c.OAuth, given(c.OAuth)
 	oneSource(p, "sasl.oauth.", keys, "token_url", "token", "token_file", "Provider")
-	for _, key := range []string{"client_id", "client_secret", "scopes", "audience", "ca_file", "HTTPClient"} {
+	for _, key := range []string{"client_id", "client_secret", "client_secret_post", "scopes", "audience", "ca_file", "HTTPClient"} {
 		p.Check(o.TokenURL != "" || !slices.Contains(keys, key), "sasl.oauth."+key, "is used only with token_url")
 	}
 	if problem := checkExtensions(o.Extensions); problem != "" {

@@ -50,6 +50,10 @@ func newTokenEndpoint(p *schema.Problems, o OAuthConfig, allowPlaintext bool) *t
 		authorities: keyfile.File{Key: "sasl.oauth.ca_file", Path: o.CAFile},
 		turn:        semaphore.NewWeighted(1),
 	}
+	// Left to guess, oauth2 answers an outage by trying the other style, whose refusal would be terminal.
+	if e.grant.AuthStyle = oauth2.AuthStyleInHeader; o.ClientSecretPost {
+		e.grant.AuthStyle = oauth2.AuthStyleInParams
+	}
 	if o.Audience != "" {
 		e.grant.EndpointParams = url.Values{"audience": {o.Audience}}
 	}
@@ -119,7 +123,7 @@ func explainEndpoint(err error) error {
 		case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
 			return errors.New(said)
 		case refusal.ErrorCode != "", status == http.StatusUnauthorized, status == http.StatusForbidden:
-			return wire.Rejected(said, "check client_id, client_secret and scopes under sasl.oauth")
+			return wire.Rejected(said, "check client_id, client_secret, client_secret_post and scopes under sasl.oauth")
 		}
 		return unusable(said, "sasl.oauth.token_url")
 	}

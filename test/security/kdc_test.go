@@ -1,0 +1,95 @@
+package security_test
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/rig"
+)
+
+const realm = "TROUPE.TEST"
+
+// kdc is MIT's KDC on loopback, with a config and a database of its own.
+type kdc struct {
+	t   *testing.T
+	dir string
+}
+
+// startKDC needs Debian's krb5-kdc, krb5-admin-server and krb5-user.
+func startKDC(t *testing.T) *kdc {
+	k := &kdc{t, t.TempDir()}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Is(t, err, nil)
+	addr := listener.Addr().String()
+	rig.Is(t, listener.Close(), nil)
+	write(t, k.path("krb5.conf"), fmt.Sprintf(`[libdefaults]
+ default_realm = %[1]s
+ dns_lookup_kdc = false
+ dns_lookup_realm = false
+ dns_canonicalize_hostname = false
+ udp_preference_limit = 1
+[realms]
+ %[1]s = {
+  kdc = %[2]s
+ }
+`, realm, addr))
+	write(t, k.path("kdc.conf"), fmt.Sprintf(`[realms]
+ %[1]s = {
+  kdc_listen = %[2]s
+  kdc_tcp_listen = %[2]s
+  database_name = %[3]s/principals
+  key_stash_file = %[3]s/stash
+ }
+[logging]
+ default = FILE:%[3]s/log
+`, realm, addr, k.dir))
+	k.run("kdb5_util", "create", "-s", "-P", "master")
+	k.run("kadmin.local", "addprinc", "-randkey", "kafka/127.0.0.1")
+	k.run("kadmin.local", "ktadd", "-k", k.path("kafka.keytab"), "kafka/127.0.0.1")
+	k.run("kadmin.local", "addprinc", "-randkey", "+requires_preauth", "alice")
+	// Each ktadd makes new keys, and so spoils the keytab before.
+	k.run("kadmin.local", "ktadd", "-k", k.path("stale.keytab"), "alice")
+	k.run("kadmin.local", "ktadd", "-k", k.path("alice.keytab"), "alice")
+
+	server := k.command("krb5kdc", "-n")
+	rig.Is(t, server.Start(), nil)
+	t.Cleanup(func() {
+		_ = server.Process.Kill()
+		_ = server.Wait()
+	})
+	rig.Eventually(t, "the KDC serves", func() bool {
+		log, _ := os.ReadFile(k.path("log"))
+		return bytes.Contains(log, []byte("commencing operation"))
+	})
+	k.run("kinit", "-k", "-t", k.path("alice.keytab"), "alice")
+	return k
+}
+
+func (k *kdc) path(name string) string { return filepath.Join(k.dir, name) }
+
+func (k *kdc) command(name string, args ...string) *exec.Cmd {
+	if _, err := exec.LookPath(name); err != nil {
+		name = filepath.Join("/usr/sbin", name)
+	}
+	cmd := exec.Command(name, args...)
+	cmd.Env = append(os.Environ(), "KRB5_CONFIG="+k.path("krb5.conf"), "KRB5_KDC_PROFILE="+k.path("kdc.conf"), "KRB5CCNAME=FILE:"+k.path("cache"))
+	return cmd
+}
+
+func (k *kdc) run(name string, args ...string) {
+	k.t.Helper()
+	if output, err := k.command(name, args...).CombinedOutput(); err != nil {
+		k.t.Fatalf("%s (from krb5-kdc, krb5-admin-server or krb5-user): %v\n%s", name, err, output)
+	}
+}
+
+func (k *kdc) gssapi(settings troupe.KerberosConfig) *troupe.SASLConfig {
+	settings.ConfigFile = k.path("krb5.conf")
+	return &troupe.SASLConfig{Mechanism: "GSSAPI", Kerberos: settings}
+}
