@@ -126,7 +126,12 @@ func (r *runner) attempt(t *task) {
 
 func (r *runner) handle(ctx *call, t *task) error {
 	if r.actor.Batch != nil {
-		return r.actor.Batch(ctx, t.batch)
+		err := r.actor.Batch(ctx, t.batch)
+		if named := find(err, failedAt); named != nil && named.offset > t.first && ctx.deferred != nil {
+			// The records before it wait for an ack that an error voids, so the whole batch has failed.
+			return FailedAt(noRecord, err)
+		}
+		return err
 	}
 	return r.actor.Record(ctx, t.record)
 }
