@@ -1,0 +1,65 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/troupe-go/troupe"
+)
+
+// Config says how to reach a registry. A zero field means its default.
+type Config struct {
+	// URLs are the servers of one registry. A failure moves on to the next.
+	URLs []string
+	// Username and Password are for HTTP basic authentication.
+	Username, Password string
+	// Token, in their place, gives the bearer token of each request.
+	Token func(ctx context.Context) (string, error)
+	// TLS sets the roots and the client certificate for https URLs.
+	TLS *tls.Config
+	// Timeout bounds one request. The default is 5s.
+	Timeout time.Duration
+	// Attempts is how often a request is made during an outage, Backoff apart, before its
+	// caller hears of it. The defaults are 3 (but one for each URL), and 100ms to 2s.
+	Attempts int
+	Backoff  troupe.Backoff
+	// Wait is how long a handler's call waits for a schema. The lookup then goes on
+	// alone, and the record is retried. Keep it below handler_timeout, which would
+	// spend one of the record's attempts. The default is 1s.
+	Wait time.Duration
+}
+
+func (c Config) withDefaults() Config {
+	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
+	c.Attempts = cmp.Or(c.Attempts, max(3, len(c.URLs)))
+	c.Backoff.Min = cmp.Or(c.Backoff.Min, 100*time.Millisecond)
+	c.Backoff.Max = cmp.Or(c.Backoff.Max, max(c.Backoff.Min, 2*time.Second))
+	c.Wait = cmp.Or(c.Wait, time.Second)
+	return c
+}
+
+func (c Config) validate() error {
+	var faults []error
+	check := func(ok bool, format string, args ...any) {
+		if !ok {
+			faults = append(faults, fmt.Errorf("registry.Config: "+format, args...))
+		}
+	}
+	check(len(c.URLs) > 0, "URLs is required, such as http://localhost:8081")
+	for i, raw := range c.URLs {
+		// The entry is not repeated, since it may carry a password.
+		u, err := url.Parse(raw)
+		valid := err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
+		check(valid, "entry %d of URLs is not a URL such as http://localhost:8081", i+1)
+		check(!valid || c.TLS == nil || u.Scheme == "https", "TLS is set, but entry %d of URLs is not https", i+1)
+	}
+	check(c.Token == nil || c.Username == "", "set Username or Token, not both")
+	check(c.Password == "" || c.Username != "", "Password needs a Username")
+	check(min(c.Timeout, c.Wait, time.Duration(c.Attempts)) >= 0, "Timeout, Wait and Attempts cannot be negative")
+	return errors.Join(faults...)
+}
