@@ -129,7 +129,7 @@ func (r *runner) handle(ctx *call, t *task) error {
 		err := r.actor.Batch(ctx, t.batch)
 		if named := find(err, failedAt); named != nil && named.offset > t.first && ctx.deferred != nil {
 			// The records before it wait for an ack that an error voids, so the whole batch has failed.
-			return FailedAt(noRecord, err)
+			return FailedAt(-1, err)
 		}
 		return err
 	}

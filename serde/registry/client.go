@@ -82,7 +82,7 @@ func (c *Client) Close() {
 
 func (c *Client) authenticate(req *http.Request) error {
 	if c.cfg.Username != "" {
-		req.SetBasicAuth(c.cfg.Username, c.cfg.Password)
+		req.SetBasicAuth(c.cfg.Username, c.cfg.Password.Reveal())
 	}
 	if c.cfg.Token != nil {
 		token, err := c.cfg.Token(req.Context())

@@ -17,7 +17,8 @@ type Config struct {
 	// URLs are the servers of one registry. A failure moves on to the next.
 	URLs []string
 	// Username and Password are for HTTP basic authentication.
-	Username, Password string
+	Username string
+	Password troupe.Secret
 	// Token, in their place, gives the bearer token of each request.
 	Token func(ctx context.Context) (string, error)
 	// TLS sets the roots and the client certificate for https URLs.
@@ -59,7 +60,7 @@ func (c Config) validate() error {
 		check(!valid || c.TLS == nil || u.Scheme == "https", "TLS is set, but entry %d of URLs is not https", i+1)
 	}
 	check(c.Token == nil || c.Username == "", "set Username or Token, not both")
-	check(c.Password == "" || c.Username != "", "Password needs a Username")
+	check(c.Password.Reveal() == "" || c.Username != "", "Password needs a Username")
 	check(min(c.Timeout, c.Wait, time.Duration(c.Attempts)) >= 0, "Timeout, Wait and Attempts cannot be negative")
 	return errors.Join(faults...)
 }

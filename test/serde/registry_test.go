@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
+	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/serde"
 	"github.com/troupe-go/troupe/serde/avro"
@@ -164,7 +165,7 @@ func TestAFailingServerGivesWayToTheNext(t *testing.T) {
 func TestCredentialsAreSentAndNeverShown(t *testing.T) {
 	token := func(context.Context) (string, error) { return "hunter2", nil }
 	for header, cfg := range map[string]registry.Config{
-		"Basic YWw6aHVudGVyMg==": {Username: "al", Password: "hunter2"},
+		"Basic YWw6aHVudGVyMg==": {Username: "al", Password: troupe.NewSecret("hunter2")},
 		"Bearer hunter2":         {Token: token},
 	} {
 		f := newRegistry(t, srfake.WithAuth(header))
