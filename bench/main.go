@@ -30,6 +30,7 @@ type suite struct {
 var suites = []suite{
 	{"consume", consumeSuite},
 	{"memory", memorySuite},
+	{"partitions", partitionsSuite},
 }
 
 type options struct {

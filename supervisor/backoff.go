@@ -13,8 +13,8 @@ const jitter = 0.2
 // Backoff is a delay that starts at Min and doubles with each attempt, up to
 // Max. The zero value does not wait.
 type Backoff struct {
-	Min time.Duration `yaml:"min"`
-	Max time.Duration `yaml:"max"`
+	Min time.Duration `yaml:"min,omitempty"`
+	Max time.Duration `yaml:"max,omitempty"`
 }
 
 // Delay returns how long to wait before the given attempt, counted from 1. It

@@ -29,14 +29,14 @@ const (
 // Policy says whether and when a child restarts. Its numbers are literal, with
 // no defaults: when MaxRestarts is 0, the first crash spends the budget.
 type Policy struct {
-	Type RestartType `yaml:"type"`
+	Type RestartType `yaml:"type,omitempty"`
 	// MaxRestarts is the child's budget: how many restarts any Window may hold.
-	MaxRestarts int           `yaml:"max_restarts"`
-	Window      time.Duration `yaml:"window"`
+	MaxRestarts int           `yaml:"max_restarts,omitempty"`
+	Window      time.Duration `yaml:"window,omitempty"`
 	// Backoff grows with each restart, and starts over once the child has
 	// stayed up for a Window.
-	Backoff     Backoff    `yaml:"backoff"`
-	OnExhausted Exhaustion `yaml:"on_exhausted"`
+	Backoff     Backoff    `yaml:"backoff,omitempty"`
+	OnExhausted Exhaustion `yaml:"on_exhausted,omitempty"`
 }
 
 func (p Policy) restartsAfter(kind ReasonKind) bool {

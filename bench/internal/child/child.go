@@ -22,16 +22,19 @@ type Job struct {
 	PerPartition int64         // how many records each partition holds
 	Header       string        // the header that the handler looks up, if any
 	Stall        time.Duration // above zero: the handler blocks for this long, and the heap is watched
+	Idle         time.Duration // above zero: the client stays for this long after the last record, and is watched
 	CPUProfile   string
 }
 
 // Result is what a run measured.
 type Result struct {
-	Totals   []Totals      // by partition
-	CPU      time.Duration // user and system, from making the client to the last record
-	Elapsed  time.Duration // from the first record to the last, plus the CPU time before the first over the cores
-	PeakRSS  int64
-	LiveHeap int64 // the most seen during a stall
+	Totals     []Totals      // by partition
+	CPU        time.Duration // user and system, from making the client to the last record
+	Elapsed    time.Duration // from the first record to the last, plus the CPU time before the first over the cores
+	PeakRSS    int64
+	LiveHeap   int64 // the most seen during a stall
+	IdleCPU    time.Duration
+	IdleMemory int64 // live heap and stacks
 }
 
 // Task does a job with one client, set up in one way.

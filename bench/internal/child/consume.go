@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"runtime/debug"
 	"runtime/metrics"
 	"sync"
 	"sync/atomic"
@@ -57,8 +58,27 @@ func (t *Tally) reach(s *slot) {
 	s.milestone = t.job.PerPartition
 	if s.Records == s.milestone && t.unfinished.Add(-1) == 0 {
 		t.result.Elapsed, t.result.CPU = time.Since(t.began), CPUTime()-t.cpuBefore
-		t.stop()
+		if t.job.Idle > 0 {
+			go t.watchIdle()
+		} else {
+			t.stop()
+		}
 	}
+}
+
+func (t *Tally) watchIdle() {
+	defer t.stop()
+	// The last commit goes out, pools empty, and stacks shrink.
+	for range 4 {
+		time.Sleep(t.job.Idle / 8)
+		debug.FreeOSMemory()
+	}
+	memory := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	metrics.Read(memory)
+	t.result.IdleMemory = int64(memory[0].Value.Uint64() + memory[1].Value.Uint64())
+	before := CPUTime()
+	time.Sleep(t.job.Idle)
+	t.result.IdleCPU = CPUTime() - before
 }
 
 // watchHeap returns the most that survived any of the collections it forces during d.

@@ -80,12 +80,18 @@ func (f filler) recreate(ctx context.Context) error {
 		return err
 	}
 	configs := map[string]*string{"retention.ms": new("-1"), "compression.type": new("producer"), "min.insync.replicas": new("1")}
-	_, err := f.admin.CreateTopic(ctx, int32(f.Topic.Partitions), 1, configs, name)
+	// A controller writes 10,000 records at most for one request.
+	const mostAtOnce = 5000
+	_, err := f.admin.CreateTopic(ctx, int32(min(f.Topic.Partitions, mostAtOnce)), 1, configs, name)
+	for have := mostAtOnce; have < f.Topic.Partitions && err == nil; have += mostAtOnce {
+		grown, askErr := f.admin.UpdatePartitions(ctx, min(f.Topic.Partitions, have+mostAtOnce), name)
+		err = errors.Join(askErr, grown.Error())
+	}
 	if err != nil {
 		return err
 	}
 	// Real brokers learn of the topic a moment after the controller has answered.
-	for range 300 {
+	for range 3000 {
 		if err = f.expectOffsets(ctx, f.admin.ListEndOffsets, 0); err == nil {
 			break
 		}
