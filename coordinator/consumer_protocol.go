@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -25,13 +24,16 @@ const (
 // response, and the member acknowledges it once it has let the rest go.
 type consumerProtocol struct {
 	*session
-	target []kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic
+	target byID
 	// rejoin is why the next heartbeat joins, until that has been reported.
 	rejoin string
 	// announced says that the coordinator may know the member, and targeted that it has given it an assignment.
 	announced, targeted bool
 	// reconciled says that what is owned matches the target, as far as its topics are known.
-	reconciled   bool
+	reconciled bool
+	// owed says that the target is yet to be acknowledged. The coordinator may be
+	// waiting to hear that the member lacks partitions, even ones that it never took.
+	owed         bool
 	acknowledged []kmsg.ConsumerGroupHeartbeatRequestTopic
 	// news says that the coordinator may not know the subscription or what is owned.
 	news       bool
@@ -41,6 +43,8 @@ type consumerProtocol struct {
 	beatAt  time.Time
 	// unreleasedSince is when the instance id was first found taken.
 	unreleasedSince time.Time
+
+	share
 }
 
 func newConsumerProtocol(s *session) *consumerProtocol {
@@ -52,12 +56,12 @@ func newConsumerProtocol(s *session) *consumerProtocol {
 }
 
 func (c *consumerProtocol) settled() bool {
-	return c.generation > joinEpoch && c.reconciled && !c.unnamed && c.revoking == 0 && slices.Equal(c.topics, c.sentTopics) && c.targeted
+	return c.generation > joinEpoch && c.reconciled && !c.unnamed && c.revoking == 0 && c.confirmed
 }
 
 func (c *consumerProtocol) forget(cause error) {
 	c.round++
-	c.target, c.acknowledged, c.reconciled, c.targeted = nil, nil, false, false
+	c.target, c.acknowledged, c.reconciled, c.targeted, c.confirmed = nil, nil, false, false, false
 	c.rejoin = cause.Error()
 }
 
@@ -66,10 +70,13 @@ func (c *consumerProtocol) take(in input) {
 	case subscribed:
 		c.reconciled = c.reconciled && !c.unnamed
 		if !slices.Equal(c.topics, c.sentTopics) {
+			c.confirmed = false
 			c.tell()
 		}
 	case answered:
-		if in.request.(*kmsg.ConsumerGroupHeartbeatRequest).MemberEpoch < joinEpoch {
+		if beat, ok := in.request.(*kmsg.ConsumerGroupHeartbeatRequest); !ok {
+			c.described(in)
+		} else if beat.MemberEpoch < joinEpoch {
 			c.leftGroup(in.err)
 		} else if c.beating = false; in.round == c.round && !c.leaving {
 			c.heard(in)
@@ -91,6 +98,7 @@ func (c *consumerProtocol) advance() {
 		c.leave()
 	case c.view != nil:
 		c.reconcile()
+		c.confirmShare()
 		if !c.beating && (c.generation > joinEpoch || !c.stopping) && c.due(c.beatAt) {
 			c.beat()
 		}
@@ -107,10 +115,10 @@ func (c *consumerProtocol) reconcile() {
 	}
 	target := map[kafka.TopicPartition]bool{}
 	known := []kmsg.ConsumerGroupHeartbeatRequestTopic{}
-	for _, t := range c.target {
-		if name, ok := names[t.TopicID]; ok {
-			known = append(known, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: t.TopicID, Partitions: t.Partitions})
-			for _, number := range t.Partitions {
+	for id, numbers := range c.target {
+		if name, ok := names[id]; ok {
+			known = append(known, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: id, Partitions: numbers})
+			for _, number := range numbers {
 				target[kafka.TopicPartition{Topic: name, Partition: number}] = true
 			}
 		}
@@ -123,14 +131,10 @@ func (c *consumerProtocol) reconcile() {
 	if c.revokeAllBut(target); c.revoking > 0 {
 		return
 	}
-	changed := !maps.Equal(c.owned, target) || !slices.EqualFunc(known, c.acknowledged, func(a, b kmsg.ConsumerGroupHeartbeatRequestTopic) bool {
-		return a.TopicID == b.TopicID && slices.Equal(a.Partitions, b.Partitions)
-	})
-	c.gain(target)
-	c.reconciled, c.acknowledged = true, known
-	if changed {
+	if c.gain(target); c.owed || len(known) != len(c.acknowledged) {
 		c.tell()
 	}
+	c.reconciled, c.owed, c.acknowledged = true, false, known
 }
 
 func (c *consumerProtocol) request(epoch int32) *kmsg.ConsumerGroupHeartbeatRequest {
@@ -170,6 +174,7 @@ func (c *consumerProtocol) heard(in answered) {
 	}
 	c.failures, c.unreleasedSince = 0, time.Time{}
 	c.alive(in.at)
+	c.askShare = true
 	if !c.news {
 		// The broker's interval suits its own session timeout, which may be longer than this member's.
 		c.beatAt = in.at.Add(min(time.Duration(resp.HeartbeatIntervalMillis)*time.Millisecond, c.SessionTimeout/3))
@@ -183,12 +188,13 @@ func (c *consumerProtocol) heard(in answered) {
 		c.do(report{telemetry.Joined{MemberID: c.memberID, Generation: c.generation}})
 	}
 	if resp.Assignment != nil {
-		c.target, c.reconciled, c.targeted = resp.Assignment.Topics, false, true
-		slices.SortFunc(c.target, func(a, b kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic) int {
-			return slices.Compare(a.TopicID[:], b.TopicID[:])
-		})
-		for _, t := range c.target {
-			slices.Sort(t.Partitions)
+		target := byID{}
+		for _, t := range resp.Assignment.Topics {
+			target.add(t.TopicID, t.Partitions)
+		}
+		// The answer to an acknowledgement repeats the target.
+		if !c.targeted || !target.equal(c.target) {
+			c.target, c.targeted, c.reconciled, c.owed = target, true, false, true
 		}
 	}
 }

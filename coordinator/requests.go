@@ -19,7 +19,7 @@ func (m *Member) ask(ctx context.Context, a send) answered {
 	switch req := a.request.(type) {
 	case *kmsg.JoinGroupRequest, *kmsg.SyncGroupRequest:
 		to = m.cfg.Coordinator.On(m.cfg.JoinLane)
-	case *kmsg.DescribeGroupsRequest:
+	case *kmsg.DescribeGroupsRequest, *kmsg.ConsumerGroupDescribeRequest:
 		to = m.cfg.Coordinator.On(nil)
 	case *kmsg.LeaveGroupRequest:
 		return leave(ctx, to, a)
