@@ -1,0 +1,78 @@
+package groups_test
+
+import (
+	"context"
+	"flag"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/rig"
+	"github.com/troupe-go/troupe/internal/testcluster"
+)
+
+var churnRecords = flag.Int("churn.records", 100_000, "how many records Kafka's producer writes in each codec")
+
+const churnPartitions = 12
+
+func TestMembersThatComeAndGoReadKafkasOwnRecordsOnceAndInOrder(t *testing.T) {
+	for _, codec := range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
+		t.Run(codec, func(t *testing.T) {
+			c := testcluster.Real(t)
+			topic, brokers := c.Topic(churnPartitions), strings.Join(c.Brokers(), ",")
+			testcluster.Tool(t, "org.apache.kafka.tools.ProducerPerformance", "--topic", topic, "--throughput", "-1",
+				"--num-records", strconv.Itoa(*churnRecords), "--payload-monotonic", "--producer-props",
+				"bootstrap.servers="+brokers, "compression.type="+codec, "partitioner.class=org.apache.kafka.clients.producer.RoundRobinPartitioner")
+			describe := []string{"--bootstrap-server", brokers, "--describe"}
+			for _, protocol := range []troupe.Protocol{troupe.ClassicProtocol, troupe.ConsumerProtocol} {
+				r := &rig.Rig{Cluster: c, T: t, Topic: topic, Group: c.Name("group"), Partitions: churnPartitions, Protocol: protocol}
+				readWhileChurning(t, r)
+				describe = append(describe, "--group", r.Group)
+			}
+			var lags []string
+			for line := range strings.Lines(testcluster.Tool(t, "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand", describe...)) {
+				if columns := strings.Fields(line); len(columns) > 5 && columns[1] == topic {
+					lags = append(lags, columns[5])
+				}
+			}
+			equal(t, "the lags that kafka-consumer-groups shows", strings.Join(lags, ""), strings.Repeat("0", 2*churnPartitions))
+		})
+	}
+}
+
+func readWhileChurning(t *testing.T, r *rig.Rig) {
+	total := int64(*churnRecords)
+	var handled, allowed, wrong atomic.Int64
+	var next [churnPartitions]atomic.Int64
+	seen := make([]atomic.Bool, total) // the producer numbers its values
+	handler := troupe.Each(func(_ context.Context, record troupe.Record) error {
+		n, err := strconv.ParseInt(string(record.Value), 10, 64)
+		if err != nil || n >= total || seen[n].Swap(true) || next[record.Partition].Swap(record.Offset+1) != record.Offset {
+			wrong.Add(1)
+		}
+		if handled.Add(1) > allowed.Load() {
+			time.Sleep(20 * time.Millisecond) // a trickle, so that every rebalance meets running calls and a backlog
+		}
+		return nil
+	})
+	var members []*rig.Member
+	join := func() { members = append(members, r.Start(r.Config(), handler)) }
+	leave := func() { members[0].Close(); members = members[1:] }
+	changes := []func(){join, join, join, leave, join, leave, join}
+	for _, change := range changes {
+		allowed.Add(total / int64(len(changes)+1))
+		change()
+		awaitShares(t, churnPartitions/len(members), members...)
+	}
+	equal(t, "the backlog outlasted the changes", handled.Load() < total, true)
+	allowed.Store(total)
+	rig.Eventually(t, "every record is handled", func() bool { return handled.Load() >= total })
+	for range members {
+		leave()
+	}
+	equal(t, "records handled", handled.Load(), total)
+	equal(t, "records repeated or out of order", wrong.Load(), 0)
+}

@@ -1,0 +1,201 @@
+package groups_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/rig"
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+func TestACoordinatorThatMovesOrLoadsCostsNoAssignment(t *testing.T) {
+	both(t, 3, func(t *testing.T, s *scene) {
+		var l link
+		m := s.caughtUp(l.through)
+		codes := []kafka.Code{kafka.NotCoordinator, kafka.CoordinatorLoadInProgress, kafka.CoordinatorNotAvailable}
+		awaitMore[*kmsg.FindCoordinatorRequest](t, &l, 3, func() {
+			refuse[*kmsg.FindCoordinatorRequest](&l, kafka.CoordinatorNotAvailable)
+			refuse[*kmsg.HeartbeatRequest](&l, codes...)
+			refuse[*kmsg.ConsumerGroupHeartbeatRequest](&l, codes...)
+		})
+		if s.Fake != nil {
+			for was := s.Fake.CoordinatorFor(s.Group); s.Fake.CoordinatorFor(s.Group) == was; {
+				s.Fake.RehashCoordinators()
+			}
+		}
+		s.Feed(fed)
+		s.awaitBeats(&l, 3)
+		s.complete(2*fed, m)
+		equal(t, "joins", count[telemetry.RebalanceStarted](m), 1)
+		equal(t, "assignments", count[telemetry.Assigned](m), 1)
+	})
+}
+
+func TestPastTheSessionTimeoutPartitionsAreLostAndNothingIsCommitted(t *testing.T) {
+	both(t, 1, func(t *testing.T, s *scene) {
+		var l link
+		var calls changes
+		var fenced rig.Log[error]
+		m := s.Start(s.config(l.through, hourly, calls.listen, func(c *troupe.Config) { c.Membership.SessionTimeout = 3 * time.Second }),
+			troupe.Each(func(ctx context.Context, r troupe.Record) error {
+				if s.sink.Add(r); r.Offset == fed-1 && len(fenced.All()) == 0 {
+					<-ctx.Done()
+					fenced.Add(context.Cause(ctx))
+				}
+				return nil
+			}))
+		s.sink.Exactly(t, 1, fed)
+		heal := hold[kmsg.Request](&l)
+		is(t, rig.Await[telemetry.Lost](m, 1).Err, troupe.ErrSessionExpired)
+		is(t, fenced.WaitLen(t, 1)[0], troupe.ErrFenced)
+		equal(t, "listeners", calls.WaitLen(t, 2), []string{"assigned 1", "lost 1"})
+		equal(t, "commits", committedOffsets(&l), []int64{0})
+
+		heal()
+		s.sink.WaitLen(t, 2*fed)
+		equal(t, "records", s.sink.Offsets(0), append(rig.Range(0, fed), rig.Range(0, fed)...))
+	})
+}
+
+func TestAMemberThatTheCoordinatorDroppedLosesItsPartitionsAndJoinsAgain(t *testing.T) {
+	both(t, 2, func(t *testing.T, s *scene) {
+		m := s.caughtUp()
+		id := m.Snapshot().Member.ID
+		var evict kmsg.Request = &kmsg.LeaveGroupRequest{Group: s.Group, Members: []kmsg.LeaveGroupRequestMember{{MemberID: id}}}
+		if s.Protocol == troupe.ConsumerProtocol {
+			evict = &kmsg.ConsumerGroupHeartbeatRequest{Group: s.Group, MemberID: id, MemberEpoch: -1, RebalanceTimeoutMillis: -1}
+		}
+		_, err := s.Client().Request(patiently(t), evict)
+		is(t, err, nil)
+		is(t, rig.Await[telemetry.Lost](m, 1).Err, kafka.UnknownMemberID)
+		s.Feed(fed)
+		s.complete(2*fed, m)
+	})
+}
+
+func TestAJoinTakesTheRequiredIDAndMayOutlastTheRequestTimeout(t *testing.T) {
+	s := newScene(t, troupe.ClassicProtocol, 2)
+	var slow, l link
+	first := s.caughtUp(slow.through)
+	release := hold[*kmsg.JoinGroupRequest](&slow)
+	var second *rig.Member
+	awaitMore[*kmsg.JoinGroupRequest](t, &slow, 1, func() {
+		second = s.member(l.through, func(c *troupe.Config) { c.RequestTimeout = time.Second })
+	})
+	s.Feed(fed)
+	s.sink.Exactly(t, 2, 2*fed)
+	s.awaitBeats(&slow, 15) // of 100 ms each
+	joins := sent[*kmsg.JoinGroupRequest](&l)
+	release()
+	equal(t, "joins", len(joins), 2)
+	equal(t, "member ids", []string{joins[0].MemberID, joins[1].MemberID}, []string{"", rig.Await[telemetry.Joined](second, 1).MemberID})
+	awaitShares(t, 1, first, second)
+	s.complete(2*fed, first, second)
+}
+
+func TestAForbiddenCoordinatorLookupNamesTheGroup(t *testing.T) {
+	both(t, 1, func(t *testing.T, s *scene) {
+		var l link
+		refuse[*kmsg.FindCoordinatorRequest](&l, kafka.GroupAuthorizationFailed)
+		failure := as[*troupe.GroupError](t, s.member(l.through).Result())
+		is(t, failure, kafka.GroupAuthorizationFailed)
+		equal(t, "lookups", len(sent[*kmsg.FindCoordinatorRequest](&l)), 1)
+		if text := failure.Error(); !strings.Contains(text, s.Group) || !strings.Contains(text, "grant") {
+			t.Fatal(text)
+		}
+	})
+}
+
+func TestStopReturnsAndClosesEverySocket(t *testing.T) {
+	for name, stage := range map[string]func(*scene, *link) *rig.Member{
+		"during a join": func(s *scene, l *link) *rig.Member {
+			hold[*kmsg.JoinGroupRequest](l)
+			hold[*kmsg.ConsumerGroupHeartbeatRequest](l)
+			m := s.member(l.through)
+			rig.Eventually(s.T, "a join is out", func() bool {
+				return len(sent[*kmsg.JoinGroupRequest](l))+len(sent[*kmsg.ConsumerGroupHeartbeatRequest](l)) > 0
+			})
+			return m
+		},
+		"during a dial": func(s *scene, _ *link) *rig.Member {
+			var dials rig.Log[string]
+			defer dials.WaitLen(s.T, 1)
+			return s.member(func(c *troupe.Config) {
+				c.Dialer = func(ctx context.Context, _, addr string) (net.Conn, error) {
+					dials.Add(addr)
+					<-ctx.Done()
+					return nil, ctx.Err()
+				}
+			})
+		},
+		"during a backoff": func(s *scene, l *link) (m *rig.Member) {
+			on(l, func(_ *exchange, req *kmsg.FindCoordinatorRequest) kmsg.Response {
+				return refusal(req, kafka.CoordinatorNotAvailable)
+			})
+			awaitMore[*kmsg.FindCoordinatorRequest](s.T, l, 4, func() { m = s.member(l.through) })
+			return m
+		},
+		"during an outage": func(s *scene, l *link) *rig.Member {
+			m := s.caughtUp(l.through)
+			hold[kmsg.Request](l)
+			return m
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			both(t, 1, func(t *testing.T, s *scene) {
+				var l link
+				stage(s, &l).Close()
+				rig.Eventually(t, "every socket is closed", func() bool { return l.open.Load() == 0 })
+			})
+		})
+	}
+}
+
+func TestAStopThatCannotCommitSaysSo(t *testing.T) {
+	both(t, 1, func(t *testing.T, s *scene) {
+		var l link
+		m := s.member(l.through, hourly, func(c *troupe.Config) { c.DrainTimeout, c.RequestTimeout = time.Second, 2*time.Second })
+		m.CatchUp()
+		on(&l, func(*exchange, kmsg.Request) kmsg.Response { return nil })
+		m.Stop()
+		err := m.Result()
+		is(t, err, context.DeadlineExceeded)
+		equal(t, "the offset that was not committed", as[*troupe.CommitError](t, err).Offset, fed)
+	})
+}
+
+func TestAStopDuringARebalanceStillCommits(t *testing.T) {
+	s := newScene(t, troupe.ClassicProtocol, 2)
+	var l link
+	first := s.member(l.through, hourly)
+	first.CatchUp()
+	release := hold[*kmsg.JoinGroupRequest](&l)
+	var second *rig.Member
+	awaitMore[*kmsg.JoinGroupRequest](t, &l, 1, func() { second = s.member() })
+	first.Stop()
+	s.awaitBeats(&l, 2)
+	release()
+	is(t, first.Result(), nil)
+	s.Feed(fed)
+	s.complete(2*fed, second)
+}
+
+func TestAMemberThatGivesUpLeavesTheGroup(t *testing.T) {
+	s := newScene(t, troupe.ClassicProtocol, 2)
+	m := s.member(func(c *troupe.Config) {
+		c.Membership.CustomAssignors = []troupe.Assignor{{Name: "none", Assign: func(troupe.AssignorGroup) troupe.AssignorPlan { return nil }}}
+	})
+	if err := m.Result(); !errors.As(err, new(*troupe.GroupError)) || !strings.Contains(err.Error(), "to no member") {
+		t.Fatal(err)
+	}
+	is(t, rig.Await[telemetry.Left](m, 1).Err, nil)
+	s.complete(fed, s.member()) // which shares no assignor with it
+}

@@ -1,0 +1,92 @@
+package groups_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/rig"
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+func TestAStaticMembersRestartCausesNoRebalance(t *testing.T) {
+	both(t, 4, func(t *testing.T, s *scene) {
+		if s.Fake != nil && s.Protocol == troupe.ClassicProtocol {
+			t.Skip("kfake, unlike Kafka, rebalances when a static member comes back as leader or with other metadata")
+		}
+		ids := []string{"leader", "follower"}
+		members := []*rig.Member{s.caughtUp(instance(ids[0])), s.member(instance(ids[1]))}
+		awaitShares(t, 2, members...)
+		for i, id := range ids {
+			other := members[1-i]
+			had, before := owned(members[i]), other.Snapshot()
+			members[i].Close()
+			s.Feed(fed)
+			var l link
+			members[i] = s.caughtUp(instance(id), l.through)
+			s.awaitBeats(&l, 10) // past its audit
+			equal(t, "partitions", owned(members[i]), had)
+			after := other.Snapshot()
+			equal(t, "the other's standing", after.Member, before.Member)
+			equal(t, "the other's joins", after.Counts["rebalance_started"], before.Counts["rebalance_started"])
+		}
+		s.complete(3*fed, members...)
+	})
+}
+
+func TestOfTwoMembersWithOneInstanceIDOneStopsWithoutLeaving(t *testing.T) {
+	both(t, 2, func(t *testing.T, s *scene) {
+		var l link
+		first := s.caughtUp(instance("twin"), l.through)
+		second := s.member(instance("twin"), l.through, func(c *troupe.Config) { c.Membership.SessionTimeout = 2 * time.Second })
+		// The classic protocol believes the newcomer, and the consumer protocol the incumbent.
+		fenced, survivor, code := first, second, kafka.FencedInstanceID
+		if s.Protocol == troupe.ConsumerProtocol {
+			fenced, survivor, code = second, first, kafka.UnreleasedInstanceID
+		}
+		err := fenced.Result()
+		is(t, err, code)
+		equal(t, "the error names the setting", strings.Contains(err.Error(), "membership.instance_id"), true)
+		equal(t, "leaves", count[telemetry.Left](fenced)+len(sent[*kmsg.LeaveGroupRequest](&l)), 0)
+		s.Feed(fed)
+		s.complete(2*fed, survivor)
+		equal(t, "the survivor's joins", count[telemetry.RebalanceStarted](survivor), 1)
+	})
+}
+
+func TestAStaticMemberThatComesBackToAGrownTopicReadsAllOfIt(t *testing.T) {
+	both(t, 1, func(t *testing.T, s *scene) {
+		if s.Fake != nil && s.Protocol == troupe.ConsumerProtocol {
+			t.Skip("kfake, unlike Kafka, does not reassign for a static member that is away")
+		}
+		s.caughtUp(instance("one")).Close()
+		s.AddPartitions(s.Topic, 2)
+		awaitShares(t, 2, s.member(instance("one")))
+	})
+}
+
+func TestAStaticFollowerThatComesBackWithAnotherTopicGetsIt(t *testing.T) {
+	both(t, 2, func(t *testing.T, s *scene) {
+		leader, follower := s.caughtUp(assignors("range")), s.member(assignors("range"), instance("one"))
+		awaitShares(t, 1, leader, follower)
+		follower.Close()
+		awaitShares(t, 2, leader, s.member(assignors("range"), instance("one"), topics(s.Cluster.Topic(2))))
+	})
+}
+
+func TestAStaticMemberThatStopsHalfwayThroughAHandOverCompletesIt(t *testing.T) {
+	s := newScene(t, troupe.ClassicProtocol, 2)
+	gate := make(chan struct{})
+	first, second := s.blocked(gate, instance("one")), s.member()
+	awaitDraining(t, first)
+	first.Stop()
+	close(gate)
+	is(t, first.Result(), nil)
+	s.member(instance("one"), incurious)
+	s.sink.Exactly(t, 2, fed)
+	awaitShares(t, 1, second)
+}
