@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe"
-	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/serde/internal/frame"
 )
 
@@ -59,13 +58,13 @@ func NewWriter[K, V any](ctx context.Context, topic string, keys Encoder[K], val
 }
 
 // Encode returns m as bytes. An error is the message's own fault: trying again is useless.
-func (w *Writer[K, V]) Encode(m Message[K, V]) (out kafka.Message, err error) {
-	out = kafka.Message{Headers: w.key.clean(w.value.clean(m.Headers)), Timestamp: m.Timestamp}
+func (w *Writer[K, V]) Encode(m Message[K, V]) (out troupe.Message, err error) {
+	out = troupe.Message{Headers: w.key.clean(w.value.clean(m.Headers)), Timestamp: m.Timestamp}
 	if out.Key, err = w.key.bytes(m.Key, m.NoKey); err != nil {
-		return kafka.Message{}, err
+		return troupe.Message{}, err
 	}
 	if out.Value, err = w.value.bytes(m.Value, m.Tombstone); err != nil {
-		return kafka.Message{}, err
+		return troupe.Message{}, err
 	}
 	return out, nil
 }

@@ -92,8 +92,12 @@ func TestTroupeReadsWhatPythonWrites(t *testing.T) {
 
 func TestPythonReadsWhatTroupeWrites(t *testing.T) {
 	p := newPeer(t)
-	feed(p.avro, encode(t, avroOrders(p.client, always), p.avro.Topic, sample()))
-	feed(p.json, encode(t, jsonOrders(p.client, always, true), p.json.Topic, sample()))
-	feed(p.protobuf, encode(t, protoOrders(p.client, always), p.protobuf.Topic, sampleProto()))
+	sendOne(t, p.avro, avroOrders(p.client, always), sample())
+	sendOne(t, p.json, jsonOrders(p.client, always, true), sample())
+	sendOne(t, p.protobuf, protoOrders(p.client, always), sampleProto())
 	p.run(t, "consume")
+}
+
+func sendOne[V any](t *testing.T, r *rig.Rig, values serde.Encoder[V], v V) {
+	rig.Is(t, send(t, sender(r, serde.String(), values), serde.Message[string, V]{Key: "o-1", Value: v}), nil)
 }
