@@ -13,9 +13,9 @@ import (
 const maxLowWater = 256 << 10
 
 // bulkReader reads a TCP socket with few wake-ups, which otherwise cost as much
-// as the copying. A read larger than the socket's buffer is of bytes that are
-// known to be coming, so the kernel is asked to wake the reader only once a good
-// part has arrived. The read itself cannot block, so it bypasses the scheduler,
+// as the copying. The rest of a response is known to be coming, so
+// the kernel is asked to wake the reader only once a good part of it has
+// arrived. The read itself cannot block, so it bypasses the scheduler,
 // which would hand the processor to another thread during a long copy.
 type bulkReader struct {
 	raw      syscall.RawConn
@@ -23,28 +23,28 @@ type bulkReader struct {
 	try      func(fd uintptr) bool // readOrWait, bound once
 
 	// The read in progress.
-	into  []byte
-	n     int
-	errno syscall.Errno
+	into   []byte
+	due, n int
+	errno  syscall.Errno
 }
 
 // bulk returns the best reader for a connection.
-func bulk(conn net.Conn) io.Reader {
+func bulk(conn net.Conn) func([]byte, int) (int, error) {
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {
-		return conn
+		return plainSource(conn)
 	}
 	raw, err := tcp.SyscallConn()
 	if err != nil {
-		return conn
+		return plainSource(conn)
 	}
 	r := &bulkReader{raw: raw, lowWater: 1}
 	r.try = r.readOrWait
-	return r
+	return r.Read
 }
 
-func (r *bulkReader) Read(p []byte) (int, error) {
-	r.into, r.n, r.errno = p, 0, syscall.EAGAIN
+func (r *bulkReader) Read(p []byte, due int) (int, error) {
+	r.into, r.due, r.n, r.errno = p, due, 0, syscall.EAGAIN
 	err := r.raw.Read(r.try)
 	if errors.Is(err, os.ErrDeadlineExceeded) && r.lowWater > 1 {
 		// A slow link is not a silent one.
@@ -77,8 +77,8 @@ func (r *bulkReader) readOrWait(fd uintptr) bool {
 		return true
 	}
 	wanted := 1
-	if len(r.into) > readBufferSize {
-		wanted = min(len(r.into), maxLowWater)
+	if r.due > readBufferSize {
+		wanted = min(r.due, maxLowWater)
 	}
 	if wanted == r.lowWater || syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, wanted) != nil {
 		return false

@@ -2,9 +2,6 @@
 
 package wire
 
-import (
-	"io"
-	"net"
-)
+import "net"
 
-func bulk(conn net.Conn) io.Reader { return conn }
+func bulk(conn net.Conn) func([]byte, int) (int, error) { return plainSource(conn) }

@@ -35,7 +35,9 @@ type socket struct {
 	out         []byte
 	correlation int32
 
-	source io.Reader
+	// source reads into p, when due bytes are known to be coming.
+	source func(p []byte, due int) (int, error)
+	due    int
 	in     *bufio.Reader
 	// patience, while a body is being read, is how long each read may take. A
 	// large response on a slow link thus fails only if it stops arriving.
@@ -60,7 +62,14 @@ func (s *socket) Read(p []byte) (int, error) {
 			return 0, err
 		}
 	}
-	return s.source.Read(p)
+	n, err := s.source(p, s.due)
+	s.due -= n
+	return n, err
+}
+
+// plainSource reads a connection of any kind.
+func plainSource(conn net.Conn) func([]byte, int) (int, error) {
+	return func(p []byte, _ int) (int, error) { return conn.Read(p) }
 }
 
 // ErrNameTooLong is the error of a request that cannot be encoded.
@@ -102,7 +111,7 @@ func (s *socket) readHeader() (size int, correlation int32, err error) {
 }
 
 func (s *socket) readBody(call *Call, size int, patience time.Duration) (Reply, error) {
-	s.patience = patience
+	s.patience, s.due = patience, size-s.in.Buffered()
 	defer func() { s.patience = 0 }()
 
 	req := call.Request
