@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+
+	"github.com/troupe-go/troupe/actors"
 )
 
 // Ack finishes a record, or a batch, after its handler call has returned.
@@ -56,4 +58,32 @@ func (a *Ack) arrive() {
 	if a.parts.Add(-1) == 0 {
 		a.runner.report(outcome{task: a.task, err: a.err, final: true})
 	}
+}
+
+// ackStep is how many records' tasks are leased at a time. The first so many are free.
+const ackStep = 32
+
+// affordsAck reports whether the budget has room for one more record to await its
+// ack. The task of a small record takes far more memory than the record does.
+func (r *runner) affordsAck() bool {
+	if r.window.unfinished >= r.acks.Size()/taskBytes+ackStep {
+		grown, granted := r.account.Take(actors.Decoded, ackStep*taskBytes, nil)
+		if !granted {
+			if !r.crowded {
+				r.crowded = true
+				r.flush(false)
+			}
+			return false
+		}
+		grown.Resize(grown.Size() + r.acks.Size())
+		r.acks.Release()
+		r.acks = grown
+	}
+	r.crowded = false
+	return true
+}
+
+// trimAcks gives back what acks that have come were charged.
+func (r *runner) trimAcks() {
+	r.acks.Resize(min(r.acks.Size(), r.window.unfinished/ackStep*ackStep*taskBytes))
 }

@@ -20,7 +20,7 @@ func (r *runner) dispatch() bool {
 		r.queueBatches()
 	case r.lanes != nil:
 		r.queueRecords()
-	case !r.seat.take():
+	case r.actor.Record != nil && !r.affordsAck(), !r.seat.take():
 		return false
 	case r.actor.Batch != nil:
 		t := r.newTask(0)
@@ -142,11 +142,7 @@ func (r *runner) returned(t *task, err error, ack *Ack) {
 		r.settle(t, err)
 		return
 	}
-	tasks := 1
-	if r.actor.Record != nil {
-		tasks = t.run.Batch.Len()
-	}
-	t.run.outliveChunk(tasks)
+	t.run.outliveChunk(1)
 	if !ack.unwatched {
 		r.dog.add(&t.watch, span{t.first, t.last})
 	}

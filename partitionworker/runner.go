@@ -56,6 +56,9 @@ type runner struct {
 	timer   *time.Timer
 	// spare is the slice that the inbox's outcomes alternate with.
 	spare []outcome
+	// acks covers the records that await theirs, and crowded says that it could not grow.
+	acks    actors.Lease
+	crowded bool
 	// displaced is why the position no longer exists.
 	displaced error
 	// troubled says that the partition's state is not Running, and struck that it has strikes.
@@ -223,6 +226,7 @@ func (r *runner) step() bool {
 	case r.rest.Len() > 0:
 		return r.dispatch()
 	}
+	r.trimAcks()
 	more := r.read()
 	r.lastFeed.Store(r.feed)
 	return more
@@ -231,6 +235,7 @@ func (r *runner) step() bool {
 func (r *runner) sleep() {
 	r.seat.yield()
 	r.park()
+	r.trimAcks()
 	until := r.nextDue()
 	if until.IsZero() {
 		<-r.wake

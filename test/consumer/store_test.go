@@ -1,0 +1,73 @@
+package consumer_test
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"testing"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/rig"
+)
+
+// table is an OffsetStore, whose first calls fail.
+type table struct {
+	mu      sync.Mutex
+	offsets map[troupe.TopicPartition]troupe.StoredOffset
+	outages int
+}
+
+func (s *table) transact(work func()) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.outages--; s.outages >= 0 {
+		return errBoom
+	}
+	work()
+	return nil
+}
+
+func (s *table) Load(context.Context, []troupe.TopicPartition) (offsets map[troupe.TopicPartition]troupe.StoredOffset, err error) {
+	err = s.transact(func() { offsets = maps.Clone(s.offsets) })
+	return offsets, err
+}
+
+func (s *table) Save(_ context.Context, offsets map[troupe.TopicPartition]troupe.StoredOffset) error {
+	return s.transact(func() {
+		for tp, offset := range offsets {
+			if old, ok := s.offsets[tp]; !ok || offset.Rewind || offset.Next > old.Next {
+				s.offsets[tp] = offset
+			}
+		}
+	})
+}
+
+func TestAnOffsetStoreReplacesKafkasCommits(t *testing.T) {
+	r := fed(t, 2, 10)
+	s := &table{offsets: map[troupe.TopicPartition]troupe.StoredOffset{r.TP(0): {Next: 6}}, outages: 2}
+	cfg := r.Config()
+	cfg.Commit.Store = s
+	var sink rig.Sink
+	m := r.Start(cfg, sink.Handler())
+	m.CatchUp()
+	equal(t, "handled", [][]int64{sink.Offsets(0), sink.Offsets(1)}, [][]int64{rig.Range(6, 10), rig.Range(0, 10)})
+	is(t, m.Commit(t.Context()), nil)
+	m.Pause()
+	is(t, m.Seek(t.Context(), map[troupe.TopicPartition]int64{r.TP(1): 2}), nil)
+	m.Close()
+	equal(t, "stored", []int64{s.offsets[r.TP(0)].Next, s.offsets[r.TP(1)].Next}, []int64{10, 2})
+	equal(t, "committed to Kafka", len(r.Offsets()), 0)
+}
+
+func TestLastProcessedAdaptsAStoreOfLastOffsets(t *testing.T) {
+	r := fed(t, 1, 10)
+	s := &table{offsets: map[troupe.TopicPartition]troupe.StoredOffset{r.TP(0): {Next: 6}}}
+	cfg := r.Config()
+	cfg.Commit.Store = troupe.LastProcessed(s)
+	var sink rig.Sink
+	m := r.Start(cfg, sink.Handler())
+	m.CatchUp()
+	m.Close()
+	equal(t, "handled", sink.Offsets(0), rig.Range(7, 10))
+	equal(t, "stored", s.offsets[r.TP(0)].Next, 9)
+}
