@@ -38,7 +38,9 @@ type Partition struct {
 	state    telemetry.PartitionState
 	failure  *telemetry.Failure
 	restarts int
-	drained  chan struct{} // closed once a drain is over
+	// crashing says that records have crashed the runner, and reviving that they have been dealt with since.
+	crashing, reviving bool
+	drained            chan struct{} // closed once a drain is over
 }
 
 // orders is what the runner has been told from outside.
@@ -69,11 +71,13 @@ func (p *Partition) Start() {
 // Remove takes the worker out of the supervisor, and then calls done. Drain or Fence comes first.
 func (p *Partition) Remove(done func()) { p.cfg.Supervisor.Remove(p.String(), done) }
 
-// revive ends a restart's backoff, once its cause has been dealt with. It needs the lock.
+// revive ends a restart's backoff, once its cause has been dealt with. The crash
+// may be reported, and acted on, before its worker has exited. It needs the lock.
 func (p *Partition) revive() {
-	if p.runner == nil && p.drained == nil && p.restarts >= 0 {
-		p.Remove(nil)
-		p.Start()
+	if p.runner == nil {
+		p.cfg.Supervisor.Hurry(p.String())
+	} else if p.crashing {
+		p.reviving = true
 	}
 }
 
@@ -197,7 +201,10 @@ func (p *Partition) detach(r *runner) {
 		return
 	}
 	p.fence(r, ErrFenced)
-	p.runner = nil
+	if p.runner = nil; p.reviving {
+		p.revive()
+	}
+	p.crashing, p.reviving = false, false
 	if p.state != telemetry.Held {
 		p.state = telemetry.Restarting
 	}

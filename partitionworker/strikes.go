@@ -136,6 +136,7 @@ func (p *Partition) charge(r *runner, of span, err error, crashed bool) (s strik
 		s.waits++
 		if crashed {
 			s.crashes++
+			p.crashing = true
 		}
 		if blamed {
 			s.attempts++

@@ -18,9 +18,12 @@ func (o *overseer) enqueue(r request) {
 
 func (o *overseer) serveRequests(ctx actor.Context) {
 	for _, r := range o.spec.takeRequests(o) {
-		if r.add != nil {
+		switch {
+		case r.add != nil:
 			o.add(ctx, r.add)
-		} else {
+		case r.hurry:
+			o.hurry(ctx, o.dynamic[r.name])
+		default:
 			o.remove(ctx, r.name, r.done)
 		}
 	}
@@ -37,6 +40,16 @@ func (o *overseer) add(ctx actor.Context, c *Child) {
 		s.removal.successor = c
 	default:
 		ctx.Logger().Warn("ignored a second child of the same name", "actor", o.pathOf(s))
+	}
+}
+
+func (o *overseer) hurry(ctx actor.Context, s *slot) {
+	switch {
+	case s == nil || !s.down():
+	case s.current != nil:
+		s.hurried = true
+	default:
+		s.timer.Set(ctx, 0, backoffOver{s})
 	}
 }
 

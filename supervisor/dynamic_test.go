@@ -103,3 +103,17 @@ func TestManyDynamicChildrenStartAndStopConcurrently(t *testing.T) {
 		equal(r, "stopped", strings.Count(r.takeTrace(), "-"), n)
 	})
 }
+
+func TestHurryEndsTheBackoffOfACrashedChildAlone(t *testing.T) {
+	run(t, func(r *rig) {
+		root := r.start(supervisor.OneForOne)
+		root.Add(r.child("x", steady))
+		r.expect("+x")
+		root.Hurry("x")
+		root.Hurry("unknown")
+		r.do("x", crash)
+		r.expect("-x restarting(x)")
+		root.Hurry("x")
+		r.expect("+x")
+	})
+}

@@ -61,6 +61,9 @@ func (o *overseer) restart(ctx actor.Context, s *slot, reason Reason) {
 	}
 	s.restarts++
 	delay := policy.Backoff.Delay(s.budget.attempt)
+	if s.hurried {
+		s.hurried, delay = false, 0
+	}
 	s.timer.Set(ctx, delay, backoffOver{s})
 	if !s.dynamic() {
 		o.recallSiblings(s)

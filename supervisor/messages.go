@@ -34,7 +34,8 @@ type (
 // request is one call of Add or Remove. Requests wait in a queue beside the
 // mailbox, which would drop them at a stop and leave done uncalled.
 type request struct {
-	name string
-	add  *Child // nil for a removal
-	done func()
+	name  string
+	add   *Child // nil for a removal
+	done  func()
+	hurry bool
 }

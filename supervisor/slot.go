@@ -31,6 +31,7 @@ type slot struct {
 	restarts int
 	lastErr  error
 
+	hurried  bool     // its next restart has no backoff
 	recalled bool     // must stop, because a sibling restarts
 	removal  *removal // set while a Remove waits for the stop
 }

@@ -113,6 +113,16 @@ func (s *Supervisor) Remove(name string, done func()) {
 	}
 }
 
+// Hurry restarts a dynamic child that has crashed without its backoff, for when
+// the cause has been dealt with. It does nothing to a child that is running.
+func (s *Supervisor) Hurry(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current != nil {
+		s.current.enqueue(request{name: name, hurry: true})
+	}
+}
+
 // attach directs requests to o from now on.
 func (s *Supervisor) attach(o *overseer) {
 	s.mu.Lock()

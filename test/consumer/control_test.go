@@ -105,6 +105,21 @@ func TestASeekPastAHeldRecordEndsTheBackoff(t *testing.T) {
 	}
 }
 
+func TestAReleaseBeforeTheCrashedWorkerHasExitedEndsTheBackoff(t *testing.T) {
+	virtual(t, 1, 10, func(t *testing.T, r *rig.Rig) {
+		cfg := r.Config()
+		cfg.Failure.Attempts, cfg.Restart.Partition.Backoff = 1, troupe.Backoff{Min: time.Hour}
+		g := newGate(t)
+		m := r.Start(cfg, troupe.Actors(func(troupe.Partition) troupe.Actor {
+			return troupe.Actor{Record: failingAt(panics, 4), Terminate: func(context.Context, troupe.Reason) { g.pass() }}
+		}))
+		g.entered.WaitLen(t, 1)
+		is(t, m.Release(t.Context(), r.TP(0), 4, troupe.Skip), nil)
+		g.open()
+		m.CatchUp()
+	})
+}
+
 func TestAHandlerControlsItsOwnConsumerWithoutDeadlock(t *testing.T) {
 	for _, concurrency := range []int{1, 4} {
 		t.Run(fmt.Sprint(concurrency), func(t *testing.T) {
