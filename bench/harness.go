@@ -38,6 +38,7 @@ type harness struct {
 	built     map[string]bool
 	fake      *exec.Cmd
 	fakeInput io.Closer
+	caFile    string // if set, kfake also speaks TLS, and the clients use it
 }
 
 func newHarness(ctx context.Context, opts options) (*harness, error) {
@@ -60,7 +61,7 @@ func (h *harness) startFake(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(binary)
+	cmd := exec.Command(binary, "-ca="+h.caFile)
 	cmd.Stderr = os.Stderr
 	input, inErr := cmd.StdinPipe()
 	output, outErr := cmd.StdoutPipe()
@@ -72,11 +73,15 @@ func (h *harness) startFake(ctx context.Context) error {
 	return err
 }
 
-func (h *harness) close() {
+func (h *harness) stopFake() {
 	if h.fake != nil {
 		_ = h.fakeInput.Close()
 		_ = h.fake.Wait()
 	}
+}
+
+func (h *harness) close() {
+	h.stopFake()
 	_ = os.RemoveAll(h.binaries)
 }
 
@@ -119,6 +124,7 @@ func jobFor(topic workload.Topic) child.Job {
 // execute runs one job in a new process.
 func (h *harness) execute(ctx context.Context, c client, job child.Job) (result child.Result, err error) {
 	job.Task, job.Brokers, job.CPUProfile = c.task, h.brokers, h.cpuProfile
+	job.CAFile = h.caFile
 	input, err := json.Marshal(job)
 	if err != nil {
 		return result, err

@@ -31,6 +31,7 @@ var suites = []suite{
 	{"consume", consumeSuite},
 	{"memory", memorySuite},
 	{"partitions", partitionsSuite},
+	{"tls", tlsSuite},
 }
 
 type options struct {
@@ -71,7 +72,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
-		r.markdown += h.provenance(s.name)
+		r.markdown += cmp.Or(r.harness, h).provenance(s.name)
 		fmt.Fprintf(out, "## %s\n\n%s\n", s.name, r.markdown)
 		if opts.write {
 			if err := r.publish("../docs", s.name); err != nil {

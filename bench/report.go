@@ -13,7 +13,8 @@ import (
 // report is a suite's findings.
 type report struct {
 	markdown string
-	chart    string // SVG, if the suite has one
+	chart    string   // SVG, if the suite has one
+	harness  *harness // if the suite ran on one of its own
 }
 
 // publish replaces what stands between the suite's markers in benchmarks.md. A page without them gains a section.

@@ -136,6 +136,8 @@ func probe(ctx context.Context, addr string, cfg DialConfig, at stage) error {
 		cfg.TLS, cfg.SASL = func() (*tls.Config, error) { return new(tls.Config), nil }, nil
 		if _, _, err := dial(ctx, addr, &cfg); err == nil || errors.As(err, new(*tls.CertificateVerificationError)) {
 			return errWantsTLS
+		} else if errors.Is(err, errHTTP) {
+			return errHTTP // it was waiting for the end of a line, and a TLS hello always has one
 		}
 	case at == atCredentials:
 		_, _, err := dial(ctx, addr, &cfg)

@@ -127,9 +127,9 @@ func TestTheWrongKindOfPortIsATerminalErrorThatSaysSo(t *testing.T) {
 	ca := testpki.NewAuthority("ca")
 	secure := &troupe.TLSConfig{Config: &tls.Config{RootCAs: ca.Pool()}}
 	web := httptest.NewUnstartedServer(http.NotFoundHandler())
-	web.Config.ErrorLog, web.Config.ReadTimeout = log.New(io.Discard, "", 0), time.Second
+	web.Config.ErrorLog = log.New(io.Discard, "", 0)
 	web.Start()
-	defer web.Close()
+	t.Cleanup(web.Close)
 	plain := testcluster.New(t)
 	for name, c := range map[string]struct {
 		addr string
@@ -144,6 +144,7 @@ func TestTheWrongKindOfPortIsATerminalErrorThatSaysSo(t *testing.T) {
 		"plain to a huge frame": {greeter(t, "\x7f\xff\xff\xff\x00\x00\x00\x07"), nil, "does not speak Kafka"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			r := &rig.Rig{Cluster: plain, T: t, Topic: "orders", Group: "billing"}
 			cfg := r.Config()
 			cfg.Brokers, cfg.TLS, cfg.RequestTimeout = []string{c.addr}, c.tls, 2*time.Second

@@ -8,9 +8,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
+
+	"github.com/jcmturner/gokrb5/v8/iana/etypeID"
+	"github.com/jcmturner/gokrb5/v8/keytab"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
+	"github.com/troupe-go/troupe/telemetry"
 )
 
 const realm = "TROUPE.TEST"
@@ -28,17 +33,7 @@ func startKDC(t *testing.T) *kdc {
 	rig.Is(t, err, nil)
 	addr := listener.Addr().String()
 	rig.Is(t, listener.Close(), nil)
-	write(t, k.path("krb5.conf"), fmt.Sprintf(`[libdefaults]
- default_realm = %[1]s
- dns_lookup_kdc = false
- dns_lookup_realm = false
- dns_canonicalize_hostname = false
- udp_preference_limit = 1
-[realms]
- %[1]s = {
-  kdc = %[2]s
- }
-`, realm, addr))
+	k.pointAt(addr)
 	write(t, k.path("kdc.conf"), fmt.Sprintf(`[realms]
  %[1]s = {
   kdc_listen = %[2]s
@@ -71,6 +66,20 @@ func startKDC(t *testing.T) *kdc {
 	return k
 }
 
+func (k *kdc) pointAt(addr string) {
+	write(k.t, k.path("krb5.conf"), fmt.Sprintf(`[libdefaults]
+ default_realm = %[1]s
+ dns_lookup_kdc = false
+ dns_lookup_realm = false
+ dns_canonicalize_hostname = false
+ udp_preference_limit = 1
+[realms]
+ %[1]s = {
+  kdc = %[2]s
+ }
+`, realm, addr))
+}
+
 func (k *kdc) path(name string) string { return filepath.Join(k.dir, name) }
 
 func (k *kdc) command(name string, args ...string) *exec.Cmd {
@@ -92,4 +101,32 @@ func (k *kdc) run(name string, args ...string) {
 func (k *kdc) gssapi(settings troupe.KerberosConfig) *troupe.SASLConfig {
 	settings.ConfigFile = k.path("krb5.conf")
 	return &troupe.SASLConfig{Mechanism: "GSSAPI", Kerberos: settings}
+}
+
+// writeKeytab makes a keytab that no KDC knows.
+func writeKeytab(t *testing.T, path, name, realm string) string {
+	keys := keytab.New()
+	rig.Is(t, keys.AddEntry(name, realm, password, time.Now(), 1, etypeID.AES256_CTS_HMAC_SHA1_96), nil)
+	data, err := keys.Marshal()
+	rig.Is(t, err, nil)
+	return write(t, path, data)
+}
+
+func TestAKDCThatIsDownIsWaitedFor(t *testing.T) {
+	r := withSASL(t)
+	down, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Is(t, err, nil)
+	defer down.Close()
+	go func() {
+		for conn, err := down.Accept(); err == nil; conn, err = down.Accept() {
+			_ = conn.Close()
+		}
+	}()
+	k := &kdc{t, t.TempDir()}
+	k.pointAt(down.Addr().String())
+	keys := writeKeytab(t, k.path("keytab"), "alice", realm)
+	m, _ := start(r, secured(r, trusting(t), k.gssapi(troupe.KerberosConfig{Principal: "alice", KeytabFile: keys})))
+	m.AwaitFailure("no ticket for kafka/127.0.0.1")
+	rig.Await[telemetry.ConnectionFailed](m, 3)
+	m.Close()
 }

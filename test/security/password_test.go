@@ -107,3 +107,19 @@ func TestACredentialsFileIsReadHoweverItWasSaved(t *testing.T) {
 		reads(r, secured(r, trusting(t), &troupe.SASLConfig{Mechanism: "PLAIN", CredentialsFile: file(t, text)}))
 	}
 }
+
+func TestAClientProducesAndLendsItsSecuredConnections(t *testing.T) {
+	r := withSASL(t)
+	_, err := troupe.Connect(t.Context(), secured(r, trusting(t), login("SCRAM-SHA-256", "alice", "wrong-"+mark)))
+	rig.Is(t, err, troupe.ErrCredentials)
+
+	client, err := troupe.Connect(t.Context(), secured(r, trusting(t), login("SCRAM-SHA-256", "alice", password)))
+	rig.Is(t, err, nil)
+	defer func() { rig.Is(t, client.Close(t.Context()), nil) }()
+	cfg := secured(r, nil, nil)
+	cfg.Client = client
+	reads(r, cfg)
+	sent, err := client.Send(t.Context(), troupe.To(r.Topic).Partition(0), troupe.Message{}).Wait(t.Context())
+	rig.Is(t, err, nil)
+	rig.Equal(t, "the offset", sent.Offset, 10)
+}

@@ -2,6 +2,9 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"os"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -20,6 +23,15 @@ func consumer(pooled bool) child.Task {
 		}
 		if pooled {
 			opts = append(opts, kgo.WithPools(new(pools)))
+		}
+		if job.CAFile != "" {
+			authority, err := os.ReadFile(job.CAFile)
+			if err != nil {
+				return err
+			}
+			roots := x509.NewCertPool()
+			roots.AppendCertsFromPEM(authority)
+			opts = append(opts, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}))
 		}
 		client, err := kgo.NewClient(opts...)
 		if err != nil {

@@ -23,6 +23,7 @@ type Job struct {
 	Header       string        // the header that the handler looks up, if any
 	Stall        time.Duration // above zero: the handler blocks for this long, and the heap is watched
 	Idle         time.Duration // above zero: the client stays for this long after the last record, and is watched
+	CAFile       string        // if set, the client connects with TLS and trusts this authority
 	CPUProfile   string
 }
 

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -11,7 +12,13 @@ import (
 )
 
 func main() {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
+	caFile := flag.String("ca", "", "also speak TLS, and write the authority's certificate to this `file`")
+	flag.Parse()
+	opts := []kfake.Opt{kfake.NumBrokers(1)}
+	if *caFile != "" {
+		opts = append(opts, alsoTLS(*caFile))
+	}
+	cluster, err := kfake.NewCluster(opts...)
 	if err != nil {
 		log.Fatal(err)
 	}
