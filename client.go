@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/producer"
+	"github.com/troupe-go/troupe/stream"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -24,10 +25,9 @@ type Client struct {
 	bus      *telemetry.Bus
 	cluster  *actors.Cluster
 	producer *producer.Producer
+	source   *stream.Source
 	tree     *supervisor.Tree
-	// life ends, with the reason, once the tree has stopped. Then done is closed.
-	life context.Context
-	done chan struct{}
+	done     chan struct{} // closed once all has stopped
 
 	mu        sync.Mutex
 	consumers map[*Consumer]struct{}
@@ -45,13 +45,12 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 	}
 	c := &Client{settings: s, done: make(chan struct{}), consumers: map[*Consumer]struct{}{}}
 	c.bus = telemetry.NewBus(s.Logger, s.Subscribers...)
-	c.tree = s.startTree(c.assemble(), c.bus)
 	life, end := context.WithCancelCause(context.Background())
-	c.life = life
+	c.tree = s.startTree(c.assemble(life), c.bus)
 	go c.watch(end)
 
 	// The slack lets a silent broker's own timeout be the reason given.
-	ctx, cancel := context.WithTimeout(ctx, s.RequestTimeout+s.RequestTimeout/10)
+	ctx, cancel := c.bound(ctx, s.RequestTimeout/10)
 	defer cancel()
 	if err := actors.Retry(ctx, func() error {
 		_, err := c.cluster.Refresh(ctx)

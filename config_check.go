@@ -14,6 +14,7 @@ import (
 	"github.com/troupe-go/troupe/coordinator"
 	"github.com/troupe-go/troupe/coordinator/assignor"
 	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 	"github.com/troupe-go/troupe/wire"
 )
@@ -171,8 +172,6 @@ func (s *settings) checkRecovery(p *schema.Problems) {
 	}
 }
 
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
-
 // subscription checks what only a consumer needs.
 func (s *settings) subscription(p *schema.Problems) coordinator.Subscription {
 	sub := Subscription{Topics: s.Topics, TopicPattern: s.TopicPattern, Assign: s.Assign}.resolved(p)
@@ -191,8 +190,9 @@ func (s Subscription) resolved(p *schema.Problems) coordinator.Subscription {
 	p.Check(grouped || len(s.Assign) > 0, "topics", "is required, or else topic_pattern or assign")
 	p.Check(!grouped || len(s.Assign) == 0, "assign", "cannot be combined with topics or topic_pattern")
 	checkName := func(key, topic string) {
-		p.Check(topicName.MatchString(topic) && topic != "." && topic != "..", key,
-			fmt.Sprintf("%q is not a topic name, which has 1 to 249 letters, digits, dots, underscores and hyphens", topic))
+		if err := kafka.CheckTopic(topic); err != nil {
+			p.Add(key, err.Error())
+		}
 	}
 	for _, topic := range s.Topics {
 		checkName("topics", topic)

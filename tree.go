@@ -19,7 +19,9 @@ package troupe
 //
 //	client                        one_for_one
 //	├── cluster
-//	└── producer
+//	├── producer
+//	└── streams
+//	    └── fetchers × stream
 
 import (
 	"context"
@@ -29,6 +31,7 @@ import (
 	"github.com/troupe-go/troupe/coordinator"
 	"github.com/troupe-go/troupe/coordinator/assignor"
 	"github.com/troupe-go/troupe/partitionworker"
+	"github.com/troupe-go/troupe/stream"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -123,14 +126,24 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	)...)
 }
 
-// assemble builds the client's parts and returns the root that runs them.
-func (c *Client) assemble() *supervisor.Supervisor {
+// assemble builds the client's parts and returns the root that runs them. Its own sockets close when life ends.
+func (c *Client) assemble(life context.Context) *supervisor.Supervisor {
 	s := c.settings
 	c.cluster = s.newCluster(c.bus)
 	c.producer = s.newProducer(c.cluster, c.bus)
+	c.source = &stream.Source{
+		Life:           life,
+		Cluster:        c.cluster,
+		Fetching:       s.fetchConfig(nil, c.bus),
+		MemoryLimit:    int(s.MemoryLimit),
+		Supervisor:     supervisor.New("streams", supervisor.OneForOne),
+		CommitInterval: s.Commit.Interval,
+		RequestTimeout: s.RequestTimeout,
+	}
 	return supervisor.New("client", supervisor.OneForOne,
 		c.cluster.Supervisor().Child(final),
 		c.producer.Child(s.Restart.Connection),
+		c.source.Supervisor.Child(final),
 	)
 }
 
@@ -139,7 +152,7 @@ func (s *settings) fetchConfig(budget *actors.Budget, bus *telemetry.Bus) actors
 		MaxWait:       s.Fetch.MaxWait,
 		MinBytes:      int(s.Fetch.MinBytes),
 		MaxBatchBytes: int(s.MaxBatchBytes),
-		ReadCommitted: s.Isolation == ReadCommitted,
+		ReadCommitted: s.readCommitted(),
 		ReuseBuffers:  s.ReuseBuffers,
 		Rack:          s.Rack,
 		Budget:        budget,

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
+	"github.com/troupe-go/troupe/wire"
 )
 
 // FetchConfig says how to fetch.
@@ -22,6 +23,7 @@ type FetchConfig struct {
 	ReadCommitted bool
 	ReuseBuffers  bool
 	Rack          string
+	Pins          wire.Pins // ahead of the cluster's own
 	Budget        *Budget
 	Restart       supervisor.Policy
 	Bus           *telemetry.Bus

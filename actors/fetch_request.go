@@ -204,6 +204,9 @@ func (f *fetcher) dispatch(out *fetchRequest, req *kmsg.FetchRequest, wait time.
 	if _, byName := f.names[kafka.TopicID{}]; byName {
 		call.Ceiling = LastFetchByName
 	}
+	if f.cfg.Pins != nil {
+		call.Ctx = wire.WithPins(call.Ctx, f.cfg.Pins)
+	}
 	out.lane.out = out
 	if broker, known := f.cluster.View().Brokers[f.node]; known {
 		f.cluster.Send(broker.Addr, out.lane.sockets, call)

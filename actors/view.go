@@ -1,11 +1,13 @@
 package actors
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -59,6 +61,23 @@ func (v *View) Leader(tp kafka.TopicPartition) (Broker, int32, error) {
 		err = kafka.LeaderNotAvailable
 	}
 	return Broker{}, kafka.NoEpoch, fmt.Errorf("%v: %w", tp, err)
+}
+
+// MissingGrace is how long a topic or a partition must stay unknown to count as
+// missing. A new one takes a moment to reach every broker.
+const MissingGrace = time.Second
+
+// Has returns nil if the partition exists, with or without a leader, and otherwise says what is missing.
+func (v *View) Has(tp kafka.TopicPartition) error {
+	switch topic := v.Topics[tp.Topic]; {
+	case topic.Err != nil && !errors.Is(topic.Err, kafka.UnknownTopicOrPartition):
+		return fmt.Errorf("topic %q: %w", tp.Topic, topic.Err)
+	case len(topic.Partitions) == 0:
+		return fmt.Errorf("topic %q does not exist: %w", tp.Topic, kafka.UnknownTopicOrPartition)
+	case tp.Partition < 0 || int(tp.Partition) >= len(topic.Partitions):
+		return fmt.Errorf("there is no partition %d, as topic %q has %d: %w", tp.Partition, tp.Topic, len(topic.Partitions), kafka.UnknownTopicOrPartition)
+	}
+	return nil
 }
 
 // Replaced reports whether the topic of that name is known to be another than the one with this id.

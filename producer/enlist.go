@@ -158,7 +158,7 @@ func (t *Transaction) commitOffsets(ctx context.Context, group *actors.Coordinat
 	if offsets.InstanceID != "" {
 		req.InstanceID = &offsets.InstanceID
 	}
-	failed := &OffsetsError{Group: offsets.Group, Partitions: map[kafka.TopicPartition]error{}}
+	failed := map[kafka.TopicPartition]error{}
 	for topic, numbers := range actors.ByTopic(maps.Keys(offsets.Offsets)) {
 		entry := kmsg.TxnOffsetCommitRequestTopic{Topic: topic}
 		for _, number := range numbers {
@@ -167,7 +167,7 @@ func (t *Transaction) commitOffsets(ctx context.Context, group *actors.Coordinat
 			entry.Partitions = append(entry.Partitions, kmsg.TxnOffsetCommitRequestTopicPartition{
 				Partition: number, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: &o.Metadata,
 			})
-			failed.Partitions[tp] = actors.ErrUnanswered
+			failed[tp] = actors.ErrUnanswered
 		}
 		req.Topics = append(req.Topics, entry)
 	}
@@ -178,22 +178,14 @@ func (t *Transaction) commitOffsets(ctx context.Context, group *actors.Coordinat
 	if offsets.MemberID != "" && resp.Version < 3 {
 		return actors.Final(fmt.Errorf("checking a member's offsets needs Kafka 2.5, and no lower pin of TxnOffsetCommit: %w", kafka.UnsupportedVersion))
 	}
-	final := false
 	for _, topic := range resp.Topics {
 		for _, answer := range topic.Partitions {
 			tp, err := kafka.TopicPartition{Topic: topic.Topic, Partition: answer.Partition}, kafka.ErrorFor(answer.ErrorCode)
-			if failed.Partitions[tp] = err; err == nil {
-				delete(failed.Partitions, tp)
+			if failed[tp] = err; err == nil {
+				delete(failed, tp)
 			}
 			group.Observe(err)
-			final = final || err != nil && !actors.Retriable(err)
 		}
 	}
-	switch {
-	case len(failed.Partitions) == 0:
-		return nil
-	case final:
-		return actors.Final(failed)
-	}
-	return failed
+	return Refusals(offsets.Group, failed)
 }

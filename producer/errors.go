@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -57,6 +58,20 @@ func (e *AbortableError) Unwrap() error { return e.Err }
 type OffsetsError struct {
 	Group      string
 	Partitions map[kafka.TopicPartition]error
+}
+
+// Refusals returns an [*OffsetsError] unless errs is empty. It is retriable only if they all are.
+func Refusals(group string, errs map[kafka.TopicPartition]error) error {
+	if len(errs) == 0 {
+		return nil
+	}
+	all := &OffsetsError{group, errs}
+	for _, err := range errs {
+		if !actors.Retriable(err) {
+			return actors.Final(all)
+		}
+	}
+	return all
 }
 
 func (e *OffsetsError) Error() string {

@@ -16,15 +16,10 @@ import (
 	"github.com/troupe-go/troupe/supervisor"
 )
 
-const (
-	// missingGrace is how long a topic or a partition must stay unknown before
-	// its records fail. A new one takes a moment to reach every broker.
-	missingGrace = time.Second
-	// parkedOverhead is roughly what a parked record costs beyond its bytes.
-	parkedOverhead = 512
-)
+// parkedOverhead is roughly what a parked record costs beyond its bytes.
+const parkedOverhead = 512
 
-var lookupBackoff = supervisor.Backoff{Min: actors.RetryBackoff.Min, Max: missingGrace / 4}
+var lookupBackoff = supervisor.Backoff{Min: actors.RetryBackoff.Min, Max: actors.MissingGrace / 4}
 
 // topic routes records to partitions, and keeps those whose partition is not known yet.
 type topic struct {
@@ -198,6 +193,13 @@ func (t *topic) hurry(pending []*outcome) []*outcome {
 	return pending
 }
 
+// Refresh has the producer look for new partitions of a topic now, and not only after the metadata interval.
+func (p *Producer) Refresh(name string) {
+	if t, ok := p.topics.Load(name); ok {
+		t.(*topic).refresh()
+	}
+}
+
 // refresh has the topic's metadata read again soon. It never blocks.
 func (t *topic) refresh() {
 	t.wanted.Store(true)
@@ -242,21 +244,17 @@ func (t *topic) lookUp() {
 	ctx, cancel := context.WithTimeout(p.life, patience)
 	defer cancel()
 
-	var found actors.Topic
 	view, err := p.cfg.Cluster.Refresh(ctx, t.name)
 	if err == nil {
-		found = view.Topics[t.name]
-		if err = found.Err; err == nil && len(found.Partitions) == 0 {
-			err = kafka.UnknownTopicOrPartition
-		}
+		err = view.Has(kafka.TopicPartition{Topic: t.name})
 	}
 	final := err != nil && !actors.Retriable(err)
 	if errors.Is(err, kafka.UnknownTopicOrPartition) {
 		t.missingSince = min(t.missingSince, asked)
-		err, final = fmt.Errorf("the topic does not exist; create it first: %w", err), asked-t.missingSince >= missingGrace
+		final = asked-t.missingSince >= actors.MissingGrace
 	} else if err == nil {
 		t.missingSince = never
-		t.adopt(found, asked)
+		t.adopt(view.Topics[t.name], asked)
 	}
 	if final {
 		t.refusal.Store(&refusal{err, asked})
@@ -270,8 +268,8 @@ func (t *topic) lookUp() {
 			return r.txn.failed()
 		case final && r.since <= asked:
 			return err
-		case err == nil && asked-r.since >= missingGrace:
-			return fmt.Errorf("there is no partition %d, as the topic has %d: %w", r.to.partition, len(found.Partitions), kafka.UnknownTopicOrPartition)
+		case err == nil && asked-r.since >= actors.MissingGrace:
+			return view.Has(kafka.TopicPartition{Topic: t.name, Partition: r.to.partition})
 		case now-r.since >= p.cfg.DeliveryTimeout:
 			return timedOut(err)
 		}

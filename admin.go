@@ -1,0 +1,150 @@
+package troupe
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/admin"
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/wire"
+)
+
+type (
+	// ClusterMetadata is a cluster's ClusterID, Controller, Brokers and Topics.
+	ClusterMetadata = actors.View
+	// VersionRange is the Min and Max version of an API.
+	VersionRange = wire.Range
+	// TopicSpec is a topic to create: Name, Partitions, Replicas and Configs.
+	TopicSpec = admin.TopicSpec
+	// GroupSummary is a group's Name, State and Type.
+	GroupSummary = admin.GroupSummary
+	// GroupDescription is a GroupSummary with the Protocol, the Assignor and the Members.
+	GroupDescription = admin.Group
+	// GroupMember is one member's ids, Host and Partitions.
+	GroupMember = admin.Member
+	// PartitionLag is a group's Committed offset in a partition, its End, and the Lag between them.
+	PartitionLag = admin.PartitionLag
+)
+
+// WithAPIVersions returns a context whose calls use these versions, by the API's
+// name as in api_versions, ahead of the config's pins and the negotiated ones.
+func WithAPIVersions(ctx context.Context, versions map[string]int16) (context.Context, error) {
+	pins := wire.Pins{}
+	for api, version := range versions {
+		if err := pins.Set(api, version); err != nil {
+			return ctx, err
+		}
+	}
+	return wire.WithPins(ctx, pins), nil
+}
+
+// bound ends a call's retries once request_timeout has passed, beyond the time that it is meant to take.
+func (c *Client) bound(ctx context.Context, meant time.Duration) (context.Context, context.CancelFunc) {
+	limit := c.settings.RequestTimeout
+	return context.WithTimeoutCause(ctx, meant+limit, fmt.Errorf("no success within request_timeout (%v): %w", limit, context.DeadlineExceeded))
+}
+
+func (s *settings) readCommitted() bool { return s.Isolation == ReadCommitted }
+
+// Metadata returns the brokers and the given topics, or all topics if none is given. A missing topic has an Err.
+func (c *Client) Metadata(ctx context.Context, topics ...string) (ClusterMetadata, error) {
+	ctx, cancel := c.bound(ctx, 0)
+	defer cancel()
+	return admin.Describe(ctx, c.cluster, topics...)
+}
+
+// Partitions lists the partitions of the topics, in order.
+func (c *Client) Partitions(ctx context.Context, topics ...string) ([]TopicPartition, error) {
+	ctx, cancel := c.bound(ctx, 0)
+	defer cancel()
+	return admin.Partitions(ctx, c.cluster, topics...)
+}
+
+// APIVersions returns the versions that one of the brokers serves, by the API's name.
+func (c *Client) APIVersions(ctx context.Context) (map[string]VersionRange, error) {
+	ctx, cancel := c.bound(ctx, 0)
+	defer cancel()
+	return admin.Versions(ctx, c.cluster)
+}
+
+// CreateTopic creates a topic, and waits for the brokers to know of it. One that exists is a kafka.TopicAlreadyExists.
+func (c *Client) CreateTopic(ctx context.Context, spec TopicSpec) error {
+	ctx, cancel := c.bound(ctx, 0)
+	defer cancel()
+	return admin.CreateTopic(ctx, c.cluster, spec)
+}
+
+// GrowTopic raises a topic's partition count to total. Keys then hash to other partitions than before.
+func (c *Client) GrowTopic(ctx context.Context, topic string, total int32) error {
+	ctx, cancel := c.bound(ctx, 0)
+	defer cancel()
+	err := admin.GrowTopic(ctx, c.cluster, topic, total)
+	c.producer.Refresh(topic)
+	return err
+}
+
+// DeleteTopic deletes a topic and its records.
+func (c *Client) DeleteTopic(ctx context.Context, topic string) error {
+	ctx, cancel := c.bound(ctx, 0)
+	defer cancel()
+	return admin.DeleteTopic(ctx, c.cluster, topic)
+}
+
+// Groups lists every group, by name.
+func (c *Client) Groups(ctx context.Context) ([]GroupSummary, error) {
+	ctx, cancel := c.bound(ctx, 0)
+	defer cancel()
+	return admin.Groups(ctx, c.cluster)
+}
+
+// DescribeGroup describes a group of either protocol. An unknown one is a kafka.GroupIDNotFound.
+func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupDescription, error) {
+	ctx, cancel := c.bound(ctx, 0)
+	defer cancel()
+	return admin.DescribeGroup(ctx, c.cluster, group)
+}
+
+// DeleteGroup deletes a group that has no members, and its offsets.
+func (c *Client) DeleteGroup(ctx context.Context, group string) error {
+	ctx, cancel := c.bound(ctx, 0)
+	defer cancel()
+	return admin.DeleteGroup(ctx, c.cluster, group)
+}
+
+// Offsets returns where an origin lies in each partition: Earliest, Latest, or
+// [At] a time. A time after every record gives the end.
+func (c *Client) Offsets(ctx context.Context, at Origin, partitions ...TopicPartition) (map[TopicPartition]int64, error) {
+	timestamp, err := at.timestamp()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := c.bound(ctx, 0)
+	defer cancel()
+	return admin.Offsets(ctx, c.cluster, timestamp, c.settings.readCommitted(), partitions...)
+}
+
+// OffsetAt returns the Offset that has a group read from offset next.
+func OffsetAt(offset int64) Offset { return Offset{Position: kafka.At(offset)} }
+
+// CommitOffsets stores offsets for a group that has no members. What it refuses is in an [*OffsetsError].
+func (c *Client) CommitOffsets(ctx context.Context, group string, offsets map[TopicPartition]Offset) error {
+	ctx, cancel := c.bound(ctx, 0)
+	defer cancel()
+	return admin.Commit(ctx, c.cluster, group, offsets)
+}
+
+// CommittedOffsets returns a group's offsets for the partitions, or all that it has if none is given.
+func (c *Client) CommittedOffsets(ctx context.Context, group string, partitions ...TopicPartition) (map[TopicPartition]Offset, error) {
+	ctx, cancel := c.bound(ctx, 0)
+	defer cancel()
+	return admin.Committed(ctx, c.cluster, group, partitions...)
+}
+
+// Lag returns a group's lag on the partitions, or if none is given on all of each topic that it has an offset in.
+func (c *Client) Lag(ctx context.Context, group string, partitions ...TopicPartition) ([]PartitionLag, error) {
+	ctx, cancel := c.bound(ctx, 0)
+	defer cancel()
+	return admin.Lag(ctx, c.cluster, group, c.settings.readCommitted(), partitions...)
+}

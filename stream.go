@@ -1,0 +1,77 @@
+package troupe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/stream"
+)
+
+// FetchOptions tunes one [Client.Fetch]. A zero field means its default.
+type FetchOptions struct {
+	// MaxWait is how long the broker may wait for MinBytes. Both default to the config's fetch section.
+	MaxWait  time.Duration `yaml:"max_wait"`
+	MinBytes Size          `yaml:"min_bytes"`
+	// MaxBytes is about the most to return, 1MiB by default. The first batch comes whole, whatever its size.
+	MaxBytes Size `yaml:"max_bytes"`
+}
+
+// StreamOptions says where a [Client.Stream] starts and ends.
+type StreamOptions struct {
+	// The start is Offset, unless that is nil or negative; else the Group's
+	// committed offset, if it has one; else From, which defaults to Earliest.
+	Offset *int64
+	From   Origin
+	// Group has progress committed, each commit.interval and at the end. A record
+	// counts once the loop asks for the next, so one that it breaks at is read again.
+	Group string
+	// ToEnd stops at the end that the log had at the start, in place of waiting for more.
+	ToEnd bool
+}
+
+type (
+	// Fetched is the answer to a fetch: Records, the Next offset to fetch, and the log's End.
+	Fetched = stream.Fetched
+	// StreamError is what ended a stream, with the offset to Resume from.
+	StreamError = stream.Error
+)
+
+// Fetch reads one partition from an offset. A socket that is silent for the max
+// wait and five seconds is given up; the call, after request_timeout more.
+func (c *Client) Fetch(ctx context.Context, tp TopicPartition, offset int64, opts FetchOptions) (Fetched, error) {
+	var p schema.Problems
+	schema.ApplyDefaults(&p, &opts, FetchOptions{MaxWait: c.settings.Fetch.MaxWait, MinBytes: c.settings.Fetch.MinBytes, MaxBytes: MiB})
+	p.Check(opts.MaxWait <= maxMillis, "max_wait", "must be below 596h")
+	p.Check(opts.MaxBytes >= 1 && opts.MaxBytes <= GiB, "max_bytes", "must be between 1 and 1GiB")
+	if err := errors.Join(p...); err != nil {
+		return Fetched{Next: offset}, err
+	}
+	ctx, cancel := c.bound(ctx, opts.MaxWait+actors.FetchGrace)
+	defer cancel()
+	return c.source.Fetch(ctx, stream.Request{
+		TopicPartition: tp, Offset: offset,
+		MaxWait: opts.MaxWait, MinBytes: int(min(opts.MinBytes, opts.MaxBytes)), MaxBytes: int(opts.MaxBytes),
+	})
+}
+
+// Stream yields one partition's records, in order, fetching ahead of the loop.
+// It rides out transient faults. Any other error, and the end of ctx, is
+// yielded last, as a [*StreamError].
+func (c *Client) Stream(ctx context.Context, tp TopicPartition, opts StreamOptions) iter.Seq2[Record, error] {
+	spec := stream.Spec{TopicPartition: tp, Offset: -1, Group: opts.Group, ToEnd: opts.ToEnd}
+	if opts.Offset != nil {
+		spec.Offset = *opts.Offset
+	}
+	var err error
+	if spec.Timestamp, err = cmp.Or(opts.From, Earliest).timestamp(); err != nil {
+		return func(yield func(Record, error) bool) {
+			yield(Record{}, &StreamError{TopicPartition: tp, Resume: -1, Err: err})
+		}
+	}
+	return c.source.Stream(ctx, spec)
+}
