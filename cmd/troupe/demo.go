@@ -1,0 +1,201 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"go.uber.org/zap"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+const (
+	demoTopic, demoGroup = "orders", "billing"
+	demoPartitions       = 6
+	// The demo sends a wave of orders in each of its three acts.
+	demoWave   = 1000
+	demoOrders = 3 * demoWave
+	// demoCursed is the order at which a handler panics, once.
+	demoCursed   = demoWave + demoWave/2
+	demoPatience = time.Minute
+)
+
+func demoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo",
+		Short: "Watch a group survive a panic and two rebalances, on an embedded broker",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return runDemo(cmd.Context(), cmd.OutOrStdout()) },
+	}
+}
+
+type demo struct {
+	out    *log.Logger
+	client *troupe.Client
+	sent   int
+	// billed counts how often each order was handled.
+	billed   [demoOrders]atomic.Int32
+	panicked atomic.Bool
+}
+
+func runDemo(ctx context.Context, out io.Writer) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, demoPatience)
+	defer cancel()
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1))
+	if err != nil {
+		return fmt.Errorf("starting the embedded broker: %w", err)
+	}
+	defer broker.Close()
+	d := &demo{out: log.New(out, "", 0)}
+	if d.client, err = troupe.Connect(ctx, troupe.Config{Brokers: broker.ListenAddrs()}); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, d.client.Close(context.WithoutCancel(ctx))) }()
+	if err := d.client.CreateTopic(ctx, troupe.TopicSpec{Name: demoTopic, Partitions: demoPartitions}); err != nil {
+		return err
+	}
+	d.out.Printf("An embedded broker listens on %s. Its topic %q has %d partitions.", broker.ListenAddrs()[0], demoTopic, demoPartitions)
+	if err := d.play(ctx); err != nil {
+		return err
+	}
+	return d.audit(ctx)
+}
+
+func (d *demo) play(ctx context.Context) error {
+	d.out.Printf("\n1. Member A joins the group %q.", demoGroup)
+	a, err := d.join(ctx, "A")
+	if err == nil {
+		err = d.wave(ctx)
+	}
+	if err != nil {
+		return err
+	}
+
+	d.out.Printf("\n2. Member B joins, and the group rebalances. A handler will panic at order %d.", demoCursed)
+	b, err := d.join(ctx, "B")
+	if err == nil {
+		err = d.wave(ctx)
+	}
+	if err != nil {
+		return err
+	}
+
+	d.out.Print("\n3. Member A stops, and B takes over.")
+	a.Stop()
+	if err := errors.Join(a.Wait(), d.wave(ctx)); err != nil {
+		return err
+	}
+	b.Stop()
+	return b.Wait()
+}
+
+// join starts a member, and waits until it has partitions.
+func (d *demo) join(ctx context.Context, name string) (*troupe.Consumer, error) {
+	working, assigned := context.WithCancel(ctx)
+	defer assigned()
+	member, err := troupe.Start(ctx, troupe.Config{
+		Client:     d.client,
+		Group:      demoGroup,
+		Topics:     []string{demoTopic},
+		StartAt:    troupe.Earliest,
+		Membership: troupe.MembershipConfig{HeartbeatInterval: 200 * time.Millisecond},
+		Commit:     troupe.CommitConfig{Interval: 100 * time.Millisecond},
+		Logger:     zap.NewNop(),
+		Subscribers: []func(telemetry.Event){func(event telemetry.Event) {
+			switch e := event.(type) {
+			case telemetry.Assigned:
+				d.out.Printf("   %s is assigned %v", name, e.Partitions)
+				assigned()
+			case telemetry.Revoked:
+				d.out.Printf("   %s drains, commits and gives up %v", name, e.Partitions)
+			case telemetry.ActorRestarted:
+				d.out.Printf("   %s restarts %s, and only that, after %v", name, e.Path, e.Err)
+			}
+		}},
+	}, troupe.Each(d.bill))
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-working.Done():
+		return member, context.Cause(ctx)
+	case <-member.Done():
+		return nil, errors.Join(member.Wait(), context.Cause(ctx))
+	}
+}
+
+func (d *demo) bill(_ context.Context, r troupe.Record) error {
+	order, err := strconv.Atoi(string(r.Value))
+	if err != nil {
+		return troupe.Terminal(err)
+	}
+	if order == demoCursed && !d.panicked.Swap(true) {
+		panic("the payment library crashed")
+	}
+	d.billed[order].Add(1)
+	return nil
+}
+
+// wave sends orders, and waits until the group has committed them all.
+func (d *demo) wave(ctx context.Context) error {
+	orders := make([]troupe.Message, demoWave)
+	for i := range orders {
+		orders[i] = troupe.Message{Key: fmt.Appendf(nil, "customer-%d", i%97), Value: strconv.AppendInt(nil, int64(d.sent+i), 10)}
+	}
+	if _, err := d.client.SendSync(ctx, troupe.To(demoTopic), orders...); err != nil {
+		return err
+	}
+	d.sent += demoWave
+	for {
+		time.Sleep(100 * time.Millisecond)
+		if lag, err := d.lag(ctx); err != nil {
+			return err
+		} else if lag == 0 {
+			d.out.Printf("   orders %d to %d are sent, billed and committed", d.sent-demoWave, d.sent-1)
+			return nil
+		}
+	}
+}
+
+func (d *demo) lag(ctx context.Context) (total int64, _ error) {
+	partitions, err := d.client.Partitions(ctx, demoTopic)
+	if err != nil {
+		return 0, err
+	}
+	lags, err := d.client.Lag(ctx, demoGroup, partitions...)
+	for _, partition := range lags {
+		total += partition.Lag
+	}
+	return total, err
+}
+
+func (d *demo) audit(ctx context.Context) error {
+	lag, err := d.lag(ctx)
+	if err != nil {
+		return err
+	}
+	var lost, repeated int
+	for order := range d.sent {
+		switch times := d.billed[order].Load(); {
+		case times == 0:
+			lost++
+		case times > 1:
+			repeated++
+		}
+	}
+	d.out.Printf("\nOf %d orders, %d were lost and %d billed twice. The group's lag is %d.", d.sent, lost, repeated, lag)
+	if lost > 0 {
+		return errors.New("orders were lost")
+	}
+	d.out.Print("Nothing was lost.")
+	return nil
+}
