@@ -19,8 +19,10 @@ type strike struct {
 	at       time.Time // of err
 	// poisoned says that no attempt is left, whatever the count.
 	poisoned bool
-	// named says that the handler blamed the batch's first record.
-	named bool
+	// namings counts the attempts for which the handler blamed the batch's first
+	// record, and named says that those alone condemn it.
+	namings int
+	named   bool
 	// probe marks half of a batch that was split. It gets one attempt, unless it is a single record.
 	probe bool
 	// release is what an operator chose, in place of the policy.
@@ -128,7 +130,8 @@ func (p *Partition) pardon(r *runner, first int64) {
 // charge records that the call for a span failed, and reports it. It is the one
 // place where attempts are spent, for errors, panics and timeouts alike.
 func (p *Partition) charge(r *runner, of span, err error, crashed bool) (s strike) {
-	blamed, named := crashed || find(err, retryAfter) == nil, find(err, failedAt|doneBefore)
+	blamed, poisoned, at := crashed || find(err, retryAfter) == nil, find(err, poison) != nil, find(err, failedAt|doneBefore)
+	naming := at != nil && at.kind == failedAt && at.offset == of.first
 	counted := false
 	p.editStrikes(r, func(strikes map[int64]strike) {
 		s, counted = strikes[of.first], true
@@ -140,9 +143,13 @@ func (p *Partition) charge(r *runner, of span, err error, crashed bool) (s strik
 		}
 		if blamed {
 			s.attempts++
-			s.err, s.at, s.named = err, time.Now(), named != nil && named.kind == failedAt && named.offset == of.first
-			s.probe = s.probe && !s.named && of.first != of.last
-			s.poisoned = s.poisoned || find(err, poison) != nil
+			s.err, s.at = err, time.Now()
+			if naming {
+				s.namings++
+			}
+			s.named = naming && (poisoned || s.namings >= p.cfg.Failure.Attempts)
+			s.probe = s.probe && !naming && of.first != of.last
+			s.poisoned = s.poisoned || poisoned
 		}
 		strikes[of.first] = s
 		p.noteFailure(of.first, s.attempts, err, s.held(p.cfg.Failure))

@@ -101,3 +101,19 @@ func TestFailedAtAnOffsetOutsideTheBatchFinishesNothing(t *testing.T) {
 	stoppedAt(t, m, 0, errBoom)
 	equal(t, "committed", r.Offsets()[0], 0)
 }
+
+func TestANamedRecordIsNotSkippedForAttemptsThatAnotherSpent(t *testing.T) {
+	r := fed(t, 1, 10)
+	cfg := r.Config()
+	cfg.Failure.Then = troupe.Skip
+	var sink rig.Sink
+	calls := 0
+	m := r.Start(cfg, troupe.Batches(func(ctx context.Context, b troupe.Batch) error {
+		if calls++; calls == 3 {
+			return troupe.FailedAt(0, errBoom)
+		}
+		return store(ctx, &sink, b.All(), failingAt(boom, 7))
+	}))
+	m.CatchUp()
+	equal(t, "handled", sink.Offsets(0), without(rig.Range(0, 10), 7))
+}
