@@ -3,9 +3,11 @@
 package avro
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/twmb/avro"
@@ -22,7 +24,10 @@ func New[T any](c *registry.Client, schema registry.Schema, options registry.Opt
 	if schema.Text == "" {
 		format.Compile = func(writer registry.Schema) (registry.Reader[T], error) {
 			parsed, err := parse(writer)
-			return reader[T](parsed, avro.SkipUnknown()), err
+			if err != nil {
+				return nil, err
+			}
+			return reader[T](parsed, parsed, avro.SkipUnknown()), nil
 		}
 		return registry.NewCodec(c, format, options), nil
 	}
@@ -45,12 +50,18 @@ func New[T any](c *registry.Client, schema registry.Schema, options registry.Opt
 		if err != nil {
 			return nil, fmt.Errorf("it cannot be resolved against the reader's schema: %w", err)
 		}
-		return reader[T](resolved), nil
+		return reader[T](parsed, resolved), nil
 	}
+	dropsLength := bare(own)
 	format.Append = func(dst []byte, v T) ([]byte, error) {
+		start := len(dst)
 		dst, err := own.AppendEncode(dst, &v)
 		if err != nil {
 			return nil, describe(err)
+		}
+		if dropsLength {
+			_, n := binary.Varint(dst[start:])
+			dst = slices.Delete(dst, start, start+n)
 		}
 		return dst, nil
 	}
@@ -64,7 +75,7 @@ func AsJSON(writer registry.Schema) (registry.Reader[json.RawMessage], error) {
 		return nil, err
 	}
 	// The tags keep each union's branch until the value is written.
-	read := reader[any](parsed, avro.TaggedUnions())
+	read := reader[any](parsed, parsed, avro.TaggedUnions())
 	return func(body []byte, text *json.RawMessage) (err error) {
 		var v any
 		if err = read(body, &v); err != nil {
@@ -112,8 +123,15 @@ func fullName(root *avro.SchemaNode) string {
 	return root.Namespace + "." + root.Name
 }
 
-func reader[T any](schema *avro.Schema, opts ...avro.Opt) registry.Reader[T] {
+// bare reports whether a schema is just bytes, which Confluent's serializers write without Avro's length.
+func bare(schema *avro.Schema) bool { return schema.Root().Type == "bytes" }
+
+func reader[T any](writer, schema *avro.Schema, opts ...avro.Opt) registry.Reader[T] {
+	lacksLength := bare(writer)
 	return func(body []byte, v *T) error {
+		if lacksLength {
+			body = append(binary.AppendVarint(nil, int64(len(body))), body...)
+		}
 		rest, err := schema.Decode(body, v, opts...)
 		switch {
 		case err != nil:
@@ -134,7 +152,7 @@ func describe(err error) error {
 		what = fmt.Sprintf("the value does not fit both the Avro type %s and the Go type %v", mismatch.AvroType, mismatch.GoType)
 	}
 	if located && mismatch.Field != "" {
-		what += ", at the field " + mismatch.Field
+		what += fmt.Sprintf(", at the field %.200s", mismatch.Field)
 	}
 	return conceal.Errorf(err, "%s", what)
 }

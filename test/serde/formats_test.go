@@ -85,6 +85,13 @@ func TestAvroResolvesTheWritersSchemaAgainstTheReaders(t *testing.T) {
 	says(t, failure(avro.New[money](f.client, registry.Schema{Text: own}, always)), "does not cover")
 }
 
+func TestAvroThatIsJustBytesHasNoLength(t *testing.T) {
+	blobs := must(avro.New[[]byte](newRegistry(t).client, registry.Schema{Text: `"bytes"`}, always))
+	value := encode(t, blobs, "blobs", []byte("raw"))
+	rig.Equal(t, "written", value[5:], "raw")
+	rig.Equal(t, "read", string(must(decode(t, blobs, value))), "raw")
+}
+
 func TestProtobufIndexesMustNameTheExpectedMessage(t *testing.T) {
 	f := newRegistry(t)
 	// Another version of the file, as source text, with Order first and a field that we lack.
