@@ -32,6 +32,8 @@ var suites = []suite{
 	{"memory", memorySuite},
 	{"partitions", partitionsSuite},
 	{"tls", tlsSuite},
+	{"concurrency", concurrencySuite},
+	{"isolation", isolationSuite},
 }
 
 type options struct {

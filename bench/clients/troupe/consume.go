@@ -10,19 +10,18 @@ import (
 // By default Troupe reads only committed records, checks CRCs and commits every second.
 func consumer(handler func(tally *child.Tally, key string) troupe.Handler, reuseBuffers bool) child.Task {
 	return child.Consumer(func(ctx context.Context, job child.Job, tally *child.Tally) error {
-		var security *troupe.TLSConfig
-		if job.CAFile != "" {
-			security = &troupe.TLSConfig{CAFile: job.CAFile}
-		}
-		return troupe.Run(ctx, troupe.Config{
-			Brokers:      job.Brokers,
-			Group:        job.Group,
-			Topics:       []string{job.Topic},
-			StartAt:      troupe.Earliest,
-			TLS:          security,
-			ReuseBuffers: reuseBuffers,
-		}, handler(tally, job.Header))
+		cfg := configFor(job)
+		cfg.ReuseBuffers = reuseBuffers
+		return troupe.Run(ctx, cfg, handler(tally, job.Header))
 	})
+}
+
+func configFor(job child.Job) troupe.Config {
+	cfg := troupe.Config{Brokers: job.Brokers, Group: job.Group, Topics: []string{job.Topic}, StartAt: troupe.Earliest}
+	if job.CAFile != "" {
+		cfg.TLS = &troupe.TLSConfig{CAFile: job.CAFile}
+	}
+	return cfg
 }
 
 func each(tally *child.Tally, key string) troupe.Handler {

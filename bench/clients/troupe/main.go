@@ -1,7 +1,12 @@
 // Command troupe runs the benchmarks' jobs with Troupe.
 package main
 
-import "github.com/troupe-go/troupe/bench/internal/child"
+import (
+	"time"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/bench/internal/child"
+)
 
 func main() {
 	child.Main(map[string]child.Task{
@@ -9,5 +14,14 @@ func main() {
 		"batches":       consumer(batches, false),
 		"each-reuse":    consumer(each, true),
 		"batches-reuse": consumer(batches, true),
+
+		"slow":               concurrent(1, slowCall),
+		"slow-concurrent":    concurrent(128, slowCall),
+		"instant-concurrent": concurrent(128, 0),
+		"deferred":           consumer(deferred, false),
+
+		"one-paused":         withOneBad(true, troupe.Backoff{}),
+		"one-panicking":      withOneBad(false, troupe.Backoff{}),
+		"one-panicking-fast": withOneBad(false, troupe.Backoff{Min: 10 * time.Millisecond, Max: 10 * time.Millisecond}),
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Workload is a kind of record and a way to batch it. Records have no key.
+// Workload is a kind of record and a way to batch it. Records have no key, unless it is Keyed.
 type Workload struct {
 	Name, About string
 	ValueBytes  int
@@ -29,6 +29,9 @@ var (
 	Zstd    = Workload{"zstd", "1 KB JSON, zstd, 64 KB batches", 1024, false, kgo.ZstdCompression(), []int{63}, 600_000}
 )
 
+// Keyed is Small with keys, drawn at random from a thousand.
+var Keyed = Workload{"keyed", "100 B, 1,000 keys, uncompressed, 16 KB batches", 100, false, kgo.NoCompression(), []int{140}, 1_000_000}
+
 // The header that handlers look up is the last of the three.
 const (
 	soughtHeader = "tenant"
@@ -46,6 +49,9 @@ func (w Workload) Lookup() (key string, valueBytes int) {
 // Record makes the value and headers of one record.
 func (w Workload) Record(random *rand.Rand) kmsg.Record {
 	record := kmsg.Record{Value: order(random, w.ValueBytes)}
+	if w.Name == Keyed.Name {
+		record.Key = fmt.Appendf(nil, "key-%03d", random.IntN(1000))
+	}
 	if w.Headers {
 		record.Headers = []kmsg.Header{
 			{Key: "trace-id", Value: fmt.Appendf(nil, "%016x%08x", random.Uint64(), random.Uint32())},

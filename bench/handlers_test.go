@@ -1,0 +1,14 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestConcurrencyAndIsolationSuitesReadEverythingAndJudgeTheirTargets(t *testing.T) {
+	for _, suite := range []string{"concurrency", "isolation"} {
+		if out := runSmall(t, suite); !strings.Contains(out, "| verdict ") || strings.Contains(out, "NaN") {
+			t.Errorf("no verdict in:\n%s", out)
+		}
+	}
+}
