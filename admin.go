@@ -73,6 +73,7 @@ func (c *Client) APIVersions(ctx context.Context) (map[string]VersionRange, erro
 func (c *Client) CreateTopic(ctx context.Context, spec TopicSpec) error {
 	ctx, cancel := c.bound(ctx, 0)
 	defer cancel()
+	defer c.producer.Refresh(spec.Name) // it may know an earlier topic of that name
 	return admin.CreateTopic(ctx, c.cluster, spec)
 }
 
@@ -80,9 +81,8 @@ func (c *Client) CreateTopic(ctx context.Context, spec TopicSpec) error {
 func (c *Client) GrowTopic(ctx context.Context, topic string, total int32) error {
 	ctx, cancel := c.bound(ctx, 0)
 	defer cancel()
-	err := admin.GrowTopic(ctx, c.cluster, topic, total)
-	c.producer.Refresh(topic)
-	return err
+	defer c.producer.Refresh(topic)
+	return admin.GrowTopic(ctx, c.cluster, topic, total)
 }
 
 // DeleteTopic deletes a topic and its records.

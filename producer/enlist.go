@@ -114,9 +114,12 @@ func (t *Transaction) addPartitions(partitions []kafka.TopicPartition) error {
 // [*AbortableError], around an [*OffsetsError] if it concerns certain partitions.
 func (t *Transaction) AddOffsets(ctx context.Context, offsets GroupOffsets) error {
 	p := t.transactor
+	if err := t.admits(); err != nil || len(offsets.Offsets) == 0 {
+		return err
+	}
 	t.talking.Lock()
 	defer t.talking.Unlock()
-	if err := t.admits(); err != nil || len(offsets.Offsets) == 0 {
+	if err := t.admits(); err != nil {
 		return err
 	}
 	if offsets.Group == "" {

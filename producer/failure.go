@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/troupe-go/troupe/actors"
@@ -43,11 +44,13 @@ func (s *sender) tidy(pt *partition, now instant) {
 
 // doom returns why a batch must not be sent any more, or nil.
 func (s *sender) doom(pt *partition, b *batch, now instant) error {
-	if err := b.txn.failed(); err != nil {
+	if err := cmp.Or(b.givenUp, b.txn.failed()); err != nil {
 		return err
 	}
 	if r := pt.topic.refusal.Load(); r != nil && b.opened <= r.asked {
-		return r.err
+		if err := r.reason(pt.TopicPartition); err != nil {
+			return err
+		}
 	}
 	if now-b.opened >= s.cfg.DeliveryTimeout {
 		return timedOut(pt.lastErr)
@@ -61,8 +64,8 @@ func (s *sender) judge(pt *partition, err error, now instant) {
 	answer, _ := errors.AsType[*refused](err)
 	tooLarge := isAny(err, kafka.MessageTooLarge, kafka.RecordListTooLarge)
 	switch {
-	case b.settled:
-		s.drop(pt, timedOut(err))
+	case b.givenUp != nil:
+		s.drop(pt, b.givenUp)
 	case actors.Retriable(err):
 		s.postpone(pt, err, now)
 	case b.txn == nil && pt.id != noIdentity && isAny(err, kafka.OutOfOrderSequenceNumber, kafka.UnknownProducerID, kafka.InvalidProducerIDMapping):
@@ -134,10 +137,10 @@ func (s *sender) failUnidentified(err error) {
 
 // fail resolves a batch's futures, unless that has been done.
 func (s *sender) fail(pt *partition, b *batch, err error) {
-	if b.settled {
+	if b.givenUp != nil {
 		return
 	}
-	b.settled = true
+	b.givenUp = err
 	if b.txn != nil {
 		b.txn.unclean.Store(true)
 	} else if b.doubt || b.flying {
@@ -150,7 +153,7 @@ func (s *sender) succeed(pt *partition, b *batch, offset int64, now instant) {
 	pt.acknowledged(b)
 	pt.attempts, pt.lastErr, pt.ackedAt = 0, nil, now
 	s.release(b)
-	if !b.settled {
+	if b.givenUp == nil {
 		b.outcome.settle(span{first: b.first, offset: offset}, b.count)
 	}
 }

@@ -4,16 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"runtime/debug"
-	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
-	"github.com/troupe-go/troupe/telemetry"
 )
 
 // Metadata is where a record was written. Offset is -1 under `acks: none`, and
@@ -49,14 +43,32 @@ func (f Future) Done() <-chan struct{} { return f.outcome.done }
 
 // Wait returns the result, or the cause of ctx if that ends first. The send then goes on.
 func (f Future) Wait(ctx context.Context) (Metadata, error) {
-	if !f.outcome.resolved.Load() {
-		select {
-		case <-f.outcome.done:
-		case <-ctx.Done():
-			return Metadata{Partition: -1, Offset: -1}, context.Cause(ctx)
-		}
+	if err := await(ctx, f.outcome.done); err != nil {
+		return Metadata{Partition: -1, Offset: -1}, err
 	}
 	return f.outcome.result(f.index)
+}
+
+// await returns the cause of ctx if that ends before done is closed.
+func await(ctx context.Context, done <-chan struct{}) error {
+	if isClosed(done) {
+		return nil
+	}
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func isClosed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
 }
 
 // OnDone has callback called with the result. Each batch runs its callbacks in
@@ -109,121 +121,4 @@ func WaitAll(ctx context.Context, futures ...Future) ([]Metadata, error) {
 		first = fmt.Errorf("%d of %d sends failed, the first with: %w", failed, len(futures), first)
 	}
 	return metas, first
-}
-
-// outcome is what the futures of one batch share. It holds none of the batch's bytes.
-type outcome struct {
-	producer *Producer // nil for a future that no producer made
-	done     chan struct{}
-	resolved atomic.Bool
-	// urgent ends the batch's linger.
-	urgent atomic.Bool
-
-	// These belong to whoever holds the batch, and never change once it has resolved.
-	kafka.TopicPartition
-	unsettled int32
-	spans     []span // one, unless the batch was split
-	oneSpan   [1]span
-	followers []follower
-
-	mu        sync.Mutex
-	callbacks []listener
-	calling   bool
-}
-
-// span is the result of the records from first up to the next span.
-type span struct {
-	first  int32
-	offset int64
-	err    error
-}
-
-// follower is the outcome that a record was given before it had a batch.
-type follower struct {
-	outcome *outcome
-	index   int32
-}
-
-type listener struct {
-	call  func(Metadata, error)
-	index int32
-}
-
-func newOutcome(p *Producer) *outcome {
-	o := &outcome{producer: p, done: make(chan struct{})}
-	o.spans = o.oneSpan[:0]
-	return o
-}
-
-func (o *outcome) result(index int32) (Metadata, error) {
-	s := &o.spans[0]
-	if len(o.spans) > 1 {
-		i, _ := slices.BinarySearchFunc(o.spans, index+1, func(s span, first int32) int { return cmp.Compare(s.first, first) })
-		s = &o.spans[i-1]
-	}
-	meta := Metadata{o.Topic, o.Partition, s.offset}
-	if s.offset >= 0 {
-		meta.Offset += int64(index - s.first)
-	}
-	return meta, s.err
-}
-
-func (o *outcome) resolveAs(meta Metadata, err error) {
-	o.Topic, o.Partition, o.unsettled = meta.Topic, meta.Partition, 1
-	o.settle(span{offset: meta.Offset, err: err}, 1)
-}
-
-// settle records the result of count records, and resolves the futures once all have one.
-func (o *outcome) settle(s span, count int32) {
-	o.spans = append(o.spans, s)
-	if o.unsettled -= count; o.unsettled > 0 {
-		return
-	}
-	slices.SortFunc(o.spans, func(a, b span) int { return cmp.Compare(a.first, b.first) })
-	for _, f := range o.followers {
-		f.outcome.resolveAs(o.result(f.index))
-	}
-	o.followers = nil
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.resolved.Store(true)
-	o.startCallbacks()
-	close(o.done)
-}
-
-// startCallbacks needs the lock.
-func (o *outcome) startCallbacks() {
-	if o.resolved.Load() && !o.calling && len(o.callbacks) > 0 {
-		o.calling = true
-		go o.runCallbacks(nil, o.producer != nil && o.producer.callbacks.TryAcquire(1))
-	}
-}
-
-// runCallbacks goes on in a new goroutine when a callback takes this one down.
-func (o *outcome) runCallbacks(due []listener, counted bool) {
-	finished := false
-	defer func() {
-		if finished {
-			if counted {
-				o.producer.callbacks.Release(1)
-			}
-			return
-		}
-		if recover() != nil && o.producer != nil {
-			o.producer.cfg.Bus.Emit(telemetry.CallbackPanicked{Stack: string(debug.Stack())})
-		}
-		go o.runCallbacks(due, counted)
-	}()
-	for !finished {
-		for len(due) > 0 {
-			l := due[0]
-			due = due[1:]
-			l.call(o.result(l.index))
-		}
-		o.mu.Lock()
-		due, o.callbacks = o.callbacks, nil
-		finished = len(due) == 0
-		o.calling = !finished
-		o.mu.Unlock()
-	}
 }

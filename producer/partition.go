@@ -1,7 +1,6 @@
 package producer
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,7 +23,8 @@ type batch struct {
 	// reserved is its share of the producer's buffer.
 	reserved int
 	sticky   bool
-	settled  bool
+	// givenUp is what its futures failed with, if they have.
+	givenUp error
 
 	draft  wire.Draft
 	bytes  []byte
@@ -61,7 +61,7 @@ func newPartition(t *topic, number int32) *partition {
 	return &partition{
 		TopicPartition: kafka.TopicPartition{Topic: t.name, Partition: number},
 		topic:          t,
-		delivery:       delivery{sequencer: sequencer{id: noIdentity}},
+		delivery:       delivery{sequencer: sequencer{id: noIdentity, spent: noIdentity}},
 	}
 }
 
@@ -128,14 +128,8 @@ func (pt *partition) begin(r *record) *batch {
 	}
 	pt.open, pt.wall = b, now.UnixNano()
 
-	resolved := 0
-	for resolved < len(pt.unresolved) && pt.unresolved[resolved].resolved.Load() {
-		resolved++
-	}
-	if 2*resolved >= len(pt.unresolved) {
-		pt.unresolved = slices.Delete(pt.unresolved, 0, resolved)
-	} else {
-		pt.unresolved = pt.unresolved[resolved:]
+	for len(pt.unresolved) > 0 && isClosed(pt.unresolved[0].done) {
+		pt.unresolved = pt.unresolved[1:]
 	}
 	pt.unresolved = append(pt.unresolved, b.outcome)
 
@@ -143,7 +137,11 @@ func (pt *partition) begin(r *record) *batch {
 		pt.listed = true
 		p.inbox.list(pt)
 	}
-	p.wakeBy(b.opened + p.cfg.Linger)
+	if p.starved.Load() > 0 {
+		p.wake()
+	} else {
+		p.wakeBy(b.opened + p.cfg.Linger)
+	}
 	return b
 }
 

@@ -148,13 +148,8 @@ func (p *Producer) Flush(ctx context.Context) error {
 	}
 	p.wake()
 	for _, o := range pending {
-		if o.resolved.Load() {
-			continue
-		}
-		select {
-		case <-o.done:
-		case <-ctx.Done():
-			return fmt.Errorf("records are still unsent: %w", context.Cause(ctx))
+		if err := await(ctx, o.done); err != nil {
+			return fmt.Errorf("records are still unsent: %w", err)
 		}
 	}
 	return nil
@@ -165,10 +160,8 @@ func (p *Producer) Drain(ctx context.Context) error {
 	p.refusal.CompareAndSwap(nil, &actors.ErrClosed)
 	if txn := p.transactor.current.Load(); txn != nil {
 		txn.finish(false)
-		select {
-		case <-txn.ended:
-		case <-ctx.Done():
-			return fmt.Errorf("a transaction is still open: %w", context.Cause(ctx))
+		if err := await(ctx, txn.ended); err != nil {
+			return fmt.Errorf("a transaction is still open: %w", err)
 		}
 	}
 	return p.Flush(ctx)

@@ -105,11 +105,13 @@ func (p *Producer) awaitBuffer(ctx context.Context, r *record) error {
 
 // admits says whether a record may still be added. The caller holds the lock of what it adds to.
 func (p *Producer) admits(txn *Transaction) error {
+	if txn != nil {
+		if err := txn.admits(); err != nil {
+			return err
+		}
+	}
 	if refusal := p.refusal.Load(); refusal != nil {
 		return *refusal
-	}
-	if txn != nil {
-		return txn.admits()
 	}
 	return nil
 }

@@ -147,7 +147,11 @@ func (s *sender) route(view *actors.View, pt *partition, now instant) (addr stri
 		s.postpone(pt, err, now)
 		return "", false
 	}
-	if l := pt.topic.layout.Load(); l != nil && now-l.readAt > s.cfg.MetadataInterval {
+	maxAge := s.cfg.MetadataInterval
+	if s.cfg.Acks == 0 {
+		maxAge = min(maxAge, time.Second) // no answer will tell that the leader has moved
+	}
+	if l := pt.topic.layout.Load(); l != nil && now-l.readAt > maxAge {
 		pt.topic.refresh() // for partitions that were added
 	}
 	return leader.Addr, s.flying[leader.Addr] < window && (pt.flying == 0 || pt.addr == leader.Addr)
@@ -179,7 +183,7 @@ func (s *sender) dispatch(addr string, partitions []*partition, now instant) boo
 
 // prepare reports whether a batch has all it needs to go, and otherwise sees to what is missing.
 func (s *sender) prepare(pt *partition, b *batch, now instant) bool {
-	if b.settled || b.txn.failed() != nil {
+	if b.givenUp != nil || b.txn.failed() != nil {
 		return false
 	}
 	if b.inline && !b.packed.Load() {

@@ -47,7 +47,13 @@ type Transaction struct {
 
 // Send adds a record. If it fails, for whatever reason, the transaction cannot commit.
 func (t *Transaction) Send(ctx context.Context, to Target, m kafka.Message) Future {
-	return t.send(ctx, to, m)
+	f := t.send(ctx, to, m)
+	if o := f.outcome; o.producer == nil && isClosed(o.done) { // middleware answered in the producer's place
+		if _, err := o.result(f.index); err != nil && !t.ending.Load() {
+			t.fail(&AbortableError{err})
+		}
+	}
+	return f
 }
 
 // Commit flushes, then commits. If that cannot be done it aborts, and returns an
@@ -73,12 +79,10 @@ func (t *Transaction) Abort(ctx context.Context) error {
 
 func (t *Transaction) conclude(ctx context.Context, commit bool) error {
 	t.finishWith(wire.PinsOf(ctx), commit)
-	select {
-	case <-t.ended:
-		return t.fatal
-	case <-ctx.Done():
-		return inDoubt(fmt.Errorf("the transaction has not ended yet: %w", context.Cause(ctx)))
+	if err := await(ctx, t.ended); err != nil {
+		return inDoubt(fmt.Errorf("the transaction has not ended yet: %w", err))
 	}
+	return t.fatal
 }
 
 func (t *Transaction) finish(commit bool) { t.finishWith(nil, commit) }

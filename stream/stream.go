@@ -59,7 +59,8 @@ type reading struct {
 	yield   func(kafka.Record, error) bool
 	topicID kafka.TopicID
 	// position follows the last record whose loop body ran to its end.
-	position       kafka.Position
+	position kafka.Position
+	// committed is the position that needs no commit: the last one stored, or a start that was given.
 	committed, end int64
 	ticks          <-chan time.Time
 
@@ -75,7 +76,7 @@ var errBreak = errors.New("the loop was left")
 // Stream yields a partition's records, and last of all an [*Error] if it fails or ctx ends.
 func (s *Source) Stream(ctx context.Context, spec Spec) iter.Seq2[kafka.Record, error] {
 	return func(yield func(kafka.Record, error) bool) {
-		r := &reading{Source: s, Spec: spec, yield: yield, position: kafka.At(max(spec.Offset, -1)), committed: -1, end: math.MaxInt64, arrived: make(chan struct{}, 1)}
+		r := &reading{Source: s, Spec: spec, yield: yield, position: kafka.At(max(spec.Offset, -1)), end: math.MaxInt64, arrived: make(chan struct{}, 1)}
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		defer context.AfterFunc(s.Life, func() { cancel(context.Cause(s.Life)) })()
@@ -104,10 +105,10 @@ func (r *reading) start(ctx context.Context) error {
 		if err != nil {
 			return err
 		} else if stored, ok := offsets[r.TopicPartition]; ok {
-			r.position, r.committed = stored.Position, stored.Offset
+			r.position = stored.Position
 		}
 	}
-	if r.position.Offset < 0 {
+	if r.committed = r.position.Offset; r.committed < 0 {
 		if r.position.Offset, err = r.offsetAt(ctx, r.Timestamp); err != nil {
 			return err
 		}
@@ -218,8 +219,10 @@ func (r *reading) consume(ctx context.Context, d actors.Delivery) error {
 			}
 		}
 		// This passes markers and aborted records.
-		if r.position = run.Next; r.position.Offset > r.end {
+		if run.Next.Offset > r.end {
 			r.position = kafka.At(r.end)
+		} else if run.Next.Offset > r.position.Offset {
+			r.position = run.Next
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/troupe-go/troupe"
@@ -99,8 +100,17 @@ func TestAFailedSendAbortsItsTransactionAndTheNextGoesOn(t *testing.T) {
 	underBothProtocols(t, func(t *testing.T, s *stage, transactional func(*troupe.Config)) {
 		s.Topic = s.Cluster.Topic(1, "max.message.bytes=1000")
 		s.to = troupe.To(s.Topic).Compression(troupe.Uncompressed)
-		client := s.connect(transactional)
-		for _, bad := range []troupe.Target{s.to, troupe.To("not a topic")} {
+		client := s.connect(transactional, func(cfg *troupe.Config) {
+			cfg.Producer.Middleware = []troupe.SendMiddleware{func(next troupe.SendFunc) troupe.SendFunc {
+				return func(ctx context.Context, to troupe.Target, m troupe.Message) troupe.Future {
+					if to.Topic() == "forbidden" {
+						return troupe.Resolved(troupe.Metadata{}, errBoom)
+					}
+					return next(ctx, to, m)
+				}
+			}}
+		})
+		for _, bad := range []troupe.Target{s.to, troupe.To("not a topic"), troupe.To("forbidden")} {
 			txn := s.begin(client, "undone")
 			txn.Send(s.ctx, bad, numbered(0, 2000))
 			txn.Send(s.ctx, s.to, text("undone"))
@@ -108,7 +118,7 @@ func TestAFailedSendAbortsItsTransactionAndTheNextGoesOn(t *testing.T) {
 			is(t, txn.Abort(s.ctx), nil)
 			is(t, s.begin(client, "kept").Commit(s.ctx), nil)
 		}
-		s.committed("kept", "kept")
+		s.committed("kept", "kept", "kept")
 	})
 }
 
