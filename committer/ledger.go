@@ -188,9 +188,15 @@ func (l *Ledger) Settle(ctx context.Context, partitions []kafka.TopicPartition) 
 	return l.Flush(ctx, partitions)
 }
 
-// Flush waits for the partitions' commits that are already due.
+// Flush waits for the partitions' commits that are already due. One that was given up on is due again.
 func (l *Ledger) Flush(ctx context.Context, partitions []kafka.TopicPartition) error {
-	return l.await(ctx, partitions, func(e *entry) bool { _, due := l.due[e]; return due })
+	return l.await(ctx, partitions, func(e *entry) bool {
+		if e.failure != nil {
+			l.due[e] = struct{}{}
+		}
+		_, due := l.due[e]
+		return due
+	})
 }
 
 func (l *Ledger) await(ctx context.Context, partitions []kafka.TopicPartition, due func(*entry) bool) error {

@@ -8,7 +8,7 @@ import (
 	"github.com/troupe-go/troupe/kafka"
 )
 
-// Stamp is what Troupe keeps in a commit's metadata. docs/groups.md gives the text.
+// Stamp is what Troupe keeps in a commit's metadata. docs/formats.md specifies the text.
 type Stamp struct {
 	// Original is how many partitions the topic had when the group first read
 	// it. Those numbered from there on were added later, and start at their beginning.

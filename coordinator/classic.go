@@ -142,7 +142,7 @@ func (c *classic) joinIfNeeded() {
 		return
 	}
 	keep := maps.Clone(c.owned)
-	maps.DeleteFunc(keep, func(tp kafka.TopicPartition, _ bool) bool { return !c.cooperative || !c.wants(tp) })
+	maps.DeleteFunc(keep, func(tp kafka.TopicPartition, _ bool) bool { return !c.cooperative || !c.wants(tp.Topic) })
 	c.revokeAllBut(keep)
 	switch {
 	case c.revoking > 0 || !c.due(c.joinAt):
@@ -153,11 +153,6 @@ func (c *classic) joinIfNeeded() {
 	default:
 		c.join()
 	}
-}
-
-func (c *classic) wants(tp kafka.TopicPartition) bool {
-	_, found := slices.BinarySearch(c.topics, tp.Topic)
-	return found
 }
 
 func (c *classic) join() {
@@ -272,7 +267,7 @@ func (c *classic) synced(in answered) {
 
 	target := map[kafka.TopicPartition]bool{}
 	for _, tp := range partitions {
-		if c.wants(tp) {
+		if c.wants(tp.Topic) {
 			target[tp] = true
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,6 +26,7 @@ const (
 type consumerProtocol struct {
 	*session
 	target byID
+	names  map[kafka.TopicID]string
 	// rejoin is why the next heartbeat joins, until that has been reported.
 	rejoin string
 	// announced says that the coordinator may know the member, and targeted that it has given it an assignment.
@@ -34,13 +36,15 @@ type consumerProtocol struct {
 	// owed says that the target is yet to be acknowledged. The coordinator may be
 	// waiting to hear that the member lacks partitions, even ones that it never took.
 	owed         bool
-	acknowledged []kmsg.ConsumerGroupHeartbeatRequestTopic
+	acknowledged byID
 	// news says that the coordinator may not know the subscription or what is owned.
 	news       bool
 	sentTopics []string
 
 	beating bool
 	beatAt  time.Time
+	// returning says that this member id has been in the group, and may still hold the instance id.
+	returning bool
 	// unreleasedSince is when the instance id was first found taken.
 	unreleasedSince time.Time
 
@@ -48,8 +52,9 @@ type consumerProtocol struct {
 }
 
 func newConsumerProtocol(s *session) *consumerProtocol {
-	c := &consumerProtocol{session: s, rejoin: "starting", announced: s.memberID != ""}
-	if !c.announced {
+	restarted := s.memberID != ""
+	c := &consumerProtocol{session: s, names: map[kafka.TopicID]string{}, rejoin: "starting", announced: restarted, returning: restarted}
+	if !restarted {
 		s.memberID = rand.Text()
 	}
 	return c
@@ -62,13 +67,13 @@ func (c *consumerProtocol) settled() bool {
 func (c *consumerProtocol) forget(cause error) {
 	c.round++
 	c.target, c.acknowledged, c.reconciled, c.targeted, c.confirmed = nil, nil, false, false, false
-	c.rejoin = cause.Error()
+	c.rejoin, c.returning = cause.Error(), true
 }
 
 func (c *consumerProtocol) take(in input) {
 	switch in := in.(type) {
 	case subscribed:
-		c.reconciled = c.reconciled && !c.unnamed
+		c.reconciled = false
 		if !slices.Equal(c.topics, c.sentTopics) {
 			c.confirmed = false
 			c.tell()
@@ -76,9 +81,9 @@ func (c *consumerProtocol) take(in input) {
 	case answered:
 		if beat, ok := in.request.(*kmsg.ConsumerGroupHeartbeatRequest); !ok {
 			c.described(in)
-		} else if beat.MemberEpoch < joinEpoch {
+		} else if beat.MemberEpoch < joinEpoch && c.leaving {
 			c.leftGroup(in.err)
-		} else if c.beating = false; in.round == c.round && !c.leaving {
+		} else if c.beating = false; beat.MemberEpoch >= joinEpoch && in.round == c.round && !c.leaving {
 			c.heard(in)
 		}
 	}
@@ -109,32 +114,40 @@ func (c *consumerProtocol) reconcile() {
 	if c.reconciled || c.stopping || c.generation <= joinEpoch {
 		return
 	}
-	names := map[kafka.TopicID]string{}
-	for name, topic := range c.view.Topics {
-		names[topic.ID] = name
-	}
-	target := map[kafka.TopicPartition]bool{}
-	known := []kmsg.ConsumerGroupHeartbeatRequestTopic{}
-	for id, numbers := range c.target {
-		if name, ok := names[id]; ok {
-			known = append(known, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: id, Partitions: numbers})
-			for _, number := range numbers {
+	c.nameTopics()
+	taken, target := byID{}, map[kafka.TopicPartition]bool{}
+	for id, name := range c.names {
+		// The target may lag behind the subscription.
+		if c.wants(name) {
+			taken[id] = c.target[id]
+			for _, number := range taken[id] {
 				target[kafka.TopicPartition{Topic: name, Partition: number}] = true
 			}
 		}
 	}
-	unnamed := len(known) < len(c.target)
+	if c.revokeAllBut(target); c.revoking > 0 {
+		return
+	}
+	if c.gain(target); c.owed || !taken.equal(c.acknowledged) {
+		c.tell()
+	}
+	c.reconciled, c.owed, c.acknowledged = true, false, taken
+}
+
+// nameTopics finds the names of the target's topics. Metadata that lags, or
+// fails, takes no name away, but a topic's replacement does.
+func (c *consumerProtocol) nameTopics() {
+	maps.DeleteFunc(c.names, func(id kafka.TopicID, name string) bool { return c.target[id] == nil || c.view.Replaced(name, id) })
+	for name, topic := range c.view.Topics {
+		if c.target[topic.ID] != nil {
+			c.names[topic.ID] = name
+		}
+	}
+	unnamed := len(c.names) < len(c.target)
 	if unnamed && !c.unnamed {
 		c.do(refresh{})
 	}
 	c.unnamed = unnamed
-	if c.revokeAllBut(target); c.revoking > 0 {
-		return
-	}
-	if c.gain(target); c.owed || len(known) != len(c.acknowledged) {
-		c.tell()
-	}
-	c.reconciled, c.owed, c.acknowledged = true, false, known
 }
 
 func (c *consumerProtocol) request(epoch int32) *kmsg.ConsumerGroupHeartbeatRequest {
@@ -152,7 +165,10 @@ func (c *consumerProtocol) beat() {
 	if c.news || req.MemberEpoch == joinEpoch {
 		// Null means "as before", so an empty list must not be nil.
 		req.SubscribedTopicNames = append([]string{}, c.topics...)
-		req.Topics = append([]kmsg.ConsumerGroupHeartbeatRequestTopic{}, c.acknowledged...)
+		req.Topics = []kmsg.ConsumerGroupHeartbeatRequestTopic{}
+		for id, numbers := range c.acknowledged {
+			req.Topics = append(req.Topics, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: id, Partitions: numbers})
+		}
 		req.RebalanceTimeoutMillis = int32(c.RebalanceTimeout.Milliseconds())
 		if c.Rack != "" {
 			req.RackID = &c.Rack
@@ -207,6 +223,10 @@ func (c *consumerProtocol) beatFailed(in answered) {
 	switch {
 	case c.generation > joinEpoch && (errors.Is(in.err, kafka.FencedMemberEpoch) || dropped(in.err)):
 		c.lose(in.err)
+	case errors.Is(in.err, kafka.UnreleasedInstanceID) && c.returning:
+		// The coordinator takes this only from the member id that holds the instance id.
+		c.returning, c.beating = false, true
+		c.send(c.request(staticLeaveEpoch), min(leaveTimeout, c.RequestTimeout))
 	case errors.Is(in.err, kafka.UnreleasedInstanceID) && c.now.Sub(c.unreleasedSince) < c.SessionTimeout,
 		errors.Is(in.err, kafka.FencedMemberEpoch), errors.Is(in.err, kafka.UnknownMemberID):
 		// An instance id may still be held by this very instance, before it was killed.

@@ -69,6 +69,23 @@ func TestConsumerProtocol(t *testing.T) {
 		"heartbeats keep within a session shorter than the broker's interval": {Group{SessionTimeout: 3 * time.Second}, [][]move{joining, owning, {
 			{after(time.Second), "beat 1"},
 		}}},
+		"a topic that is no longer subscribed to is let go at once": {moves: [][]move{joining, owning, {
+			{func(s *script) input { return subscribed{view: s.view} }, "revoke [t-0 t-1], beat 1 owning [0 1]"},
+			{targeted(1, 0, 1), ""},
+			{just(released{}), "beat 1 owning []"},
+		}}},
+		"metadata that fails takes nothing away, but a topic's replacement does": {moves: [][]move{joining, owning, {
+			{sees(kafka.TopicID{}), ""},
+			{sees(kafka.TopicID{9}), "refresh, revoke [t-0 t-1]"},
+		}}},
+		"a static member that holds its own instance id releases it, once": {Group{InstanceID: "i"}, [][]move{joining, owning, {
+			{after(testSession), "suspend, lose, beat 0 owning []"},
+			{fails(kmsg.ConsumerGroupHeartbeat, kafka.UnreleasedInstanceID), "beat -2"},
+			{fails(kmsg.ConsumerGroupHeartbeat, kafka.FencedInstanceID), "beat 0 owning []"},
+			{fails(kmsg.ConsumerGroupHeartbeat, kafka.UnreleasedInstanceID), ""},
+			{after(testSession), "beat 0 owning []"},
+			{fails(kmsg.ConsumerGroupHeartbeat, kafka.UnreleasedInstanceID), "fail, suspend, lose, left"},
+		}}},
 		"a static member says that it will be back": {Group{InstanceID: "i"}, [][]move{joining, owning, {
 			{just(stop{}), "revoke [t-0 t-1]"},
 			{just(released{}), "suspend, beat -2"},

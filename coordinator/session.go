@@ -146,6 +146,11 @@ func (s *session) instanceID() *string {
 	return &s.InstanceID
 }
 
+func (s *session) wants(topic string) bool {
+	_, found := slices.BinarySearch(s.topics, topic)
+	return found
+}
+
 func sorted(partitions map[kafka.TopicPartition]bool) []kafka.TopicPartition {
 	return slices.SortedFunc(maps.Keys(partitions), kafka.TopicPartition.Compare)
 }

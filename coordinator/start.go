@@ -162,12 +162,15 @@ func (r *resolver) originals(view *actors.View, loaded map[kafka.TopicPartition]
 	counts, unsure = map[string]int32{}, map[string]error{}
 	told := map[string]bool{}
 	for tp, l := range loaded {
-		id := view.Topics[tp.Topic].ID
+		topic := view.Topics[tp.Topic]
 		if _, begun := counts[tp.Topic]; !begun {
-			counts[tp.Topic] = seen[tp.Topic].For(id).Original
+			counts[tp.Topic] = int32(len(topic.Partitions))
+			if stamp, noted := seen[tp.Topic]; noted {
+				counts[tp.Topic] = stamp.For(topic.ID).Original
+			}
 		}
 		if stamp, ours := committer.ParseStamp(l.Metadata); ours {
-			counts[tp.Topic], told[tp.Topic] = min(counts[tp.Topic], stamp.For(id).Original), true
+			counts[tp.Topic], told[tp.Topic] = min(counts[tp.Topic], stamp.For(topic.ID).Original), true
 		} else if l.Err != nil && !errors.Is(l.Err, kafka.UnknownTopicOrPartition) {
 			unsure[tp.Topic] = fmt.Errorf("%v: %w", tp, l.Err)
 		}

@@ -94,7 +94,7 @@ func (m *manager) polled(ctx actor.Context, msg polled) {
 var missingBackoff = supervisor.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
 
 // noteTopics records what the subscribed topics look like when first seen. The
-// session learns of a topic only after this, so every assigned one has been noted.
+// session learns of a topic only after this.
 func (m *manager) noteTopics(s subscribed, version int) error {
 	missing, named := map[string]bool{}, s.named()
 	for _, name := range s.topics {

@@ -25,7 +25,7 @@ func TestEveryAssignorSharesALiveGroupAndRepeatsNothing(t *testing.T) {
 			awaitShares(t, 3, second, third)
 			s.Feed(fed)
 			s.complete(3*fed, second, third)
-			equal(t, "assignor", rig.Await[telemetry.Joined](third, 1).Assignor, name)
+			rig.Equal(t, "assignor", rig.Await[telemetry.Joined](third, 1).Assignor, name)
 		})
 	}
 }
@@ -68,11 +68,8 @@ func TestAGroupMovesFromAnEagerAssignorToTheCooperativeOneMemberByMember(t *test
 func TestARefusedAssignorNamesTheOneThatTheGroupRuns(t *testing.T) {
 	s := newScene(t, troupe.ClassicProtocol, 1)
 	s.caughtUp(assignors("roundrobin"))
-	failure := as[*troupe.GroupError](t, s.member().Result())
-	is(t, failure, kafka.InconsistentGroupProtocol)
-	if !strings.Contains(failure.Error(), "membership.assignors: [roundrobin]") {
-		t.Fatal(failure)
-	}
+	failure := rig.ErrorAs[*troupe.GroupError](t, s.member().Result(), "membership.assignors: [roundrobin]")
+	rig.Is(t, failure, kafka.InconsistentGroupProtocol)
 }
 
 func TestOldBrodOffsetsAreUpgradedOnlyUnderItsAssignor(t *testing.T) {
@@ -83,9 +80,9 @@ func TestOldBrodOffsetsAreUpgradedOnlyUnderItsAssignor(t *testing.T) {
 			s.Commit(s.Group, s.Topic, 1, 4, "+1/app@h1/<0.77.0>")
 			var l link
 			s.caughtUp(assignors(name), l.through)
-			equal(t, "starts", []int64{s.sink.Offsets(0)[0], s.sink.Offsets(1)[0]}, starts)
+			rig.Equal(t, "starts", []int64{s.sink.Offsets(0)[0], s.sink.Offsets(1)[0]}, starts)
 			marked := strings.HasPrefix(*sent[commit](&l)[0].Topics[0].Partitions[0].Metadata, "+1/")
-			equal(t, "commits are marked for brod", marked, name == "roundrobin_v2")
+			rig.Equal(t, "commits are marked for brod", marked, name == "roundrobin_v2")
 		})
 	}
 }

@@ -38,7 +38,7 @@ func TestMembersThatComeAndGoReadKafkasOwnRecordsOnceAndInOrder(t *testing.T) {
 					lags = append(lags, columns[5])
 				}
 			}
-			equal(t, "the lags that kafka-consumer-groups shows", strings.Join(lags, ""), strings.Repeat("0", 2*churnPartitions))
+			rig.Equal(t, "the lags that kafka-consumer-groups shows", strings.Join(lags, ""), strings.Repeat("0", 2*churnPartitions))
 		})
 	}
 }
@@ -67,12 +67,12 @@ func readWhileChurning(t *testing.T, r *rig.Rig) {
 		change()
 		awaitShares(t, churnPartitions/len(members), members...)
 	}
-	equal(t, "the backlog outlasted the changes", handled.Load() < total, true)
+	rig.Equal(t, "the backlog outlasted the changes", handled.Load() < total, true)
 	allowed.Store(total)
 	rig.Eventually(t, "every record is handled", func() bool { return handled.Load() >= total })
 	for range members {
 		leave()
 	}
-	equal(t, "records handled", handled.Load(), total)
-	equal(t, "records repeated or out of order", wrong.Load(), 0)
+	rig.Equal(t, "records handled", handled.Load(), total)
+	rig.Equal(t, "records repeated or out of order", wrong.Load(), 0)
 }

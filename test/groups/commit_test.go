@@ -3,7 +3,6 @@ package groups_test
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -46,7 +45,7 @@ func TestProgressIsCommittedAtTheIntervalAndAnIdleOffsetHourly(t *testing.T) {
 			want  []int64
 		}{{59 * time.Second, []int64{0}}, {2 * time.Second, []int64{0, fed}}, {58 * time.Minute, []int64{0, fed}}, {4 * time.Minute, []int64{0, fed, fed}}} {
 			time.Sleep(step.after)
-			equal(t, "commits", committedOffsets(&l), step.want)
+			rig.Equal(t, "commits", committedOffsets(&l), step.want)
 		}
 	})
 }
@@ -57,7 +56,7 @@ func TestEnoughRecordsBringACommitForward(t *testing.T) {
 		m := s.member(l.through, hourly, func(c *troupe.Config) { c.Commit.Every = 2 * fed })
 		m.CatchUp()
 		s.awaitBeats(&l, 2)
-		equal(t, "commits below the count", committedOffsets(&l), []int64{0})
+		rig.Equal(t, "commits below the count", committedOffsets(&l), []int64{0})
 		for _, more := range []int{fed, 2 * fed} {
 			s.Feed(more)
 			s.awaitCommitted()
@@ -73,8 +72,8 @@ func TestManualCommitsStoreOnlyWhatWasAskedFor(t *testing.T) {
 		m.CatchUp()
 		s.awaitBeats(&l, 2)
 		m.Close()
-		equal(t, "commits", slices.Compact(committedOffsets(&l)), []int64{0, fed})
-		equal(t, "committed", s.Offsets()[0], fed)
+		rig.Equal(t, "commits", slices.Compact(committedOffsets(&l)), []int64{0, fed})
+		rig.Equal(t, "committed", s.Offsets()[0], fed)
 	})
 }
 
@@ -91,12 +90,12 @@ func TestRetryableCommitFailuresAreSentAgainWithNoRejoin(t *testing.T) {
 			s.Feed(1)
 			flush(t, m)
 			failed := rig.Await[telemetry.CommitFailed](m, i+1)
-			is(t, failed.Err, code)
+			rig.Is(t, failed.Err, code)
 			failed.Err = nil
-			equal(t, "event", failed, telemetry.CommitFailed{Group: s.Group, TopicPartition: s.TP(0), Offset: int64(fed + i + 1), Class: telemetry.Retryable})
+			rig.Equal(t, "event", failed, telemetry.CommitFailed{Group: s.Group, TopicPartition: s.TP(0), Offset: int64(fed + i + 1), Class: telemetry.Retryable})
 		}
 		s.complete(fed+len(codes), m)
-		equal(t, "joins", count[telemetry.RebalanceStarted](m), 1)
+		rig.Equal(t, "joins", count[telemetry.RebalanceStarted](m), 1)
 	})
 }
 
@@ -120,13 +119,13 @@ func TestARetriedCommitNeverTakesTheOffsetBackButASeekDoes(t *testing.T) {
 		if offsets := committedOffsets(&l); !slices.IsSorted(offsets) {
 			t.Fatalf("the commits were %v", offsets)
 		}
-		equal(t, "committed", s.Offsets()[0], int64(fed+2*len(faults)))
-		equal(t, "joins", count[telemetry.RebalanceStarted](m), 1)
+		rig.Equal(t, "committed", s.Offsets()[0], int64(fed+2*len(faults)))
+		rig.Equal(t, "joins", count[telemetry.RebalanceStarted](m), 1)
 
 		m.Pause()
-		is(t, m.Seek(t.Context(), map[troupe.TopicPartition]int64{s.TP(0): 3}), nil)
+		rig.Is(t, m.Seek(t.Context(), map[troupe.TopicPartition]int64{s.TP(0): 3}), nil)
 		m.Close()
-		equal(t, "committed after a seek", s.Offsets()[0], 3)
+		rig.Equal(t, "committed after a seek", s.Offsets()[0], 3)
 	})
 }
 
@@ -148,16 +147,16 @@ func TestABurstOfStaleCommitsCausesOneRejoin(t *testing.T) {
 			s.Feed(1)
 			m.CatchUp()
 			refuse[commit](&l, code)
-			is(t, m.Commit(patiently(t)), troupe.ErrNotOwned)
-			is(t, rig.Await[telemetry.Lost](m, i+1).Err, code)
+			rig.Is(t, m.Commit(patiently(t)), troupe.ErrNotOwned)
+			rig.Is(t, rig.Await[telemetry.Lost](m, i+1).Err, code)
 			flush(t, m)
-			equal(t, "committed", s.Offsets(), s.Ends(s.Topic))
+			rig.Equal(t, "committed", s.Offsets(), s.Ends(s.Topic))
 		}
 		s.awaitBeats(&l, 2)
 		m.Close()
 		stale := slices.DeleteFunc(rig.Events[telemetry.CommitFailed](m), func(f telemetry.CommitFailed) bool { return f.Class != telemetry.Stale })
-		equal(t, "stale failures", len(stale), 64*len(codes))
-		equal(t, "joins", count[telemetry.RebalanceStarted](m), 1+len(codes))
+		rig.Equal(t, "stale failures", len(stale), 64*len(codes))
+		rig.Equal(t, "joins", count[telemetry.RebalanceStarted](m), 1+len(codes))
 	})
 }
 
@@ -173,14 +172,14 @@ func TestATerminalCommitFailureEndsRunWithNoRejoin(t *testing.T) {
 			cfg := s.config(l.through, func(c *troupe.Config) {
 				c.Subscribers = append(c.Subscribers, func(e telemetry.Event) { events.Add(e) })
 			})
-			failure := as[*troupe.CommitError](t, troupe.Run(patiently(t), cfg, s.sink.Handler()))
-			is(t, failure, code)
-			equal(t, "class", failure.Class, telemetry.Terminal)
-			equal(t, "group and topic", failure.Group+failure.Topic, s.Group+s.Topic)
-			equal(t, "joins", len(only[telemetry.RebalanceStarted](events.All())), 1)
-			equal(t, "restarts", len(only[telemetry.ActorRestarted](events.All())), 0)
+			failure := rig.ErrorAs[*troupe.CommitError](t, troupe.Run(patiently(t), cfg, s.sink.Handler()))
+			rig.Is(t, failure, code)
+			rig.Equal(t, "class", failure.Class, telemetry.Terminal)
+			rig.Equal(t, "group and topic", failure.Group+failure.Topic, s.Group+s.Topic)
+			rig.Equal(t, "joins", len(only[telemetry.RebalanceStarted](events.All())), 1)
+			rig.Equal(t, "restarts", len(only[telemetry.ActorRestarted](events.All())), 0)
 		}
-		equal(t, "records delivered from a start that was never committed", len(s.sink.All()), 0)
+		rig.Equal(t, "records delivered from a start that was never committed", len(s.sink.All()), 0)
 	})
 }
 
@@ -188,10 +187,8 @@ func TestAManualAssignmentCannotCommitToALiveGroup(t *testing.T) {
 	both(t, 1, func(t *testing.T, s *scene) {
 		s.caughtUp(manual)
 		s.Feed(1)
-		failure := as[*troupe.CommitError](t, s.member(s.assigned(nil)).Result())
-		if failure.Class != telemetry.Terminal || !strings.Contains(failure.Error(), "live members") {
-			t.Fatalf("a %s failure: %v", failure.Class, failure)
-		}
+		failure := rig.ErrorAs[*troupe.CommitError](t, s.member(s.assigned(nil)).Result(), "live members")
+		rig.Equal(t, "class", failure.Class, telemetry.Terminal)
 	})
 }
 
@@ -220,8 +217,8 @@ func TestACommitThatARebalanceOvertakesIsSentAgainWithNoRejoin(t *testing.T) {
 		close(overtaken)
 		s.awaitCommitted()
 		s.complete(fed+1, m)
-		equal(t, "losses", count[telemetry.Lost](m), 0)
-		equal(t, "assignments", count[telemetry.Assigned](m), 1)
+		rig.Equal(t, "losses", count[telemetry.Lost](m), 0)
+		rig.Equal(t, "assignments", count[telemetry.Assigned](m), 1)
 	})
 }
 
@@ -253,7 +250,7 @@ func TestNoCommitGoesOutBetweenJoinGroupAndTheSyncGroupReply(t *testing.T) {
 		case *kmsg.SyncGroupResponse:
 			joining = false
 		case commit:
-			equal(t, "a commit went out during a join", joining, false)
+			rig.Equal(t, "a commit went out during a join", joining, false)
 		}
 	}
 }

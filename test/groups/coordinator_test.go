@@ -2,9 +2,7 @@ package groups_test
 
 import (
 	"context"
-	"errors"
 	"net"
-	"strings"
 	"testing"
 	"time"
 
@@ -34,8 +32,8 @@ func TestACoordinatorThatMovesOrLoadsCostsNoAssignment(t *testing.T) {
 		s.Feed(fed)
 		s.awaitBeats(&l, 3)
 		s.complete(2*fed, m)
-		equal(t, "joins", count[telemetry.RebalanceStarted](m), 1)
-		equal(t, "assignments", count[telemetry.Assigned](m), 1)
+		rig.Equal(t, "joins", count[telemetry.RebalanceStarted](m), 1)
+		rig.Equal(t, "assignments", count[telemetry.Assigned](m), 1)
 	})
 }
 
@@ -54,14 +52,14 @@ func TestPastTheSessionTimeoutPartitionsAreLostAndNothingIsCommitted(t *testing.
 			}))
 		s.sink.Exactly(t, 1, fed)
 		heal := hold[kmsg.Request](&l)
-		is(t, rig.Await[telemetry.Lost](m, 1).Err, troupe.ErrSessionExpired)
-		is(t, fenced.WaitLen(t, 1)[0], troupe.ErrFenced)
-		equal(t, "listeners", calls.WaitLen(t, 2), []string{"assigned 1", "lost 1"})
-		equal(t, "commits", committedOffsets(&l), []int64{0})
+		rig.Is(t, rig.Await[telemetry.Lost](m, 1).Err, troupe.ErrSessionExpired)
+		rig.Is(t, fenced.WaitLen(t, 1)[0], troupe.ErrFenced)
+		rig.Equal(t, "listeners", calls.WaitLen(t, 2), []string{"assigned 1", "lost 1"})
+		rig.Equal(t, "commits", committedOffsets(&l), []int64{0})
 
 		heal()
 		s.sink.WaitLen(t, 2*fed)
-		equal(t, "records", s.sink.Offsets(0), append(rig.Range(0, fed), rig.Range(0, fed)...))
+		rig.Equal(t, "records", s.sink.Offsets(0), append(rig.Range(0, fed), rig.Range(0, fed)...))
 	})
 }
 
@@ -74,8 +72,8 @@ func TestAMemberThatTheCoordinatorDroppedLosesItsPartitionsAndJoinsAgain(t *test
 			evict = &kmsg.ConsumerGroupHeartbeatRequest{Group: s.Group, MemberID: id, MemberEpoch: -1, RebalanceTimeoutMillis: -1}
 		}
 		_, err := s.Client().Request(patiently(t), evict)
-		is(t, err, nil)
-		is(t, rig.Await[telemetry.Lost](m, 1).Err, kafka.UnknownMemberID)
+		rig.Is(t, err, nil)
+		rig.Is(t, rig.Await[telemetry.Lost](m, 1).Err, kafka.UnknownMemberID)
 		s.Feed(fed)
 		s.complete(2*fed, m)
 	})
@@ -95,22 +93,43 @@ func TestAJoinTakesTheRequiredIDAndMayOutlastTheRequestTimeout(t *testing.T) {
 	s.awaitBeats(&slow, 15) // of 100 ms each
 	joins := sent[*kmsg.JoinGroupRequest](&l)
 	release()
-	equal(t, "joins", len(joins), 2)
-	equal(t, "member ids", []string{joins[0].MemberID, joins[1].MemberID}, []string{"", rig.Await[telemetry.Joined](second, 1).MemberID})
+	rig.Equal(t, "joins", len(joins), 2)
+	rig.Equal(t, "member ids", []string{joins[0].MemberID, joins[1].MemberID}, []string{"", rig.Await[telemetry.Joined](second, 1).MemberID})
 	awaitShares(t, 1, first, second)
 	s.complete(2*fed, first, second)
+}
+
+func TestALongJoinDelaysNoOtherConsumerOfTheSameClient(t *testing.T) {
+	both(t, 3, func(t *testing.T, s *scene) {
+		var l link
+		client, err := troupe.Connect(patiently(t), s.config(l.through))
+		rig.Is(t, err, nil)
+		t.Cleanup(func() { rig.Is(t, client.Close(context.Background()), nil) })
+		shared := func(c *troupe.Config) { c.Client = client }
+		m := s.caughtUp(shared)
+
+		// Whichever broker coordinates m, some of these joins park there.
+		hold[*kmsg.JoinGroupRequest](&l)
+		const joiners = 8
+		awaitMore[*kmsg.JoinGroupRequest](t, &l, joiners, func() {
+			for range joiners {
+				s.member(shared, func(c *troupe.Config) { c.Group, c.Membership.Protocol = s.Name("joining"), troupe.ClassicProtocol })
+			}
+		})
+		s.Feed(fed)
+		s.awaitBeats(&l, 3)
+		s.complete(2*fed, m)
+		rig.Equal(t, "assignments", count[telemetry.Assigned](m), 1)
+	})
 }
 
 func TestAForbiddenCoordinatorLookupNamesTheGroup(t *testing.T) {
 	both(t, 1, func(t *testing.T, s *scene) {
 		var l link
 		refuse[*kmsg.FindCoordinatorRequest](&l, kafka.GroupAuthorizationFailed)
-		failure := as[*troupe.GroupError](t, s.member(l.through).Result())
-		is(t, failure, kafka.GroupAuthorizationFailed)
-		equal(t, "lookups", len(sent[*kmsg.FindCoordinatorRequest](&l)), 1)
-		if text := failure.Error(); !strings.Contains(text, s.Group) || !strings.Contains(text, "grant") {
-			t.Fatal(text)
-		}
+		failure := rig.ErrorAs[*troupe.GroupError](t, s.member(l.through).Result(), s.Group, "grant")
+		rig.Is(t, failure, kafka.GroupAuthorizationFailed)
+		rig.Equal(t, "lookups", len(sent[*kmsg.FindCoordinatorRequest](&l)), 1)
 	})
 }
 
@@ -167,8 +186,8 @@ func TestAStopThatCannotCommitSaysSo(t *testing.T) {
 		on(&l, func(*exchange, kmsg.Request) kmsg.Response { return nil })
 		m.Stop()
 		err := m.Result()
-		is(t, err, context.DeadlineExceeded)
-		equal(t, "the offset that was not committed", as[*troupe.CommitError](t, err).Offset, fed)
+		rig.Is(t, err, context.DeadlineExceeded)
+		rig.Equal(t, "the offset that was not committed", rig.ErrorAs[*troupe.CommitError](t, err).Offset, fed)
 	})
 }
 
@@ -183,7 +202,7 @@ func TestAStopDuringARebalanceStillCommits(t *testing.T) {
 	first.Stop()
 	s.awaitBeats(&l, 2)
 	release()
-	is(t, first.Result(), nil)
+	rig.Is(t, first.Result(), nil)
 	s.Feed(fed)
 	s.complete(2*fed, second)
 }
@@ -193,9 +212,7 @@ func TestAMemberThatGivesUpLeavesTheGroup(t *testing.T) {
 	m := s.member(func(c *troupe.Config) {
 		c.Membership.CustomAssignors = []troupe.Assignor{{Name: "none", Assign: func(troupe.AssignorGroup) troupe.AssignorPlan { return nil }}}
 	})
-	if err := m.Result(); !errors.As(err, new(*troupe.GroupError)) || !strings.Contains(err.Error(), "to no member") {
-		t.Fatal(err)
-	}
-	is(t, rig.Await[telemetry.Left](m, 1).Err, nil)
+	_ = rig.ErrorAs[*troupe.GroupError](t, m.Result(), "to no member")
+	rig.Is(t, rig.Await[telemetry.Left](m, 1).Err, nil)
 	s.complete(fed, s.member()) // which shares no assignor with it
 }

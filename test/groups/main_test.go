@@ -3,7 +3,6 @@ package groups_test
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"reflect"
 	"slices"
@@ -73,7 +72,7 @@ func (s *scene) caughtUp(options ...option) *rig.Member {
 func flush(t testing.TB, m *rig.Member) {
 	t.Helper()
 	m.CatchUp()
-	is(t, m.Commit(patiently(t)), nil)
+	rig.Is(t, m.Commit(patiently(t)), nil)
 }
 
 // complete stops the members once the sink has n records of each partition, and
@@ -85,7 +84,7 @@ func (s *scene) complete(n int, members ...*rig.Member) {
 		m.Close()
 	}
 	s.sink.Exactly(s.T, s.Partitions, n)
-	equal(s.T, "committed", s.Offsets(), s.Ends(s.Topic))
+	rig.Equal(s.T, "committed", s.Offsets(), s.Ends(s.Topic))
 }
 
 // awaitCommitted waits until the group has committed all that the topic holds.
@@ -132,26 +131,3 @@ func patiently(t testing.TB) context.Context {
 
 // count is the number of a member's events of one type.
 func count[E telemetry.Event](m *rig.Member) int { return len(rig.Events[E](m)) }
-
-func equal[T any](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func is(t testing.TB, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got the error %v, want %v", err, want)
-	}
-}
-
-func as[E error](t testing.TB, err error) E {
-	t.Helper()
-	typed, ok := errors.AsType[E](err)
-	if !ok {
-		t.Fatalf("got the error %v, want a %T", err, typed)
-	}
-	return typed
-}

@@ -55,9 +55,9 @@ func TestARevocationLetsTheRunningCallFinishAndCommitsIt(t *testing.T) {
 		first, second := s.blocked(gate, l.through), s.member()
 		awaitDraining(t, first)
 		s.awaitBeats(&l, 3)
-		equal(t, "partitions handed over during the call", len(owned(second)), 0)
+		rig.Equal(t, "partitions handed over during the call", len(owned(second)), 0)
 		close(gate)
-		is(t, rig.Await[telemetry.Revoked](first, 1).Err, nil)
+		rig.Is(t, rig.Await[telemetry.Revoked](first, 1).Err, nil)
 		awaitShares(t, 1, first, second)
 		s.complete(fed, first, second)
 	})
@@ -68,10 +68,10 @@ func TestACallThatOutlastsTheDrainIsFencedAndRepeated(t *testing.T) {
 		first := s.blocked(nil, func(c *troupe.Config) { c.DrainTimeout = 100 * time.Millisecond })
 		s.member()
 		revoked := rig.Await[telemetry.Revoked](first, 1)
-		is(t, revoked.Err, troupe.ErrDrainTimeout)
+		rig.Is(t, revoked.Err, troupe.ErrDrainTimeout)
 		s.sink.WaitLen(t, 2*6+5)
 		// The handler answered its cancellation with success, which counts for nothing.
-		equal(t, "records", s.sink.Offsets(revoked.Partitions[0].Partition), append(rig.Range(0, 6), rig.Range(5, fed)...))
+		rig.Equal(t, "records", s.sink.Offsets(revoked.Partitions[0].Partition), append(rig.Range(0, 6), rig.Range(5, fed)...))
 	})
 }
 
@@ -104,7 +104,7 @@ func TestListenersHearOfEachChangeInOrder(t *testing.T) {
 		second.Close()
 		awaitShares(t, 4, first)
 		s.complete(fed, first)
-		equal(t, "calls", calls.All(), []string{"assigned 4", "revoked 2", "assigned 2", "revoked 4"})
+		rig.Equal(t, "calls", calls.All(), []string{"assigned 4", "revoked 2", "assigned 2", "revoked 4"})
 	})
 }
 
@@ -122,7 +122,7 @@ func TestAssignedRunsBeforeAnyRecordAndRevokedMayCommit(t *testing.T) {
 		})
 		rig.Await[telemetry.Committed](m, 1)
 		s.awaitBeats(&l, 3)
-		equal(t, "records before Assigned returned", len(s.sink.All()), 0)
+		rig.Equal(t, "records before Assigned returned", len(s.sink.All()), 0)
 		close(gate)
 		s.complete(fed, m)
 	})
@@ -137,8 +137,8 @@ func TestAListenerThatPanicsOrHangsIsReportedAndPassedOver(t *testing.T) {
 		})
 		s.complete(fed, m)
 		failed := rig.Events[telemetry.ListenerFailed](m)
-		equal(t, "failures", len(failed), 2)
-		as[*troupe.PanicError](t, failed[0].Err)
-		equal(t, "the listener that hung", failed[1].Listener, "revoked")
+		rig.Equal(t, "failures", len(failed), 2)
+		_ = rig.ErrorAs[*troupe.PanicError](t, failed[0].Err)
+		rig.Equal(t, "the listener that hung", failed[1].Listener, "revoked")
 	})
 }

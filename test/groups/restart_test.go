@@ -28,11 +28,11 @@ func TestAKilledMemberComesBackUnderItsID(t *testing.T) {
 				m := s.caughtUp()
 				id := m.Snapshot().Member.ID
 				kill(t, m, path)
-				equal(t, "restarted", rig.Await[telemetry.ActorRestarted](m, 1).Path, path)
-				equal(t, "lost", len(rig.Await[telemetry.Lost](m, 1).Partitions), 3)
+				rig.Equal(t, "restarted", rig.Await[telemetry.ActorRestarted](m, 1).Path, path)
+				rig.Equal(t, "lost", len(rig.Await[telemetry.Lost](m, 1).Partitions), 3)
 				s.Feed(fed)
 				s.sink.Exactly(t, 3, 2*fed)
-				equal(t, "member id", m.Snapshot().Member.ID, id)
+				rig.Equal(t, "member id", m.Snapshot().Member.ID, id)
 				s.complete(2*fed, m)
 			})
 		})
@@ -59,9 +59,9 @@ func TestAKilledCommitterFinishesTheCommitThatItHad(t *testing.T) {
 		awaitMore[commit](t, &l, 1, func() { go func() { committed <- m.Commit(ctx) }() })
 		awaitMore[commit](t, &l, 1, func() { kill(t, m, committerPath) })
 		release()
-		is(t, <-committed, nil)
+		rig.Is(t, <-committed, nil)
 		s.complete(fed, m)
-		equal(t, "assignments", count[telemetry.Assigned](m), 1)
+		rig.Equal(t, "assignments", count[telemetry.Assigned](m), 1)
 	})
 }
 
@@ -86,18 +86,18 @@ func TestRestartPoliciesComeFromTheConfig(t *testing.T) {
 				return m
 			}
 
-			is(t, killTwice(start(func(*troupe.RestartPolicy) {})).Result(), troupe.ErrRestartsExhausted)
+			rig.Is(t, killTwice(start(func(*troupe.RestartPolicy) {})).Result(), troupe.ErrRestartsExhausted)
 
 			held := killTwice(start(func(p *troupe.RestartPolicy) { p.OnExhausted = troupe.Hold }))
-			equal(t, "exhausted", rig.Await[telemetry.ActorRestarted](held, 2).Exhausted, true)
+			rig.Equal(t, "exhausted", rig.Await[telemetry.ActorRestarted](held, 2).Exhausted, true)
 			s.Feed(1)
 			s.awaitCommitted()
 			held.Close()
 
 			temporary := start(func(p *troupe.RestartPolicy) { p.Type = troupe.Temporary })
 			kill(t, temporary, path)
-			equal(t, "it failed", temporary.Result() != nil, true)
-			equal(t, "restarts", count[telemetry.ActorRestarted](temporary), 0)
+			rig.Equal(t, "it failed", temporary.Result() != nil, true)
+			rig.Equal(t, "restarts", count[telemetry.ActorRestarted](temporary), 0)
 		})
 	}
 }
@@ -120,7 +120,7 @@ func TestARestartDoesNotApplyStartAtAgainWithoutAGroup(t *testing.T) {
 	rig.Await[telemetry.Lost](m, 1)
 	s.Feed(1)
 	release()
-	equal(t, "offset", s.sink.WaitLen(t, 1)[0].Offset, fed)
+	rig.Equal(t, "offset", s.sink.WaitLen(t, 1)[0].Offset, fed)
 }
 
 func TestATopicThatAppearsDuringARestartIsReadFromItsBeginning(t *testing.T) {

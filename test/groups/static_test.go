@@ -1,7 +1,6 @@
 package groups_test
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -29,10 +28,10 @@ func TestAStaticMembersRestartCausesNoRebalance(t *testing.T) {
 			var l link
 			members[i] = s.caughtUp(instance(id), l.through)
 			s.awaitBeats(&l, 10) // past its audit
-			equal(t, "partitions", owned(members[i]), had)
+			rig.Equal(t, "partitions", owned(members[i]), had)
 			after := other.Snapshot()
-			equal(t, "the other's standing", after.Member, before.Member)
-			equal(t, "the other's joins", after.Counts["rebalance_started"], before.Counts["rebalance_started"])
+			rig.Equal(t, "the other's standing", after.Member, before.Member)
+			rig.Equal(t, "the other's joins", after.Counts["rebalance_started"], before.Counts["rebalance_started"])
 		}
 		s.complete(3*fed, members...)
 	})
@@ -48,13 +47,11 @@ func TestOfTwoMembersWithOneInstanceIDOneStopsWithoutLeaving(t *testing.T) {
 		if s.Protocol == troupe.ConsumerProtocol {
 			fenced, survivor, code = second, first, kafka.UnreleasedInstanceID
 		}
-		err := fenced.Result()
-		is(t, err, code)
-		equal(t, "the error names the setting", strings.Contains(err.Error(), "membership.instance_id"), true)
-		equal(t, "leaves", count[telemetry.Left](fenced)+len(sent[*kmsg.LeaveGroupRequest](&l)), 0)
+		rig.Equal(t, "code", rig.ErrorAs[kafka.Code](t, fenced.Result(), "membership.instance_id"), code)
+		rig.Equal(t, "leaves", count[telemetry.Left](fenced)+len(sent[*kmsg.LeaveGroupRequest](&l)), 0)
 		s.Feed(fed)
 		s.complete(2*fed, survivor)
-		equal(t, "the survivor's joins", count[telemetry.RebalanceStarted](survivor), 1)
+		rig.Equal(t, "the survivor's joins", count[telemetry.RebalanceStarted](survivor), 1)
 	})
 }
 
@@ -85,7 +82,7 @@ func TestAStaticMemberThatStopsHalfwayThroughAHandOverCompletesIt(t *testing.T) 
 	awaitDraining(t, first)
 	first.Stop()
 	close(gate)
-	is(t, first.Result(), nil)
+	rig.Is(t, first.Result(), nil)
 	s.member(instance("one"), incurious)
 	s.sink.Exactly(t, 2, fed)
 	awaitShares(t, 1, second)

@@ -39,7 +39,7 @@ func TestATopicThatDoesNotExistYetIsAwaitedAndReadFromItsBeginning(t *testing.T)
 		var l link
 		s.Topic = s.Name("late")
 		m := s.member(l.through, latest, incurious)
-		equal(t, "missing", rig.Await[telemetry.TopicMissing](m, 1).Topic, s.Topic)
+		rig.Equal(t, "missing", rig.Await[telemetry.TopicMissing](m, 1).Topic, s.Topic)
 		release := hold[metadata](&l)
 		s.CreateTopic(s.Topic, 2)
 		s.Feed(fed)
@@ -74,8 +74,8 @@ func TestAPatternMatchesWholeNamesAndPicksUpNewTopics(t *testing.T) {
 		}
 		release()
 		s.Feed(1)
-		equal(t, "records", s.perTopic(fed+1), map[string]int{s.Topic: 1, s.Topic + ".a": fed})
-		equal(t, "owned", len(owned(m)), 2)
+		rig.Equal(t, "records", s.perTopic(fed+1), map[string]int{s.Topic: 1, s.Topic + ".a": fed})
+		rig.Equal(t, "owned", len(owned(m)), 2)
 
 		s.DeleteTopic(s.Topic + ".a")
 		awaitShares(t, 1, m)
@@ -100,8 +100,8 @@ func TestEachMemberGetsOnlyItsTopicsAndTheLeaderWatchesThemAll(t *testing.T) {
 		follower := s.caughtUp(incurious)
 		s.AddPartitions(s.Topic, 3)
 		awaitShares(t, 3, follower)
-		equal(t, "the follower's", owned(follower), []troupe.TopicPartition{s.TP(0), s.TP(1), s.TP(2)})
-		equal(t, "the leader's", owned(leader), []troupe.TopicPartition{{Topic: other}})
+		rig.Equal(t, "the follower's", owned(follower), []troupe.TopicPartition{s.TP(0), s.TP(1), s.TP(2)})
+		rig.Equal(t, "the leader's", owned(leader), []troupe.TopicPartition{{Topic: other}})
 	})
 }
 
@@ -112,22 +112,22 @@ func TestSubscribeChangesTheTopicsOfARunningMember(t *testing.T) {
 		m := s.member(hourly, incurious)
 		m.CatchUp()
 		subscribe := func(topics ...string) {
-			is(t, m.Subscribe(troupe.Subscription{Topics: topics}), nil)
+			rig.Is(t, m.Subscribe(troupe.Subscription{Topics: topics}), nil)
 			m.CatchUp()
 		}
 		subscribe(s.Topic, other)
-		equal(t, "records", s.perTopic(0), map[string]int{s.Topic: 2 * fed, other: fed})
-		equal(t, "revocations", count[telemetry.Revoked](m), 0)
+		rig.Equal(t, "records", s.perTopic(0), map[string]int{s.Topic: 2 * fed, other: fed})
+		rig.Equal(t, "revocations", count[telemetry.Revoked](m), 0)
 
 		subscribe(other)
 		awaitShares(t, 1, m)
-		equal(t, "committed", s.Offsets(), s.Ends(s.Topic))
+		rig.Equal(t, "committed", s.Offsets(), s.Ends(s.Topic))
 		s.Feed(1)
 		subscribe(s.Topic)
-		equal(t, "records", s.perTopic(0), map[string]int{s.Topic: 2*fed + 2, other: fed})
+		rig.Equal(t, "records", s.perTopic(0), map[string]int{s.Topic: 2*fed + 2, other: fed})
 
-		as[*troupe.ConfigError](t, m.Subscribe(troupe.Subscription{}))
-		equal(t, "a manual assignment is refused", m.Subscribe(troupe.Subscription{Assign: map[string]troupe.Partitions{other: nil}}) != nil, true)
+		_ = rig.ErrorAs[*troupe.ConfigError](t, m.Subscribe(troupe.Subscription{}))
+		rig.Equal(t, "a manual assignment is refused", m.Subscribe(troupe.Subscription{Assign: map[string]troupe.Partitions{other: nil}}) != nil, true)
 	})
 }
 
@@ -135,32 +135,32 @@ func TestAManualAssignmentKeepsItsOffsetsInAGroupThatItNeverJoins(t *testing.T) 
 	s := newScene(t, "", 3)
 	var l link
 	s.caughtUp(l.through, s.assigned(troupe.Partitions{0, 2})).Close()
-	equal(t, "committed", s.Offsets(), map[int32]int64{0: fed, 2: fed})
+	rig.Equal(t, "committed", s.Offsets(), map[int32]int64{0: fed, 2: fed})
 	s.complete(fed, s.member(l.through, s.assigned(nil)))
-	equal(t, "joins", len(sent[*kmsg.JoinGroupRequest](&l)), 0)
+	rig.Equal(t, "joins", len(sent[*kmsg.JoinGroupRequest](&l)), 0)
 }
 
 func TestAManualAssignmentWithNoGroupNeedsNoCoordinatorAndMayChange(t *testing.T) {
 	s := newScene(t, "", 2)
 	var l link
 	m := s.caughtUp(l.through, s.assigned(troupe.Partitions{1}), groupless)
-	equal(t, "owned", owned(m), []troupe.TopicPartition{s.TP(1)})
+	rig.Equal(t, "owned", owned(m), []troupe.TopicPartition{s.TP(1)})
 	for _, partitions := range []troupe.Partitions{{0}, nil} {
-		is(t, m.Subscribe(troupe.Subscription{Assign: map[string]troupe.Partitions{s.Topic: partitions}}), nil)
+		rig.Is(t, m.Subscribe(troupe.Subscription{Assign: map[string]troupe.Partitions{s.Topic: partitions}}), nil)
 		m.CatchUp()
 	}
 	s.sink.Exactly(t, 2, fed)
 	s.AddPartitions(s.Topic, 3)
 	awaitShares(t, 3, m)
 	m.Close()
-	equal(t, "coordinator lookups", len(sent[*kmsg.FindCoordinatorRequest](&l)), 0)
+	rig.Equal(t, "coordinator lookups", len(sent[*kmsg.FindCoordinatorRequest](&l)), 0)
 }
 
 func TestStartOffsetsApplyOnlyWhereNothingIsCommitted(t *testing.T) {
 	both(t, 3, func(t *testing.T, s *scene) {
 		s.Commit(s.Group, s.Topic, 0, 8, "")
 		s.caughtUp(latest, func(c *troupe.Config) { c.StartOffsets = map[string]map[int32]int64{s.Topic: {0: 2, 1: 4}} })
-		equal(t, "records", [][]int64{s.sink.Offsets(0), s.sink.Offsets(1), s.sink.Offsets(2)}, [][]int64{rig.Range(8, fed), rig.Range(4, fed), nil})
-		equal(t, "committed", s.Offsets(), s.Ends(s.Topic))
+		rig.Equal(t, "records", [][]int64{s.sink.Offsets(0), s.sink.Offsets(1), s.sink.Offsets(2)}, [][]int64{rig.Range(8, fed), rig.Range(4, fed), nil})
+		rig.Equal(t, "committed", s.Offsets(), s.Ends(s.Topic))
 	})
 }
