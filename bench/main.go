@@ -30,6 +30,7 @@ type suite struct {
 var suites = []suite{
 	{"consume", consumeSuite},
 	{"memory", memorySuite},
+	{"rebalance", rebalanceSuite},
 	{"partitions", partitionsSuite},
 	{"tls", tlsSuite},
 	{"concurrency", concurrencySuite},

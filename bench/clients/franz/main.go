@@ -1,8 +1,19 @@
 // Command franz runs the benchmarks' jobs with franz-go.
 package main
 
-import "github.com/troupe-go/troupe/bench/internal/child"
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/troupe-go/troupe/bench/internal/child"
+)
 
 func main() {
-	child.Main(map[string]child.Task{"consume": consumer(false), "consume-pools": consumer(true)})
+	child.Main(map[string]child.Task{
+		"consume":       consumer(false),
+		"consume-pools": consumer(true),
+		"rebalance":     child.Rebalancer(member()),
+		"rebalance-1s":  child.Rebalancer(member(kgo.HeartbeatInterval(time.Second))),
+	})
 }

@@ -10,6 +10,7 @@ import (
 
 func main() {
 	child.Main(map[string]child.Task{
+		"rebalance":     child.Rebalancer(member),
 		"each":          consumer(each, false),
 		"batches":       consumer(batches, false),
 		"each-reuse":    consumer(each, true),

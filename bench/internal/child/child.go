@@ -36,6 +36,8 @@ type Result struct {
 	LiveHeap   int64 // the most seen during a stall
 	IdleCPU    time.Duration
 	IdleMemory int64 // live heap and stacks
+
+	Join, Leave Change
 }
 
 // Task does a job with one client, set up in one way.
