@@ -21,6 +21,7 @@ const churnPartitions = 12
 func TestMembersThatComeAndGoReadKafkasOwnRecordsOnceAndInOrder(t *testing.T) {
 	for _, codec := range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
 		t.Run(codec, func(t *testing.T) {
+			t.Parallel()
 			c := testcluster.Real(t)
 			topic, brokers := c.Topic(churnPartitions), strings.Join(c.Brokers(), ",")
 			testcluster.Tool(t, "org.apache.kafka.tools.ProducerPerformance", "--topic", topic, "--throughput", "-1",
