@@ -85,7 +85,7 @@ func atCoordinator(ctx context.Context, c *actors.Cluster, doing, group string, 
 // DescribeGroup describes a group of either protocol. An unknown one is a kafka.GroupIDNotFound.
 func DescribeGroup(ctx context.Context, c *actors.Cluster, name string) (group Group, err error) {
 	err = atCoordinator(ctx, c, "describing", name, func(coordinator *actors.Coordinator) (err error) {
-		group, err = describeConsumerGroup(ctx, coordinator.On(nil), name)
+		group, err = describeConsumerGroup(ctx, c, coordinator.On(nil), name)
 		version, unserved := errors.AsType[*wire.VersionError](err)
 		if unserved && !version.Pinned || errors.Is(err, kafka.GroupIDNotFound) || errors.Is(err, kafka.UnsupportedVersion) {
 			group, err = describeClassicGroup(ctx, coordinator.On(nil), name)
@@ -99,7 +99,7 @@ func DescribeGroup(ctx context.Context, c *actors.Cluster, name string) (group G
 	return group, err
 }
 
-func describeConsumerGroup(ctx context.Context, coordinator actors.Destination, name string) (Group, error) {
+func describeConsumerGroup(ctx context.Context, c *actors.Cluster, coordinator actors.Destination, name string) (Group, error) {
 	req := kmsg.NewPtrConsumerGroupDescribeRequest()
 	req.Groups = []string{name}
 	resp, err := actors.Ask[*kmsg.ConsumerGroupDescribeResponse](ctx, coordinator, req)
@@ -108,14 +108,32 @@ func describeConsumerGroup(ctx context.Context, coordinator actors.Destination, 
 	}
 	g := resp.Groups[0]
 	group := Group{GroupSummary: GroupSummary{name, g.State, "consumer"}, Protocol: "consumer", Assignor: g.AssignorName}
+	var names map[kafka.TopicID]string
 	for _, m := range g.Members {
 		member := newMember(m.MemberID, m.InstanceID, m.ClientID, m.ClientHost)
 		for _, t := range m.Assignment.TopicPartitions {
-			member.own(t.Topic, t.Partitions)
+			if t.Topic == "" && names == nil { // some servers give only the id
+				if names, err = topicNames(ctx, c); err != nil {
+					return Group{}, err
+				}
+			}
+			member.own(cmp.Or(t.Topic, names[t.TopicID]), t.Partitions)
 		}
 		group.Members = append(group.Members, member)
 	}
 	return group, explained(g.ErrorCode, g.ErrorMessage)
+}
+
+func topicNames(ctx context.Context, c *actors.Cluster) (map[kafka.TopicID]string, error) {
+	view, err := c.RefreshAll(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names := map[kafka.TopicID]string{}
+	for name, topic := range view.Topics {
+		names[topic.ID] = name
+	}
+	return names, nil
 }
 
 func describeClassicGroup(ctx context.Context, coordinator actors.Destination, name string) (Group, error) {

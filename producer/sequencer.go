@@ -47,6 +47,9 @@ type sequencer struct {
 	halted          bool
 	// proven is set while the broker is known to be checking the numbers.
 	proven bool
+	// overtaken is set while a batch may be waiting behind later ones that were
+	// acknowledged. Those fill the broker's window too, and more could push it out.
+	overtaken bool
 }
 
 // advance adds to a sequence number as Kafka does: after 2³¹−1 comes 0.
@@ -56,7 +59,7 @@ func advance(sequence, count int32) int32 {
 
 // room reports whether another batch may be sent now.
 func (s *sequencer) room() bool {
-	return !s.halted && (s.flying == 0 || s.proven && s.flying < window)
+	return !s.halted && (s.flying == 0 || s.proven && !s.overtaken && s.flying < window)
 }
 
 // upcoming returns the oldest batch that is not in flight, or nil. It is valid only while there is room.
@@ -89,6 +92,7 @@ func (s *sequencer) acknowledged(b *batch) {
 	i := slices.Index(s.queue, b)
 	copy(s.queue[1:], s.queue[:i])
 	s.shift()
+	s.overtaken = (s.overtaken || i > 0) && len(s.numbered()) > 0
 }
 
 func (s *sequencer) shift() {
