@@ -30,10 +30,10 @@ func FailedAt(offset int64, err error) error { return partitionworker.FailedAt(o
 // goroutine, with nil or with any error that a handler can return.
 type Ack = partitionworker.Ack
 
-// Defer, called in a handler with its context, leaves the record or batch
-// unfinished when the handler returns nil. Delivery goes on meanwhile, but
-// commits stop at the oldest one whose Ack is outstanding, and its memory counts
-// against memory_limit. It cannot be used with reuse_buffers.
+// Defer leaves the record or batch unfinished when its handler returns nil. Call
+// it during the handler's call, with that call's context. Delivery goes on
+// meanwhile, but commits stop at the oldest one whose Ack is outstanding, and its
+// memory counts against memory_limit. It cannot be used with reuse_buffers.
 func Defer(ctx context.Context) *Ack { return partitionworker.Defer(ctx) }
 
 // Retries returns how often the record or batch that a handler has been given with ctx has failed before.

@@ -10,4 +10,5 @@
 // The runner hands records to the handler straight from the decoder for as long
 // as each call returns nil. Any other record becomes a task in the window, which
 // lists unfinished work in offset order; the progress is the window's first offset.
+// What a task has cost in attempts is its strike, which the Partition keeps by offset.
 package partitionworker

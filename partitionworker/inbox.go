@@ -42,6 +42,9 @@ func (r *runner) report(o outcome) {
 	if r.ctx.Err() != nil && !o.returned {
 		return
 	}
+	if o.final {
+		r.dog.forget(&o.task.watch) // now, since the runner may be in a long call or commit
+	}
 	r.inboxMu.Lock()
 	r.inbox.outcomes = append(r.inbox.outcomes, o)
 	r.inboxMu.Unlock()
@@ -85,7 +88,7 @@ func (r *runner) takeOutcome(o outcome) {
 		t.running = false
 		t.run.drop()
 	}
-	if o.final || !current {
+	if !current {
 		r.dog.forget(&t.watch)
 	}
 	switch {

@@ -127,6 +127,24 @@ func TestAnAckThatNeverComesTimesOut(t *testing.T) {
 	})
 }
 
+func TestAnAckThatComesDuringAnotherCallDoesNotTimeOut(t *testing.T) {
+	virtual(t, 1, 3, func(t *testing.T, r *rig.Rig) {
+		cfg := r.Config()
+		cfg.HandlerTimeout, cfg.Failure.Then, cfg.Failure.Attempts = time.Second, troupe.Stop, 1
+		m := r.Start(cfg, troupe.Each(func(ctx context.Context, rec troupe.Record) error {
+			if rec.Offset == 0 {
+				ack := troupe.Defer(ctx)
+				time.AfterFunc(900*time.Millisecond, func() { ack.Done(nil) })
+			} else {
+				time.Sleep(800 * time.Millisecond)
+			}
+			return nil
+		}))
+		m.CatchUp()
+		m.Close()
+	})
+}
+
 func TestReuseBuffersIsRefusedWithWhateverKeepsRecords(t *testing.T) {
 	r := fed(t, 1, 1)
 	cfg := r.Config()

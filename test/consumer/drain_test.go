@@ -98,16 +98,15 @@ func TestAHungHandlerStopsOnlyItsPartitionAndStopStillReturns(t *testing.T) {
 			virtual(t, 2, 20, func(t *testing.T, r *rig.Rig) {
 				g := newGate(t)
 				m := r.Start(r.Config(), troupe.Actors(func(p troupe.Partition) troupe.Actor {
-					hang := func(here string) error {
+					hang := func(here string) {
 						if p.Partition == 0 && here == where {
 							g.pass()
 						}
-						return nil
 					}
 					return troupe.Actor{
-						Init:      func(context.Context) error { return hang("init") },
-						Record:    func(context.Context, troupe.Record) error { return hang("record") },
-						Terminate: func(context.Context, troupe.Reason) { _ = hang("terminate") },
+						Init:      func(context.Context) error { hang("init"); return nil },
+						Record:    func(context.Context, troupe.Record) error { hang("record"); return nil },
+						Terminate: func(context.Context, troupe.Reason) { hang("terminate") },
 					}
 				}))
 				awaitCommit(t, m, 1, 20)

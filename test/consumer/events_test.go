@@ -71,7 +71,7 @@ func TestNoRecordContentReachesTheLog(t *testing.T) {
 					text += fmt.Sprintln(line.Message, line.ContextMap())
 				}
 				equal(t, "every kind of report was logged", lines.FilterFieldKey("stack").Len() >= 12, true)
-				for _, form := range []string{string(secret), hex.EncodeToString(secret), base64.RawStdEncoding.EncodeToString(secret[:12]), strings.Trim(fmt.Sprint(secret), "[]")} {
+				for _, form := range []string{string(secret), hex.EncodeToString(secret), base64.RawStdEncoding.EncodeToString(secret[:12]), strings.Trim(fmt.Sprintf("%d", secret), "[]")} {
 					if strings.Contains(text, form) {
 						t.Fatalf("%q is in:\n%s", form, text)
 					}
