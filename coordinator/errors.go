@@ -24,6 +24,11 @@ var (
 	errManagerStopped = errors.New("the group manager was stopped")
 )
 
+// dropped reports whether the coordinator no longer counts the member in its generation.
+func dropped(err error) bool {
+	return errors.Is(err, kafka.UnknownMemberID) || errors.Is(err, kafka.IllegalGeneration) || errors.Is(err, kafka.GroupIDNotFound)
+}
+
 // GroupError is a refusal by the group's coordinator that no retry can overcome.
 type GroupError struct {
 	Group   string

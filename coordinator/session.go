@@ -155,8 +155,8 @@ func sorted(partitions map[kafka.TopicPartition]bool) []kafka.TopicPartition {
 	return slices.SortedFunc(maps.Keys(partitions), kafka.TopicPartition.Compare)
 }
 
-// revokeAllBut lets go of the owned partitions that are not in keep, and reports whether there were any.
-func (s *session) revokeAllBut(keep map[kafka.TopicPartition]bool) bool {
+// revokeAllBut lets go of the owned partitions that are not in keep.
+func (s *session) revokeAllBut(keep map[kafka.TopicPartition]bool) {
 	gone := maps.Clone(s.owned)
 	maps.DeleteFunc(gone, func(tp kafka.TopicPartition, _ bool) bool { return keep[tp] })
 	if len(gone) > 0 {
@@ -164,7 +164,6 @@ func (s *session) revokeAllBut(keep map[kafka.TopicPartition]bool) bool {
 		s.revoking++
 		s.do(revoke{sorted(gone)})
 	}
-	return len(gone) > 0
 }
 
 // gain starts the partitions of target that are not owned yet.

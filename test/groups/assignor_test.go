@@ -1,6 +1,7 @@
 package groups_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -94,8 +95,7 @@ func TestALeaderReadsSubscriptionsOfANewerVersion(t *testing.T) {
 		resp := e.forward()
 		if joined, ok := resp.(*kmsg.JoinGroupResponse); ok {
 			for i, m := range joined.Members {
-				newer := append(kbin.AppendInt16(nil, 99), m.ProtocolMetadata[2:]...)
-				joined.Members[i].ProtocolMetadata = append(newer, "fields of the future"...)
+				joined.Members[i].ProtocolMetadata = slices.Concat(kbin.AppendInt16(nil, 99), m.ProtocolMetadata[2:], []byte("fields of the future"))
 			}
 		}
 		return resp
