@@ -46,16 +46,19 @@ func loadConfig(path string) (cfg Config, err error) {
 	documents := yaml.NewDecoder(bytes.NewReader(text))
 	for found := false; ; {
 		var doc *Config
-		if err := documents.Decode(&doc); errors.Is(err, io.EOF) {
+		err := documents.Decode(&doc)
+		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil && strings.Contains(err.Error(), "unknown anchor") {
+		}
+		switch {
+		case err != nil && strings.Contains(err.Error(), "unknown anchor"):
 			// The parser's own message repeats the value, which may be a password.
 			return cfg, errors.New("a value starts with * but names no YAML anchor; put quotes around it")
-		} else if err != nil {
+		case err != nil:
 			return cfg, err
-		} else if doc != nil && found {
+		case doc != nil && found:
 			return cfg, errors.New("the file has more than one YAML document; remove the --- between them")
-		} else if doc != nil {
+		case doc != nil:
 			cfg, found = *doc, true
 		}
 	}

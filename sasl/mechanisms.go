@@ -89,6 +89,11 @@ func oneSource(p *schema.Problems, path string, keys []string, sources ...string
 	}
 }
 
+// fixed is the provider of a value from the config.
+func fixed[T any](value T) func(context.Context) (T, error) {
+	return func(context.Context) (T, error) { return value, nil }
+}
+
 // unusable is the error for credentials that a provider gave, and that no broker could accept.
 func unusable(problem, key string) error {
 	return &wire.SetupError{Problem: problem, Fix: "check " + key}

@@ -43,7 +43,7 @@ func buildOAuth(p *schema.Problems, c Config) Starter {
 		provide = func(context.Context) (Token, error) { return readToken(file) }
 	case !o.Token.IsZero():
 		p.Check(bearerToken.MatchString(strings.TrimSpace(o.Token.Reveal())), "sasl.oauth.token", badToken)
-		provide = func(context.Context) (Token, error) { return Token{Value: o.Token}, nil }
+		provide = fixed(Token{Value: o.Token})
 	}
 	return func(ctx context.Context, _ string) (wire.Conversation, error) {
 		token, err := provide(ctx)

@@ -26,7 +26,7 @@ func withPassword(p *schema.Problems, c Config, talk func(username, password str
 		keyfile.Report(p, err)
 		provide = func(context.Context) (Credentials, error) { return readCredentials(file) }
 	} else if provide == nil {
-		provide = func(context.Context) (Credentials, error) { return Credentials{c.Username, c.Password}, nil }
+		provide = fixed(Credentials{c.Username, c.Password})
 	}
 	return func(ctx context.Context, _ string) (wire.Conversation, error) {
 		creds, err := provide(ctx)

@@ -15,7 +15,7 @@ import (
 func TestAMechanismThatIsNotLinkedNamesItsImport(t *testing.T) {
 	for mechanism, subpackage := range map[string]string{sasl.AWSMSKIAM: "awsmsk", sasl.GSSAPI: "kerberos"} {
 		err := troupe.Config{SASL: &troupe.SASLConfig{Mechanism: mechanism}}.Validate()
-		rig.ErrorAs[*troupe.ConfigError](t, err, `import _ "github.com/troupe-go/troupe/sasl/`+subpackage+`"`)
+		_ = rig.ErrorAs[*troupe.ConfigError](t, err, `import _ "github.com/troupe-go/troupe/sasl/`+subpackage+`"`)
 	}
 }
 

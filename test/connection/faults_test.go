@@ -102,7 +102,7 @@ func TestAnUnreachableAdvertisedAddressIsNamed(t *testing.T) {
 		}
 		cluster, _ := startCluster(t, cfg.Brokers, dial)
 		reply := cluster.At(failure.Addr, nil)(t.Context(), call(kmsg.NewPtrMetadataRequest()))
-		rig.ErrorAs[error](t, reply.Err, "the cluster advertises "+failure.Addr, "advertised.listeners")
+		_ = rig.ErrorAs[error](t, reply.Err, "the cluster advertises "+failure.Addr, "advertised.listeners")
 	})
 }
 
@@ -148,14 +148,14 @@ func TestTheWrongKindOfPortIsATerminalErrorThatSaysSo(t *testing.T) {
 			r := &rig.Rig{Cluster: plain, T: t, Topic: "orders", Group: "billing"}
 			cfg := r.Config()
 			cfg.Brokers, cfg.TLS, cfg.RequestTimeout = []string{c.addr}, c.tls, 2*time.Second
-			rig.ErrorAs[*troupe.SetupError](t, r.Start(cfg, new(rig.Sink).Handler()).Result(), c.addr, c.says)
+			_ = rig.ErrorAs[*troupe.SetupError](t, r.Start(cfg, new(rig.Sink).Handler()).Result(), c.addr, c.says)
 		})
 	}
 }
 
 func TestPlaintextToATLSPortThatHangsUpSaysSo(t *testing.T) {
 	r := &rig.Rig{Cluster: testcluster.Fake(t, kfake.TLS(testpki.NewAuthority("ca").Server("127.0.0.1"))), T: t, Topic: "orders", Group: "billing"}
-	rig.ErrorAs[*troupe.SetupError](t, r.Start(r.Config(), new(rig.Sink).Handler()).Result(), "expects TLS", "set tls")
+	_ = rig.ErrorAs[*troupe.SetupError](t, r.Start(r.Config(), new(rig.Sink).Handler()).Result(), "expects TLS", "set tls")
 }
 
 func TestABrokerThatHangsUpAtTheStartIsWaitedFor(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
@@ -25,9 +24,9 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // virtual runs a test in virtual time, on a topic of three partitions with ten records each.
-func virtual(t *testing.T, test func(*testing.T, *rig.Rig), opts ...kfake.Opt) {
+func virtual(t *testing.T, test func(*testing.T, *rig.Rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, testcluster.Virtual(t, opts...), 3)
+		r := rig.New(t, testcluster.Virtual(t), 3)
 		r.Feed(10)
 		test(t, r)
 	})

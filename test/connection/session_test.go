@@ -184,7 +184,7 @@ func TestAProviderThatHangsOrPanicsFailsOnlyItsAttempt(t *testing.T) {
 					misbehave(t)
 					return wire.Conversation{}, nil
 				})
-				rig.ErrorAs[*wire.ConnError](t, join(t, conn, 1, 0), "getting credentials", says)
+				_ = rig.ErrorAs[*wire.ConnError](t, join(t, conn, 1, 0), "getting credentials", says)
 			})
 		})
 	}

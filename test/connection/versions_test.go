@@ -62,7 +62,7 @@ func TestEachReleaseSinceTheFloorIsReadAtItsOwnVersions(t *testing.T) {
 func TestABrokerBelowTheFloorIsRefusedWithBothRanges(t *testing.T) {
 	r := &rig.Rig{Cluster: testcluster.Fake(t, kfake.NumBrokers(1)), T: t, Topic: "orders", Group: "billing"}
 	poseAs(r, kversion.V0_10_2())
-	rig.ErrorAs[*troupe.VersionError](t, r.Start(r.Config(), new(rig.Sink).Handler()).Result(), "Produce v3 to v", "v0 to v2", "0.11")
+	_ = rig.ErrorAs[*troupe.VersionError](t, r.Start(r.Config(), new(rig.Sink).Handler()).Result(), "Produce v3 to v", "v0 to v2", "0.11")
 }
 
 func TestAPinThatTheBrokerLacksIsAnError(t *testing.T) {
@@ -70,7 +70,7 @@ func TestAPinThatTheBrokerLacksIsAnError(t *testing.T) {
 		poseAs(r, kversion.V2_1_0())
 		cfg := r.Config()
 		cfg.APIVersions = map[string]int16{"fetch": 12}
-		rig.ErrorAs[*troupe.VersionError](t, r.Start(cfg, new(rig.Sink).Handler()).Result(), "Fetch is pinned to v12", "v0 to v10", "api_versions")
+		_ = rig.ErrorAs[*troupe.VersionError](t, r.Start(cfg, new(rig.Sink).Handler()).Result(), "Fetch is pinned to v12", "v0 to v10", "api_versions")
 	})
 }
 
@@ -114,7 +114,7 @@ func TestAnAPIThatTheBrokerLacksFailsOnlyItsOwnCall(t *testing.T) {
 		sockets := &rig.Sockets{Through: r.Dial}
 		cluster, _ := startCluster(t, r.Brokers()[:1], sockets.Dial)
 		_, err := actors.Ask[*kmsg.DeleteGroupsResponse](t.Context(), cluster.Any(), kmsg.NewPtrDeleteGroupsRequest())
-		rig.ErrorAs[*troupe.VersionError](t, err, "DeleteGroups", "does not serve it")
+		_ = rig.ErrorAs[*troupe.VersionError](t, err, "DeleteGroups", "does not serve it")
 		if refresh(t.Context(), t, cluster); len(sockets.All()) != 1 {
 			t.Fatalf("it took %d sockets", len(sockets.All()))
 		}

@@ -20,12 +20,12 @@ func TestTheBrokersCertificateAndHostAreVerified(t *testing.T) {
 	reads(r, secured(r, &troupe.TLSConfig{Config: own}, nil))
 	rig.Equal(t, "the server name in the application's config", own.ServerName, "")
 
-	rig.ErrorAs[x509.UnknownAuthorityError](t, refused(r, secured(r, &troupe.TLSConfig{}, nil), "not trusted", "tls.ca_file"))
+	_ = rig.ErrorAs[x509.UnknownAuthorityError](t, refused(r, secured(r, &troupe.TLSConfig{}, nil), "not trusted", "tls.ca_file"))
 	reads(r, secured(r, &troupe.TLSConfig{InsecureSkipVerify: true}, nil))
 
 	cfg := secured(r, trusting(t), nil)
 	cfg.Brokers, cfg.Dialer = []string{"other.test:9092"}, toFake(r, new(atomic.Int32))
-	rig.ErrorAs[x509.HostnameError](t, refused(r, cfg, "other.test", "tls.server_name"))
+	_ = rig.ErrorAs[x509.HostnameError](t, refused(r, cfg, "other.test", "tls.server_name"))
 	cfg.TLS.ServerName = "kafka.test"
 	reads(r, cfg)
 }
