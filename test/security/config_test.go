@@ -25,6 +25,7 @@ func load(t *testing.T, text string) (troupe.Config, error) {
 }
 
 func TestContradictoryOrIncompleteSettingsAreRefused(t *testing.T) {
+	t.Parallel()
 	id := ca.Issue("alice")
 	files := strings.NewReplacer(
 		"CERT", file(t, id.Cert), "OTHERKEY", file(t, ca.Key), "KEY", file(t, id.Key), "PW", password,
@@ -84,6 +85,7 @@ func TestContradictoryOrIncompleteSettingsAreRefused(t *testing.T) {
 }
 
 func TestPlaintextNeedsPermissionBeforeAnySocketOpens(t *testing.T) {
+	t.Parallel()
 	r := withSASL(t)
 	var dials atomic.Int32
 	cfg := secured(r, nil, login("PLAIN", "alice", password))
@@ -125,6 +127,7 @@ func TestAConfigFileConnectsHoweverItWasSaved(t *testing.T) {
 }
 
 func TestASecretPrintsAsRedacted(t *testing.T) {
+	t.Parallel()
 	secret := troupe.NewSecret(password)
 	sasl := troupe.SASLConfig{
 		Password: secret, OAuth: troupe.OAuthConfig{Token: secret, ClientSecret: secret},
@@ -163,6 +166,7 @@ func TestASecretPrintsAsRedacted(t *testing.T) {
 
 // The other tests search their own logs. This one also sees what any library writes past the logger.
 func TestNoSecretReachesStandardOutputOrError(t *testing.T) {
+	t.Parallel()
 	if os.Getenv("TROUPE_TEST_BROKERS") != "" {
 		t.Skip("needs kfake")
 	}

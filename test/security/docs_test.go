@@ -45,6 +45,7 @@ func TestTheManualsConfigsLoadAndItNamesEverySetting(t *testing.T) {
 }
 
 func TestTheRootPackageLinksNeitherAWSNorKerberos(t *testing.T) {
+	t.Parallel()
 	deps, err := exec.Command("go", "list", "-deps", "github.com/troupe-go/troupe").Output()
 	rig.Is(t, err, nil)
 	rig.Equal(t, "libraries", regexp.MustCompile(`github.com/(aws|jcmturner)/.*`).FindAllString(string(deps), -1), nil)

@@ -113,6 +113,7 @@ func writeKeytab(t *testing.T, path, name, realm string) string {
 }
 
 func TestAKDCThatIsDownIsWaitedFor(t *testing.T) {
+	t.Parallel()
 	r := withSASL(t)
 	down, err := net.Listen("tcp", "127.0.0.1:0")
 	rig.Is(t, err, nil)

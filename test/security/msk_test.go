@@ -121,6 +121,7 @@ func TestMSKTakesTheSignatureFromEachSourceOfKeys(t *testing.T) {
 }
 
 func TestMSKsRegionComesFromTheHostAndAWrongKeyIsTerminal(t *testing.T) {
+	t.Parallel()
 	var accepted rig.Log[map[string]string]
 	r := mskStandIn(t, &accepted)
 	keys := troupe.AWSConfig{AccessKeyID: accessKeyID, SecretAccessKey: troupe.NewSecret(secretKey), SessionToken: troupe.NewSecret(sessionToken)}

@@ -68,6 +68,7 @@ func acceptsTokens(t *testing.T, seen *rig.Log[string]) *rig.Rig {
 }
 
 func TestATokenIsSentWithItsExtensions(t *testing.T) {
+	t.Parallel()
 	var seen rig.Log[string]
 	r := acceptsTokens(t, &seen)
 	token, both := troupe.NewSecret(mark), map[string]string{"logicalCluster": "lkc-1", "identityPoolId": "pool-1"}
@@ -87,6 +88,7 @@ func TestATokenIsSentWithItsExtensions(t *testing.T) {
 }
 
 func TestConnectionsShareATokenUntilABrokerRefusesIt(t *testing.T) {
+	t.Parallel()
 	var revoked atomic.Bool
 	r := judgedBy(t, "OAUTHBEARER", func(message []byte, resp *kmsg.SASLAuthenticateResponse) {
 		if string(message) == "\x01" {
@@ -112,6 +114,7 @@ func TestConnectionsShareATokenUntilABrokerRefusesIt(t *testing.T) {
 }
 
 func TestOnlyATokenEndpointsRefusalIsTerminal(t *testing.T) {
+	t.Parallel()
 	r := acceptsTokens(t, new(rig.Log[string]))
 	var asked atomic.Int32
 	oauth := tokenEndpoint(t, func() (string, int) {

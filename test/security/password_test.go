@@ -18,6 +18,7 @@ import (
 )
 
 func TestPasswordsAreTakenAndWrongOnesAreTerminal(t *testing.T) {
+	t.Parallel()
 	r := withSASL(t)
 	for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "scram-sha-512"} {
 		m := reads(r, secured(r, trusting(t), login(mechanism, "alice", password)))
@@ -27,12 +28,14 @@ func TestPasswordsAreTakenAndWrongOnesAreTerminal(t *testing.T) {
 }
 
 func TestAPortThatWantsOtherSASLListsItsMechanisms(t *testing.T) {
+	t.Parallel()
 	r := withSASL(t)
 	_ = refused(r, secured(r, trusting(t), nil), "expects SASL", "SCRAM-SHA-512", "sasl.mechanism")
 	_ = refused(r, secured(r, trusting(t), bearer(troupe.OAuthConfig{Token: troupe.NewSecret(mark)})), "expects SASL", "SCRAM-SHA-512")
 }
 
 func TestARotationIsReportedAndRetriedUntilTheFileIsRight(t *testing.T) {
+	t.Parallel()
 	r := withSASL(t, kfake.Superuser("PLAIN", "bob", "bob-"+mark), kfake.BrokerConfigs(map[string]string{"connections.max.reauth.ms": "300"}))
 	path := file(t, "alice\n"+password+"\n")
 	m, sink := start(r, secured(r, trusting(t), &troupe.SASLConfig{Mechanism: "PLAIN", CredentialsFile: path}))
@@ -53,6 +56,7 @@ func TestARotationIsReportedAndRetriedUntilTheFileIsRight(t *testing.T) {
 }
 
 func TestALaterRejectionIsNotTerminal(t *testing.T) {
+	t.Parallel()
 	var revoked atomic.Bool
 	r := judgedBy(t, "PLAIN", func(message []byte, resp *kmsg.SASLAuthenticateResponse) {
 		if resp.SessionLifetimeMillis = 200; revoked.Load() {
@@ -71,6 +75,7 @@ func TestALaterRejectionIsNotTerminal(t *testing.T) {
 }
 
 func TestAProviderThatIsDownAtTheStartIsWaitedFor(t *testing.T) {
+	t.Parallel()
 	r := withSASL(t)
 	var calls atomic.Int32
 	m := reads(r, secured(r, trusting(t), &troupe.SASLConfig{Mechanism: "SCRAM-SHA-256", Provider: func(context.Context) (troupe.Credentials, error) {
@@ -83,6 +88,7 @@ func TestAProviderThatIsDownAtTheStartIsWaitedFor(t *testing.T) {
 }
 
 func TestScramEscapesTheNameAndRefusesAWrongSignature(t *testing.T) {
+	t.Parallel()
 	var names rig.Log[string]
 	r := judgedBy(t, "SCRAM-SHA-256", func(message []byte, resp *kmsg.SASLAuthenticateResponse) {
 		if first, ok := bytes.CutPrefix(message, []byte("n,,n=")); ok {
@@ -98,6 +104,7 @@ func TestScramEscapesTheNameAndRefusesAWrongSignature(t *testing.T) {
 }
 
 func TestACredentialsFileIsReadHoweverItWasSaved(t *testing.T) {
+	t.Parallel()
 	r := withSASL(t)
 	clean := "alice\n" + password
 	for _, text := range []string{
@@ -109,6 +116,7 @@ func TestACredentialsFileIsReadHoweverItWasSaved(t *testing.T) {
 }
 
 func TestAClientProducesAndLendsItsSecuredConnections(t *testing.T) {
+	t.Parallel()
 	r := withSASL(t)
 	_, err := troupe.Connect(t.Context(), secured(r, trusting(t), login("SCRAM-SHA-256", "alice", "wrong-"+mark)))
 	rig.Is(t, err, troupe.ErrCredentials)

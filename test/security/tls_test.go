@@ -14,6 +14,7 @@ import (
 )
 
 func TestTheBrokersCertificateAndHostAreVerified(t *testing.T) {
+	t.Parallel()
 	r := overTLS(t, ca.Server("127.0.0.1", "kafka.test"), nil)
 	reads(r, secured(r, trusting(t), nil))
 	own := &tls.Config{RootCAs: ca.Pool()}
@@ -45,12 +46,14 @@ func presenting(t testing.TB, id *testpki.Identity) *troupe.TLSConfig {
 }
 
 func TestAMissingOrForeignClientCertificateIsTerminal(t *testing.T) {
+	t.Parallel()
 	r := overTLS(t, mutual(new(rig.Log[string])), nil)
 	_ = refused(r, secured(r, trusting(t), nil), "tls.cert_file")
 	_ = refused(r, secured(r, presenting(t, testpki.NewAuthority("other").Issue("alice")), nil), "tls.cert_file")
 }
 
 func TestRenewedFilesAreUsedWithNoRestart(t *testing.T) {
+	t.Parallel()
 	var seen rig.Log[string]
 	r := overTLS(t, mutual(&seen), nil)
 	cfg, sockets := secured(r, presenting(t, ca.Issue("first")), nil), &rig.Sockets{Through: r.Dial}
