@@ -47,7 +47,7 @@ type socket struct {
 func newSocket(conn net.Conn, host string, cfg *DialConfig) *socket {
 	s := &socket{
 		Conn:      conn,
-		source:    bulk(conn),
+		source:    sourceOf(conn),
 		host:      host,
 		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(cfg.ClientID)),
 		timeout:   cfg.Timeout,

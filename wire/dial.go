@@ -68,7 +68,7 @@ func connect(ctx context.Context, addr, host string, cfg *DialConfig) (_ net.Con
 	if security == nil {
 		return conn, nil
 	}
-	secured := tls.Client(conn, security)
+	secured := tls.Client(newTLSTransport(conn), security)
 	if err := secured.HandshakeContext(dialing); err != nil {
 		return nil, fmt.Errorf("TLS handshake: %w", unanswered(atTLS, explainTLS(err)))
 	}
