@@ -145,6 +145,16 @@ func TestAnAckThatComesDuringAnotherCallDoesNotTimeOut(t *testing.T) {
 	})
 }
 
+func TestAnErrorAfterDeferFinishesNoRecordOfTheBatch(t *testing.T) {
+	r := fed(t, 1, 10)
+	m := r.Start(r.Config(), troupe.Batches(func(ctx context.Context, _ troupe.Batch) error {
+		troupe.Defer(ctx)
+		return troupe.FailedAt(5, troupe.Terminal(errBoom))
+	}))
+	stoppedAt(t, m, 0, errBoom)
+	equal(t, "committed", r.Offsets()[0], 0)
+}
+
 func TestReuseBuffersIsRefusedWithWhateverKeepsRecords(t *testing.T) {
 	r := fed(t, 1, 1)
 	cfg := r.Config()
