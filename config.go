@@ -138,16 +138,6 @@ type (
 	Backoff = supervisor.Backoff
 )
 
-// FailureConfig says what becomes of a record that keeps failing.
-type FailureConfig struct {
-	// Attempts is how many calls it gets, Backoff apart, before Then applies.
-	Attempts int     `yaml:"attempts,omitempty"`
-	Backoff  Backoff `yaml:"backoff,omitempty"`
-	Then     Action  `yaml:"then,omitempty"`
-	// OnDecode applies in place of Then to a record that is [Undecodable].
-	OnDecode Action `yaml:"on_decode,omitempty"`
-}
-
 // Listeners are called one at a time, in the order of the changes, and for no
 // longer than drain_timeout. Any may be nil.
 type Listeners struct {

@@ -1,7 +1,6 @@
 package troupe
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/troupe-go/troupe/coordinator"
 	"github.com/troupe-go/troupe/coordinator/assignor"
+	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
@@ -29,9 +29,10 @@ const (
 // settings is a Config that has been checked, with its defaults applied and its text parsed.
 type settings struct {
 	Config
-	dial      wire.DialConfig
-	assignors []Assignor
-	start     coordinator.Start
+	dial       wire.DialConfig
+	assignors  []Assignor
+	start      coordinator.Start
+	protection envelope.Protection
 }
 
 // Validate returns every fault that would keep Run from starting with this config, each a [ConfigError].
@@ -155,12 +156,7 @@ func (s *settings) checkMembership(p *schema.Problems, given MembershipConfig) {
 }
 
 func (s *settings) checkRecovery(p *schema.Problems) {
-	p.Check(s.Failure.Attempts >= 1, "failure.attempts", "must be at least 1")
-	schema.OneOf(p, "failure.then", &s.Failure.Then, Hold, Stop, Skip)
-	s.Failure.OnDecode = cmp.Or(s.Failure.OnDecode, s.Failure.Then)
-	if s.Failure.OnDecode != s.Failure.Then {
-		schema.OneOf(p, "failure.on_decode", &s.Failure.OnDecode, Hold, Stop, Skip)
-	}
+	s.checkFailure(p)
 	policies, backoffs := s.restartPolicies(), s.backoffs()
 	for _, key := range slices.Sorted(maps.Keys(policies)) {
 		schema.OneOf(p, key+".type", &policies[key].Type, Permanent, Transient, Temporary)
@@ -176,6 +172,7 @@ func (s *settings) checkRecovery(p *schema.Problems) {
 func (s *settings) subscription(p *schema.Problems) coordinator.Subscription {
 	sub := Subscription{Topics: s.Topics, TopicPattern: s.TopicPattern, Assign: s.Assign}.resolved(p)
 	p.Check(s.Group != "" || sub.Assign != nil, "group", "is required; to read without a group, use assign")
+	s.checkAside(p)
 	for topic := range s.StartOffsets {
 		_, assigned := sub.Assign[topic]
 		p.Check(assigned || slices.Contains(sub.Topics, topic) || sub.Pattern != nil && sub.Pattern.MatchString(topic),

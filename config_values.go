@@ -75,6 +75,10 @@ const (
 	Stop = partitionworker.Stop
 	// Skip reports the record and goes on.
 	Skip = partitionworker.Skip
+	// DeadLetter writes the record to the dead-letter topic or sink, and goes on.
+	DeadLetter = partitionworker.DeadLetter
+	// DeadLetterAndStop does the same, commits the record, and stops the consumer with [ErrDeadLettered].
+	DeadLetterAndStop = partitionworker.DeadLetterAndStop
 )
 
 // The values of a RestartPolicy's Type and OnExhausted.

@@ -34,6 +34,7 @@ type Consumer struct {
 	settings *settings
 	bus      *telemetry.Bus
 	cluster  *actors.Cluster
+	aside    *aside
 	budget   *actors.Budget
 	ledger   *committer.Ledger
 	member   *coordinator.Member
@@ -95,6 +96,7 @@ func (c *Consumer) watch() error {
 	}
 	<-c.tree.Done()
 	c.member.Finish()
+	c.aside.client.producer.Finish(ErrStopped)
 	if c.settings.Client == nil {
 		c.cluster.Close()
 	}

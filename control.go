@@ -42,14 +42,16 @@ func (c *Consumer) Seek(ctx context.Context, offsets map[TopicPartition]int64) e
 	return errors.Join(errs...)
 }
 
-// SeekTo moves the partitions, or with none given all that are owned, to Earliest, Latest or a time.
+// SeekTo moves the partitions, or with none given all that are owned but for
+// those of retry and replay topics, to Earliest, Latest or a time.
 func (c *Consumer) SeekTo(ctx context.Context, to Origin, partitions ...TopicPartition) error {
 	timestamp, err := to.timestamp()
 	if err != nil {
 		return err
 	}
 	if len(partitions) == 0 {
-		if partitions = c.member.Owned(); len(partitions) == 0 {
+		queued := func(tp TopicPartition) bool { _, ok := c.aside.queueOf(tp.Topic); return ok }
+		if partitions = slices.DeleteFunc(c.member.Owned(), queued); len(partitions) == 0 {
 			return fmt.Errorf("nothing to seek: %w", ErrNotOwned)
 		}
 	}
@@ -85,8 +87,8 @@ func (c *Consumer) Commit(ctx context.Context) error {
 	}
 }
 
-// Release ends the hold on one record by setting it aside with action, such as
-// Skip. The offset is the one that the Snapshot and PartitionHeld give. If a batch is
+// Release ends the hold on one record by setting it aside with action: Skip or
+// DeadLetter. The offset is the one that the Snapshot and PartitionHeld give. If a batch is
 // held there, it is split, and only the records that fail alone are set aside.
 func (c *Consumer) Release(ctx context.Context, tp TopicPartition, offset int64, action Action) error {
 	p, err := c.member.Partition(ctx, tp)

@@ -50,6 +50,8 @@ var (
 	ErrNotOwned = committer.ErrNotOwned
 	// ErrNotHeld means that no record is held at the offset that was to be released.
 	ErrNotHeld = partitionworker.ErrNotHeld
+	// ErrDeadLettered means that the consumer stopped under dead_letter_and_stop.
+	ErrDeadLettered = partitionworker.ErrDeadLettered
 	// ErrCallCycle means that a Call would wait for the handler that makes it.
 	ErrCallCycle = partitionworker.ErrCallCycle
 	// ErrMailboxFull means that 10,000 casts and calls are waiting for the handler.

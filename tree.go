@@ -6,6 +6,7 @@ package troupe
 //	├── cluster                   unless it is a client's
 //	│   ├── metadata
 //	│   └── connection × broker
+//	├── set-aside                 the producer of retries and dead letters
 //	├── committer
 //	├── fetchers
 //	│   ├── router
@@ -49,6 +50,8 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		c.cluster = s.newCluster(c.bus)
 		children = append(children, c.cluster.Supervisor().Child(final))
 	}
+	c.aside = s.newAside(c.cluster, c.bus)
+	children = append(children, c.aside.child())
 	c.budget = actors.NewBudget(int(s.MemoryLimit))
 	fetchers := actors.NewFetchers(c.cluster, s.fetchConfig(c.budget, c.bus))
 	group, joinLane := c.cluster.GroupCoordinator(s.Group), actors.NewLane(sockets)
@@ -79,6 +82,8 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		Base:           base,
 		Handler:        handlers,
 		Failure:        partitionworker.FailurePolicy{Attempts: s.Failure.Attempts, Backoff: s.Failure.Backoff, Then: s.Failure.Then, OnDecode: s.Failure.OnDecode},
+		Aside:          c.aside.workerConfig(),
+		Write:          c.aside.write,
 		Concurrency:    s.Concurrency,
 		MaxConcurrency: s.MaxConcurrency,
 		HandlerTimeout: s.HandlerTimeout,
@@ -108,6 +113,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		},
 		Subscription:     sub,
 		Start:            s.start,
+		Queues:           c.aside,
 		DrainTimeout:     s.DrainTimeout,
 		MetadataInterval: s.MetadataInterval,
 		Assigned:         s.Listeners.Assigned,

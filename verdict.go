@@ -26,6 +26,10 @@ func Terminal(err error) error { return partitionworker.Terminal(err) }
 // count as done. err may be any other error that a handler can return.
 func FailedAt(offset int64, err error) error { return partitionworker.FailedAt(offset, err) }
 
+// InStage names the step at which a record failed, for its dead letter's Stage.
+// err may be any other error that a handler can return, and keeps its meaning.
+func InStage(stage string, err error) error { return partitionworker.InStage(stage, err) }
+
 // Ack finishes a deferred record or batch. Call its Done method once, from any
 // goroutine, with nil or with any error that a handler can return.
 type Ack = partitionworker.Ack

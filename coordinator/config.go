@@ -28,12 +28,12 @@ func (s Subscription) named() []string {
 	return slices.AppendSeq(slices.Clone(s.Topics), maps.Keys(s.Assign))
 }
 
-// resolve lists the subscribed topics, sorted.
-func (s Subscription) resolve(view *actors.View) []string {
+// resolve lists the subscribed topics, sorted. The pattern matches none that is reserved.
+func (s Subscription) resolve(view *actors.View, reserved func(string) bool) []string {
 	topics := s.named()
 	if s.Pattern != nil {
 		for name, topic := range view.Topics {
-			if topic.Err == nil && !topic.Internal && s.Pattern.MatchString(name) {
+			if topic.Err == nil && !topic.Internal && s.Pattern.MatchString(name) && !reserved(name) {
 				topics = append(topics, name)
 			}
 		}
@@ -75,6 +75,7 @@ type Config struct {
 	Group        Group
 	Subscription Subscription
 	Start        Start
+	Queues       Queues
 	DrainTimeout time.Duration
 	// MetadataInterval is how often to look for new topics and partitions.
 	MetadataInterval        time.Duration

@@ -21,7 +21,8 @@ type (
 	// subscribed brings the subscription, and fresh metadata for it.
 	subscribed struct {
 		Subscription
-		topics []string // sorted
+		topics []string        // sorted
+		queues map[string]bool // the retry and replay topics among them
 		view   *actors.View
 	}
 	// answered is the outcome of a send.

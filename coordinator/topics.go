@@ -57,6 +57,9 @@ func (m *manager) poll(ctx actor.Context) {
 		} else {
 			out.found.view, out.err = cluster.Refresh(ctx, topics...)
 		}
+		if out.err == nil {
+			out.err = out.found.complete(ctx, m.cfg.Queues)
+		}
 		return out
 	})
 }
@@ -65,7 +68,6 @@ func (m *manager) polled(ctx actor.Context, msg polled) {
 	m.polling = false
 	found, err := msg.found, msg.err
 	if err == nil {
-		found.topics = found.resolve(found.view)
 		err = m.noteTopics(found, msg.version)
 	}
 	if err != nil && !actors.Retriable(err) {
@@ -115,8 +117,8 @@ func (m *manager) noteTopics(s subscribed, version int) error {
 	for _, name := range s.topics {
 		topic := s.view.Topics[name]
 		switch _, seen := m.original[name]; {
-		case missing[name], !seen && m.noted == version && !slices.Contains(named, name):
-			// A topic that is missing, or that a pattern finds only later, is new: all of it is read.
+		case missing[name], s.queues[name], !seen && m.noted == version && !slices.Contains(named, name):
+			// A topic that is missing, or that a pattern finds only later, is new: all of it is read, as is all of a queue.
 			m.original[name] = committer.Stamp{}
 		case !seen && topic.Err == nil:
 			m.original[name] = committer.Stamp{Original: int32(len(topic.Partitions)), TopicID: topic.ID}

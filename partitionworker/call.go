@@ -9,6 +9,10 @@ type call struct {
 	runner *runner
 	// retries counts the earlier failures of what is being handled.
 	retries int
+	// earlier counts those before a queue's record was written there, and first is
+	// the offset in hand, which in a queue is not the one that the handler sees.
+	earlier int
+	first   int64
 	// deferred is set by Defer during the call.
 	deferred *Ack
 	// takesRecords is false during Init, Call, Cast, Flush and Terminate.
@@ -36,7 +40,7 @@ func ControlOf(ctx context.Context) (Control, bool) {
 // Retries returns how often what a handler is now handling has failed before.
 func Retries(ctx context.Context) int {
 	if c, ok := ctx.Value(callKey{}).(*call); ok {
-		return c.retries
+		return c.retries + c.earlier
 	}
 	return 0
 }

@@ -70,11 +70,11 @@ func (c *Collector) Actor(p Control) Actor {
 
 func (c *Collector) add(ctx context.Context, from *source, b wire.Batch) (err error) {
 	c.change(func() {
-		if from.blocked = from.blocked && b.FirstOffset() > from.Position(); from.blocked {
+		if from.blocked = from.blocked && from.r.call.first > from.Position(); from.blocked {
 			err = errOutOfTurn
 			return
 		}
-		item := collected{batch: b, from: from, ack: Defer(ctx), epoch: from.r.counter, at: time.Now(), alone: Retries(ctx) > 0}
+		item := collected{batch: b, from: from, ack: Defer(ctx), epoch: from.r.counter, at: time.Now(), alone: from.r.call.retries > 0}
 		item.ack.unwatched = true
 		c.pending = append(c.pending, item)
 		c.records, c.bytes = c.records+b.Len(), c.bytes+b.Bytes()

@@ -21,10 +21,18 @@ const (
 	Stop Action = "stop"
 	// Skip reports the record and goes on.
 	Skip Action = "skip"
+	// DeadLetter stores the record as a dead letter, and goes on.
+	DeadLetter Action = "dead_letter"
+	// DeadLetterAndStop stores the record as a dead letter, and stops the consumer past it.
+	DeadLetterAndStop Action = "dead_letter_and_stop"
+	// retryLater moves the record to its next retry topic.
+	retryLater Action = "retry"
 )
 
 // setsAside reports whether the action passes a record that was not handled.
-func (a Action) setsAside() bool { return a == Skip }
+func (a Action) setsAside() bool {
+	return a == Skip || a == DeadLetter || a == DeadLetterAndStop || a == retryLater
+}
 
 // FailurePolicy says how a failing record is treated.
 type FailurePolicy struct {
@@ -32,6 +40,8 @@ type FailurePolicy struct {
 	Backoff  supervisor.Backoff
 	// Then applies once the attempts are spent, and OnDecode in its place to an Undecodable record.
 	Then, OnDecode Action
+	// retries says that a retry topic follows the partition whose policy this is.
+	retries bool
 }
 
 // Config is what all of a consumer's workers share.
@@ -40,6 +50,8 @@ type Config struct {
 	Base    context.Context
 	Handler func(topic string) Handler
 	Failure FailurePolicy
+	Aside   Aside
+	Write   Write
 	// OutOfRange is the timestamp to reset to, as ListOffsets takes it, or zero to stop.
 	OutOfRange  int64
 	Concurrency int

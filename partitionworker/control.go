@@ -18,7 +18,13 @@ type Control struct {
 func (c Control) Position() int64 { return c.r.p.Position() }
 
 // SeekTo makes offset the next record to be delivered. The call in progress does not count as finished.
-func (c Control) SeekTo(offset int64) error { return c.r.p.seek(offset, c.r) }
+// In a retry or replay topic it does nothing, since the offsets that a handler sees there are the source's.
+func (c Control) SeekTo(offset int64) error {
+	if c.r.p.queued {
+		return nil
+	}
+	return c.r.p.seek(offset, c.r)
+}
 
 // CommitAfter asks for a synchronous commit: once the call in progress has
 // returned, nothing more is delivered until the progress is committed. With

@@ -16,6 +16,8 @@ func (r *runner) hasRoom() bool {
 // dispatch delivers some of the decoded records, and reports whether it could.
 func (r *runner) dispatch() bool {
 	switch {
+	case r.p.queued:
+		return r.dispatchEntry()
 	case r.lanes != nil && r.actor.Batch != nil:
 		r.queueBatches()
 	case r.lanes != nil:
@@ -107,7 +109,6 @@ func (r *runner) attempt(t *task) {
 		retries, admitted = r.admit(t)
 	}
 	if !admitted {
-		r.seat.give()
 		return
 	}
 	r.window.outstanding++
@@ -125,6 +126,9 @@ func (r *runner) attempt(t *task) {
 }
 
 func (r *runner) handle(ctx *call, t *task) error {
+	if ctx.first = t.first; r.p.queued {
+		return r.handleEntry(ctx, t)
+	}
 	if r.actor.Batch != nil {
 		err := r.actor.Batch(ctx, t.batch)
 		if named := find(err, failedAt); named != nil && named.offset > t.first && ctx.deferred != nil {

@@ -1,7 +1,6 @@
 package partitionworker
 
 import (
-	"github.com/troupe-go/troupe/telemetry"
 	"github.com/troupe-go/troupe/wire"
 )
 
@@ -26,7 +25,7 @@ func (r *runner) settle(t *task, err error) {
 		return
 	}
 
-	policy := r.p.cfg.Failure
+	policy := r.p.policy
 	s := r.p.charge(r, span{t.first, t.last}, err, false)
 	t.struck, r.troubled = true, true
 	delay := policy.Backoff.Delay(s.waits)
@@ -75,15 +74,17 @@ func (r *runner) finishBefore(t *task, offset int64) {
 }
 
 // admit reports whether the handler is to be called for a task that may have a
-// strike. If not, a policy has taken the task over.
+// strike. If not, a policy has taken the task over, and its slot is given back.
 func (r *runner) admit(t *task) (retries int, ok bool) {
 	if n := r.p.extent(t); n < t.len() {
 		r.divide(t, n)
 	}
 	switch s := r.p.strikeOf(t); {
 	case s.setAside:
+		r.seat.give()
 		r.retire(t)
-	case s.givenUp(r.p.cfg.Failure):
+	case s.givenUp(r.p.policy):
+		r.seat.give()
 		r.giveUp(t, s)
 	default:
 		return s.waits, true
@@ -94,7 +95,8 @@ func (r *runner) admit(t *task) (retries int, ok bool) {
 // giveUp applies the policy to a task whose attempts are spent. Only single
 // records are set aside, so a batch is narrowed down first.
 func (r *runner) giveUp(t *task, s strike) {
-	if !s.action(r.p.cfg.Failure).setsAside() {
+	action := s.action(r.p.policy)
+	if !action.setsAside() {
 		r.fail(t.first, s.err)
 		r.await(t, 0)
 		return
@@ -116,8 +118,7 @@ func (r *runner) giveUp(t *task, s strike) {
 	if t.len() > 1 {
 		r.divide(t, 1)
 	}
-	r.p.cfg.Bus.Emit(telemetry.RecordSkipped{TopicPartition: r.p.TopicPartition, Offset: t.first, Attempts: s.attempts, Err: s.err})
-	r.setAside(t)
+	r.dispose(t, s, action)
 }
 
 // setAside passes the record that a policy has dealt with. Until the progress

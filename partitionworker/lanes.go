@@ -91,7 +91,7 @@ func (r *runner) queueRecords() {
 	r.run.outliveChunk(min(r.run.Batch.Len(), l.window()))
 	skipped := 0
 	for record := range records.All() {
-		lane, t := r.laneOf(record), r.newTask(skipped)
+		lane, t := r.laneOf(record, record.Offset), r.newTask(skipped)
 		t.setRecord(record)
 		r.window.add(t)
 		l.add(t, lane)
@@ -107,7 +107,7 @@ func (r *runner) queueBatches() {
 	var tasks []*task
 	records, skipped := map[uint64][]kafka.Record{}, 0
 	for record := range all.All() {
-		lane := r.laneOf(record) % uint64(l.limit)
+		lane := r.laneOf(record, record.Offset) % uint64(l.limit)
 		if records[lane] == nil {
 			t := r.newTask(skipped)
 			t.lane, tasks = lane, append(tasks, t)
@@ -123,16 +123,16 @@ func (r *runner) queueBatches() {
 	r.advance(skipped, all.LastOffset()+1, wire.Batch{})
 }
 
-// laneOf hashes the key. Two keys that collide share a lane, which costs no order.
-func (r *runner) laneOf(record kafka.Record) uint64 {
+// laneOf hashes the key of the record at offset. Two keys that collide share a lane, which costs no order.
+func (r *runner) laneOf(record kafka.Record, offset int64) uint64 {
 	if r.lanes.key == nil {
 		return maphash.Bytes(laneSeed, record.Key)
 	}
 	// The key function is the application's, and may be what keeps crashing on the record.
-	if r.struck && r.p.condemned(record.Offset) {
+	if r.struck && r.p.condemned(offset) {
 		return 0
 	}
-	r.dog.enter(span{record.Offset, record.Offset})
+	r.dog.enter(span{offset, offset})
 	key := r.lanes.key(record)
 	r.dog.leave()
 	return maphash.Bytes(laneSeed, key)

@@ -31,7 +31,7 @@ func (r *runner) build() {
 
 // callback calls into the handler for something other than records.
 func (r *runner) callback(fn func(context.Context) error) {
-	r.call.takesRecords, r.call.retries = false, 0
+	r.call.takesRecords, r.call.retries, r.call.earlier = false, 0, 0
 	r.dog.enter(noRecords)
 	err := fn(&r.call)
 	r.dog.leave()

@@ -22,6 +22,10 @@ type Partition struct {
 	kafka.TopicPartition
 	cfg      *Config
 	progress *committer.Progress
+	policy   FailurePolicy
+	// queued says that the partition is of a Queue. If not, queue has only its own topic, as the Source.
+	queue  Queue
+	queued bool
 	// ready is closed when records may be delivered.
 	ready <-chan struct{}
 	end   atomic.Int64
@@ -55,6 +59,7 @@ type orders struct {
 func New(cfg *Config, tp kafka.TopicPartition, progress *committer.Progress, ready <-chan struct{}) *Partition {
 	p := &Partition{TopicPartition: tp, cfg: cfg, progress: progress, ready: ready, began: time.Now(), state: telemetry.Starting, restarts: -1}
 	p.end.Store(-1)
+	p.place()
 	return p
 }
 

@@ -191,7 +191,7 @@ func (r *runner) decode() bool {
 func (r *runner) unreadable(err error) {
 	r.shed()
 	r.failures++
-	r.notBefore = time.Now().Add(r.p.cfg.Failure.Backoff.Delay(r.failures))
+	r.notBefore = time.Now().Add(r.p.policy.Backoff.Delay(r.failures))
 	r.p.editStrikes(r, func(map[int64]strike) { r.p.noteFailure(r.next, r.failures, err, true) })
 	r.troubled = true
 	r.p.cfg.Bus.Emit(telemetry.PartitionHeld{TopicPartition: r.p.TopicPartition, Offset: r.next, Attempts: r.failures, Err: err})

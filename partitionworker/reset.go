@@ -24,7 +24,11 @@ func (r *runner) reposition() {
 
 	first, end, err := r.bounds()
 	view := p.cfg.Cluster.View()
-	switch reset := p.cfg.OutOfRange; {
+	reset := p.cfg.OutOfRange
+	if p.queued && reset == actors.LatestTimestamp {
+		reset = actors.EarliestTimestamp // the entries that remain are still owed their retry
+	}
+	switch {
 	case err != nil && (r.waits.Err() != nil || actors.Retriable(err)):
 		// The next fetch meets the same fault, and brings the runner back here.
 		r.notBefore = time.Now().Add(actors.RetryBackoff.Max)

@@ -73,7 +73,7 @@ type runner struct {
 func newRunner(p *Partition, worker func(any)) *runner {
 	cfg := p.cfg
 	r := &runner{
-		p: p, fetch: cfg.Fetchers.Config(), worker: worker, handler: cfg.Handler(p.Topic),
+		p: p, fetch: cfg.Fetchers.Config(), worker: worker, handler: cfg.Handler(p.queue.Source),
 		wake: make(chan struct{}, 1), gone: make(chan struct{}), window: &window{}, troubled: true,
 	}
 	r.dog.worker, r.leave = worker, sync.OnceFunc(func() { close(r.gone) })

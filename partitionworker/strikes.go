@@ -1,6 +1,7 @@
 package partitionworker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -29,6 +30,9 @@ type strike struct {
 	release Action
 	// setAside says that a policy has dealt with the record.
 	setAside bool
+	// unwritten is why its entry could not be stored, at the latest of so many writes.
+	unwritten error
+	writes    int
 }
 
 func (s strike) spent(policy FailurePolicy) bool {
@@ -37,16 +41,22 @@ func (s strike) spent(policy FailurePolicy) bool {
 
 // action is what is to be done with a strike that is spent.
 func (s strike) action(policy FailurePolicy) Action {
-	if s.release != "" {
+	switch {
+	case s.release != "":
 		return s.release
-	}
-	if find(s.err, undecodable) != nil {
+	case find(s.err, unopened) != nil:
+		return Hold
+	case find(s.err, undecodable) != nil:
 		return policy.OnDecode
+	case policy.retries && !s.poisoned:
+		return retryLater
 	}
 	return policy.Then
 }
 
-func (s strike) held(policy FailurePolicy) bool { return s.spent(policy) && s.action(policy) == Hold }
+func (s strike) held(policy FailurePolicy) bool {
+	return s.spent(policy) && (s.action(policy) == Hold || s.unwritten != nil)
+}
 
 // givenUp reports whether a policy takes over from the handler.
 func (s strike) givenUp(policy FailurePolicy) bool {
@@ -115,7 +125,7 @@ func (p *Partition) condemned(offset int64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.strikes[offset]
-	return s.last == offset && (s.setAside || s.givenUp(p.cfg.Failure))
+	return s.last == offset && (s.setAside || s.givenUp(p.policy))
 }
 
 // pardon drops the strike of what is finished.
@@ -147,18 +157,18 @@ func (p *Partition) charge(r *runner, of span, err error, crashed bool) (s strik
 			if naming {
 				s.namings++
 			}
-			s.named = naming && (poisoned || s.namings >= p.cfg.Failure.Attempts)
+			s.named = naming && (poisoned || s.namings >= p.policy.Attempts)
 			s.probe = s.probe && !naming && of.first != of.last
 			s.poisoned = s.poisoned || poisoned
 		}
 		strikes[of.first] = s
-		p.noteFailure(of.first, s.attempts, err, s.held(p.cfg.Failure))
+		p.noteFailure(of.first, s.attempts, err, s.held(p.policy))
 	})
 	if !counted {
 		return s
 	}
 	p.cfg.Bus.Emit(telemetry.HandlerFailed{TopicPartition: p.TopicPartition, Offset: of.first, LastOffset: of.last, Attempts: s.attempts, Err: err})
-	if s.held(p.cfg.Failure) {
+	if s.held(p.policy) {
 		p.cfg.Bus.Emit(telemetry.PartitionHeld{TopicPartition: p.TopicPartition, Offset: of.first, Attempts: s.attempts, Err: err})
 	}
 	return s
@@ -168,8 +178,8 @@ func (p *Partition) charge(r *runner, of span, err error, crashed bool) (s strik
 func (p *Partition) oldestHeld() (oldest *telemetry.Failure) {
 	position := p.Position()
 	for first, s := range p.strikes {
-		if first >= position && s.held(p.cfg.Failure) && (oldest == nil || first < oldest.Offset) {
-			oldest = &telemetry.Failure{Offset: first, Attempts: s.attempts, Error: s.err.Error(), At: s.at}
+		if first >= position && s.held(p.policy) && (oldest == nil || first < oldest.Offset) {
+			oldest = &telemetry.Failure{Offset: first, Attempts: s.attempts, Error: cmp.Or(s.unwritten, s.err).Error(), At: s.at}
 		}
 	}
 	return oldest
@@ -191,12 +201,15 @@ var ErrNotHeld = errors.New("no record is held at that offset")
 // Release applies action, in place of holding, to what is held at offset. A held
 // batch is split, and only the records that fail alone are set aside.
 func (p *Partition) Release(offset int64, action Action) error {
-	if !action.setsAside() {
+	if !action.setsAside() || action == retryLater {
 		return fmt.Errorf("a held record cannot be released by %q", action)
+	}
+	if aside := &p.cfg.Aside; action != Skip && aside.Topic == "" && aside.Sink == nil {
+		return errNowhere
 	}
 	err := fmt.Errorf("%v at offset %d: %w", p.TopicPartition, offset, ErrNotHeld)
 	p.order(func(o *orders) {
-		if s, ok := p.strikes[offset]; ok && s.held(p.cfg.Failure) {
+		if s, ok := p.strikes[offset]; ok && s.held(p.policy) {
 			s.release, o.released, err = action, true, nil
 			p.strikes[offset] = s
 			p.revive()

@@ -15,6 +15,7 @@ type verdict struct {
 	err    error
 	delay  time.Duration
 	offset int64
+	stage  string
 }
 
 // verdictKind is a bit, so that find can take several.
@@ -31,6 +32,10 @@ const (
 	doneBefore
 	// outOfTurn hands a task back untried, to follow an earlier one that failed.
 	outOfTurn
+	// staged names the step that failed, for the record's entry.
+	staged
+	// unopened holds a queue at an entry that cannot be read, whatever the policy.
+	unopened
 )
 
 var errOutOfTurn = &verdict{kind: outOfTurn, err: errors.New("an earlier batch of the partition has to be flushed first")}
@@ -83,6 +88,9 @@ func Terminal(err error) error { return &verdict{kind: terminal, err: err} }
 func FailedAt(offset int64, err error) error {
 	return &verdict{kind: failedAt, err: err, offset: offset}
 }
+
+// InStage names the step at which a record failed.
+func InStage(stage string, err error) error { return &verdict{kind: staged, err: err, stage: stage} }
 
 // ErrHandlerTimeout is the failure of a call that outlasted handler_timeout.
 var ErrHandlerTimeout = errors.New("the handler outlasted handler_timeout")

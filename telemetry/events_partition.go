@@ -144,3 +144,50 @@ type HandlerAbandoned struct {
 func (HandlerAbandoned) Kind() Kind {
 	return Kind{"handler_abandoned", zap.ErrorLevel, "a handler call ignored its context and was abandoned"}
 }
+
+// RetryScheduled reports a record that was written To a retry topic, where it waits for Delay.
+type RetryScheduled struct {
+	kafka.TopicPartition
+	Offset int64
+	To     string
+	// Retry counts the retry topics from 1, and Attempts the failed calls in all of them.
+	Retry    int
+	Delay    time.Duration
+	Attempts int
+	Err      error
+}
+
+// Kind implements Event.
+func (RetryScheduled) Kind() Kind {
+	return Kind{"retry_scheduled", zap.WarnLevel, "record moved to a retry topic"}
+}
+
+// DeadLettered reports a dead letter that was stored. The partition and offset are
+// where it was last read, which may be a retry topic; ID has its origin.
+type DeadLettered struct {
+	kafka.TopicPartition
+	Offset int64
+	// To is the dead-letter topic, or empty for the application's sink.
+	To        string
+	ID, Stage string
+	Attempts  int
+	Err       error
+}
+
+// Kind implements Event.
+func (DeadLettered) Kind() Kind {
+	return Kind{"dead_lettered", zap.WarnLevel, "record dead-lettered"}
+}
+
+// SetAsideFailed reports each failed write of a retry or a dead letter. Writes counts them.
+type SetAsideFailed struct {
+	kafka.TopicPartition
+	Offset int64
+	Writes int
+	Err    error
+}
+
+// Kind implements Event.
+func (SetAsideFailed) Kind() Kind {
+	return Kind{"set_aside_failed", zap.ErrorLevel, "the partition is held at a record whose retry or dead letter cannot be written"}
+}

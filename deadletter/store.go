@@ -1,0 +1,100 @@
+// Package deadletter lists, replays and resolves the entries of a dead-letter topic.
+//
+// The topic is a log of entries and tombstones under stable keys. An entry is open
+// until a tombstone follows it. A [Store] keeps nothing between calls: each one
+// reads the topic, in bounded memory.
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/envelope"
+)
+
+// defaultMaxBytes is the default of producer.max_record_bytes.
+const defaultMaxBytes = 8 * troupe.MiB
+
+// Entry is a dead letter: the original Record, with its Group, Stage, Error and
+// Attempts. If its Payload is encrypted and the key is not to hand, Sealed is set
+// in place of Key, Value, Headers and Error.
+type Entry = troupe.DeadLetterEntry
+
+// The errors that an [EntryError] may wrap.
+var (
+	// ErrMalformed means that a record of the topic is not an entry, or is of a later format.
+	ErrMalformed = envelope.ErrMalformed
+	// ErrWrongKey means that an entry does not decrypt with the key of its id.
+	ErrWrongKey = envelope.ErrWrongKey
+	// ErrRedacted means that an entry has no record to replay.
+	ErrRedacted = envelope.ErrRedacted
+	// ErrNoReader means that no group would read an entry's replay: its consumer
+	// had none, or the record is itself an entry that could not be opened.
+	ErrNoReader = errors.New("no group would read its replay")
+)
+
+// ErrNotFound means that no open entry has the id.
+var ErrNotFound = errors.New("no open entry has that id")
+
+// EntryError is a fault of one record of the dead-letter topic. The others are not affected.
+type EntryError struct {
+	troupe.TopicPartition
+	Offset int64
+	Err    error
+}
+
+func (e *EntryError) Error() string {
+	return fmt.Sprintf("%v at offset %d: %v", e.TopicPartition, e.Offset, e.Err)
+}
+
+// Unwrap returns the cause.
+func (e *EntryError) Unwrap() error { return e.Err }
+
+// Options tunes a Store. The zero value will do.
+type Options struct {
+	// Progress, if set, is called as a scan goes on, on the goroutine that began it.
+	Progress func(Progress)
+	// SpillDir is where a large scan keeps its index, which holds ids and no
+	// contents. It is the system's temporary directory by default.
+	SpillDir string
+}
+
+// Store is one dead-letter topic. Its methods are safe on any goroutine.
+type Store struct {
+	client   *troupe.Client
+	topic    string
+	keys     envelope.Keys
+	topics   envelope.Topics
+	options  Options
+	counters counters
+}
+
+// Open connects to the dead-letter topic of a consumer's config: that of
+// failure.dead_letter_topic, or else the default for its group.
+func Open(ctx context.Context, cfg troupe.Config, options Options) (*Store, error) {
+	s := &Store{topic: cfg.Failure.DeadLetterTopic, options: options}
+	if s.topic == "" && cfg.Group == "" {
+		return nil, &troupe.ConfigError{Key: "failure.dead_letter_topic", Problem: "is required, or else group"}
+	}
+	s.topic = cmp.Or(s.topic, envelope.DeadLetterTopic(cfg.Group))
+	// An entry is deleted on the strength of its replay's ack, and one of an aborted transaction never was.
+	p := &cfg.Producer
+	p.Acks, p.TransactionalID, p.Partitioner, p.Middleware, cfg.Isolation = troupe.AcksAll, "", nil, nil, troupe.ReadCommitted
+	cfg.MemoryLimit = cmp.Or(cfg.MemoryLimit, 16*troupe.MiB)
+	var err error
+	if s.client, err = troupe.Connect(ctx, cfg); err != nil {
+		return nil, err
+	}
+	s.keys, _ = envelope.ParseKeys(cfg.Failure.DeadLetterKeys) // Connect has checked them
+	s.topics = envelope.Topics{Admin: s.client, MaxBytes: int(cmp.Or(p.MaxRecordBytes, defaultMaxBytes))}
+	return s, nil
+}
+
+// Topic returns the dead-letter topic's name.
+func (s *Store) Topic() string { return s.topic }
+
+// Close disconnects.
+func (s *Store) Close(ctx context.Context) error { return s.client.Close(ctx) }
