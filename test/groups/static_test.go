@@ -75,7 +75,7 @@ func TestAStaticFollowerThatComesBackWithAnotherTopicGetsIt(t *testing.T) {
 	})
 }
 
-func TestAStaticMemberThatStopsHalfwayThroughAHandOverCompletesIt(t *testing.T) {
+func TestAStaticMemberThatStopsHalfwayThroughAHandOverLeaves(t *testing.T) {
 	s := newScene(t, troupe.ClassicProtocol, 2)
 	gate := make(chan struct{})
 	first, second := s.blocked(gate, instance("one")), s.member()
@@ -83,7 +83,6 @@ func TestAStaticMemberThatStopsHalfwayThroughAHandOverCompletesIt(t *testing.T) 
 	first.Stop()
 	close(gate)
 	rig.Is(t, first.Result(), nil)
-	s.member(instance("one"), incurious)
-	s.sink.Exactly(t, 2, fed)
-	awaitShares(t, 1, second)
+	rig.Is(t, rig.Await[telemetry.Left](first, 1).Err, nil)
+	s.complete(fed, second)
 }
