@@ -30,6 +30,8 @@ type suite struct {
 var suites = []suite{
 	{"consume", consumeSuite},
 	{"memory", memorySuite},
+	{"produce", produceSuite},
+	{"latency", latencySuite},
 	{"rebalance", rebalanceSuite},
 	{"partitions", partitionsSuite},
 	{"tls", tlsSuite},

@@ -13,6 +13,8 @@ func main() {
 	child.Main(map[string]child.Task{
 		"consume":       consumer(false),
 		"consume-pools": consumer(true),
+		"produce":       child.Producer(connectProducer),
+		"latency":       child.Latency(connectProducer, consumeValues),
 		"rebalance":     child.Rebalancer(member()),
 		"rebalance-1s":  child.Rebalancer(member(kgo.HeartbeatInterval(time.Second))),
 	})

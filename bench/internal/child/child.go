@@ -24,6 +24,7 @@ type Job struct {
 	Stall        time.Duration // above zero: the handler blocks for this long, and the heap is watched
 	Idle         time.Duration // above zero: the client stays for this long after the last record, and is watched
 	CAFile       string        // if set, the client connects with TLS and trusts this authority
+	Sending      Sending
 	CPUProfile   string
 }
 
@@ -33,7 +34,9 @@ type Result struct {
 	CPU        time.Duration // user and system, from making the client to the last record
 	Elapsed    time.Duration // from the first record to the last, plus the CPU time before the first over the cores
 	PeakRSS    int64
-	LiveHeap   int64 // the most seen during a stall
+	LiveHeap   int64         // the most seen during a stall
+	Written    int64         // bytes, by a producer
+	P50, P99   time.Duration // from send to handler
 	IdleCPU    time.Duration
 	IdleMemory int64 // live heap and stacks
 

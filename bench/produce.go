@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log"
+	mathrand "math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/troupe-go/troupe/bench/internal/child"
+	"github.com/troupe-go/troupe/bench/internal/workload"
+)
+
+const (
+	defaultLinger = 5 * time.Millisecond // Troupe's
+	// sampleBytes is above any batch's size, so that no codec finds a record repeated.
+	sampleBytes = 4 << 20
+	// sameSize is how much larger Troupe's bytes may be and still count as the same size.
+	sameSize = 1.02
+)
+
+type produceCase struct {
+	workload.Workload
+	codec  string
+	target float64 // Troupe's records per CPU-second over franz-go's
+}
+
+var (
+	troupeProducer = client{"troupe", "troupe", "produce"}
+	franzProducer  = client{"franz-go", "franz", "produce"}
+	produceCases   = []produceCase{{workload.Small, "none", 2}, {workload.Headers, "snappy", 2}, {workload.LZ4, "lz4", 1}, {workload.Zstd, "zstd", 1}}
+)
+
+func produceSuite(ctx context.Context, h *harness) (report, error) {
+	cases, err := choose("workload", produceCases, h.workloads, func(c produceCase) string { return c.Name })
+	if err != nil {
+		return report{}, err
+	}
+	clients, err := h.chooseClients(ctx, []client{troupeProducer, franzProducer})
+	if err != nil {
+		return report{}, err
+	}
+	var cpu, rate, size, rss grid
+	targets := table{{"workload", "codec", "records per CPU-second over franz-go's", "bytes over franz-go's", "target", ""}}
+	for _, w := range cases {
+		// Half of the consume suite's records, since kfake keeps them all in memory.
+		sending := child.Sending{Records: max(1, int64(float64(w.Records/2)*h.scale)), Codec: w.codec, Linger: defaultLinger, Samples: samplesOf(w.Workload)}
+		records := float64(sending.Records)
+		for run := range h.runs {
+			for _, c := range clients {
+				result, written, err := h.send(ctx, c, sending)
+				if err != nil {
+					return report{}, err
+				} else if written != sending.Records {
+					return report{}, fmt.Errorf("%s sent %d records of %s, and the topic holds %d", c.name, sending.Records, w.Name, written)
+				}
+				cpu.add(c, w.Name, float64(result.CPU)/records)
+				rate.add(c, w.Name, records/result.Elapsed.Seconds()/1e6)
+				size.add(c, w.Name, float64(result.Written)/records)
+				rss.add(c, w.Name, mebibytes(result.PeakRSS))
+				log.Printf("%-7s run %d  %-20s %5.0f ns/record", w.Name, run+1, c.name, float64(result.CPU)/records)
+			}
+		}
+		if slices.Contains(clients, troupeProducer) && slices.Contains(clients, franzProducer) {
+			gain := cpu.median(franzProducer, w.Name) / cpu.median(troupeProducer, w.Name)
+			bytes := size.median(troupeProducer, w.Name) / size.median(franzProducer, w.Name)
+			targets = append(targets, []string{
+				w.Name, w.codec, fmt.Sprintf("%.2f", gain), fmt.Sprintf("%.3f", bytes),
+				fmt.Sprintf("at least %g, at most %g", w.target, sameSize), verdict(gain >= w.target && bytes <= sameSize),
+			})
+		}
+	}
+	return report{
+		markdown: fmt.Sprintf("One goroutine sends records without a key to %d partitions, idempotently, with a linger of %v and a callback for each. "+
+			"Each client makes its own batches. A cell is the median of %d interleaved runs, with half their range.\n\n", standardPartitions, defaultLinger, h.runs) +
+			cpu.table("CPU ns per record", "%.0f").String() +
+			rate.table("million records per second", "%.2f").String() +
+			size.table("bytes written per record", "%.1f").String() +
+			rss.table("peak RSS, MiB", "%.0f").String() +
+			targets.String(),
+	}, nil
+}
+
+func samplesOf(w workload.Workload) []child.Sample {
+	random := mathrand.New(mathrand.NewPCG(1, 2))
+	samples := make([]child.Sample, sampleBytes/w.ValueBytes)
+	for i := range samples {
+		record := w.Record(random)
+		samples[i].Value = record.Value
+		for _, h := range record.Headers {
+			samples[i].Headers = append(samples[i].Headers, child.Header{Key: h.Key, Value: h.Value})
+		}
+	}
+	return samples
+}
+
+// send runs a job on a topic of its own, and returns how many records that came to hold.
+func (h *harness) send(ctx context.Context, c client, sending child.Sending) (result child.Result, written int64, err error) {
+	name := "troupe-bench-" + rand.Text()
+	written, err = workload.WithEmptyTopic(ctx, h.brokers, name, standardPartitions, func() (err error) {
+		result, err = h.execute(ctx, c, child.Job{Group: name, Topic: name, Sending: sending})
+		return err
+	})
+	return result, written, err
+}
