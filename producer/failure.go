@@ -74,7 +74,7 @@ func (s *sender) judge(pt *partition, err error, now instant) {
 		pt.restart()
 		s.postpone(pt, err, now)
 	case b.count > 1 && tooLarge:
-		pt.topic.batchSize.Store(min(pt.topic.batchSize.Load(), int64(max(b.draft.Size()/2, minBatchSize))))
+		pt.topic.batchSize.Store(min(pt.topic.batchSize.Load(), int64(max(b.draft.PlainSize()/2, minBatchSize))))
 		s.split(pt, b)
 	case b.count > 1 && isAny(err, kafka.InvalidRecord, kafka.InvalidTimestamp) && answer.culprits < int(b.count):
 		s.split(pt, b)

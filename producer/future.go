@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -78,6 +79,9 @@ func (f Future) OnDone(callback func(Metadata, error)) {
 	o := f.outcome
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if len(o.callbacks) == cap(o.callbacks) {
+		o.callbacks = slices.Grow(o.callbacks, 3*len(o.callbacks)) // append grows a long slice in small steps
+	}
 	o.callbacks = append(o.callbacks, listener{callback, f.index})
 	o.startCallbacks()
 }

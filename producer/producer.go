@@ -63,6 +63,8 @@ type Producer struct {
 	end    context.CancelCauseFunc
 	handle supervisor.Handle
 	topics sync.Map // of *topic, by name
+	// first spares the map's cost when there is one topic. It has been found, and so is never forgotten.
+	first atomic.Pointer[topic]
 
 	// refusal, once set, fails new sends. They read it under the lock of the
 	// topic or partition that they add to, so a later Flush misses none that passed.

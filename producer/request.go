@@ -31,9 +31,11 @@ func (s *sender) request(addr string, parcels []parcel) {
 		pt := p.partition
 		pt.launch(p.batch)
 		pt.addr = addr
-		if pt.id != noIdentity {
-			wire.Stamp(p.bytes, pt.id.id, pt.id.epoch, p.sequence, p.txn != nil)
+		sequence := p.sequence
+		if pt.id == noIdentity {
+			sequence = -1
 		}
+		wire.Stamp(p.bytes, pt.id.id, pt.id.epoch, sequence, p.txn != nil)
 		i, ok := topics[pt.topic]
 		if !ok {
 			i, topics[pt.topic] = len(req.Topics), len(req.Topics)

@@ -47,7 +47,14 @@ type refusal struct {
 }
 
 func (p *Producer) topic(name string) (*topic, error) {
+	first := p.first.Load()
+	if first != nil && first.name == name {
+		return first, nil
+	}
 	if t, ok := p.topics.Load(name); ok {
+		if first == nil && t.(*topic).layout.Load() != nil {
+			p.first.Store(t.(*topic))
+		}
 		return t.(*topic), nil
 	}
 	if err := kafka.CheckTopic(name); err != nil {

@@ -77,6 +77,12 @@ func uvarintSize(v uint64) int { return (bits.Len64(v|1)*9 + 64) >> 6 }
 // With None, or when compression saves nothing, the result is instead the
 // builder's own memory, not a copy; Compressed tells which it is.
 func (b *Builder) Seal(codec Codec, dst []byte) []byte {
+	batch := b.unstamped(codec, dst)
+	Stamp(batch, -1, -1, -1, false)
+	return batch
+}
+
+func (b *Builder) unstamped(codec Codec, dst []byte) []byte {
 	batch, used := b.buf, None
 	if codec != None {
 		dst = codecs[codec].encode(slices.Grow(dst[:0], headerSize)[:headerSize], b.buf[headerSize:])
@@ -92,7 +98,6 @@ func (b *Builder) Seal(codec Codec, dst []byte) []byte {
 	h.putInt64(atBaseTime, b.baseTime)
 	h.putInt64(atMaxTime, b.maxTime)
 	h.putInt32(atCount, int32(b.count))
-	Stamp(batch, -1, -1, -1, false)
 	return batch
 }
 

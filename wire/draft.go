@@ -5,7 +5,8 @@ import "encoding/binary"
 // Draft is a Builder in pooled memory. The zero value is empty; call Reserve before each Append.
 type Draft struct {
 	Builder
-	raw, packed *buffer
+	memory    *buffer
+	plainSize int
 }
 
 // Reserve makes room for n more bytes.
@@ -17,9 +18,9 @@ func (d *Draft) Reserve(n int) {
 
 func (d *Draft) grow(n int) {
 	used := max(len(d.buf), headerSize)
-	old := d.raw
+	old := d.memory
 	var buf []byte
-	d.raw, buf = pooled(max(used+n, 2*used))
+	d.memory, buf = pooled(max(used+n, 2*used))
 	copy(buf, d.buf)
 	d.buf = buf[:used]
 	old.release()
@@ -33,29 +34,45 @@ func pooled(n int) (*buffer, []byte) {
 	return b, b.bytes
 }
 
-// Pack is Seal, into memory that lasts until Release.
+// Pack finishes the batch, which still needs its Stamp, in memory that lasts until
+// Release. Only the compressed form is kept, so the rest is reused while it is in the cache.
 func (d *Draft) Pack(codec Codec) []byte {
-	var dst []byte
-	if codec != None {
-		const slack = 64 // what a codec's framing may add
-		d.packed, dst = pooled(d.Size() + slack)
+	d.plainSize = d.Size()
+	if codec == None {
+		return d.unstamped(None, nil)
 	}
-	return d.Seal(codec, dst)
+	const slack = 64 // what a codec's framing may add
+	scratch, dst := pooled(d.Size() + slack)
+	defer scratch.release()
+	batch := d.unstamped(codec, dst)
+	if Compressed(batch) {
+		d.memory.release()
+		d.memory, d.buf = pooled(len(batch))
+		d.buf = d.buf[:copy(d.buf, batch)]
+	}
+	return d.buf
 }
+
+// PlainSize returns the Size that the batch had before Pack.
+func (d *Draft) PlainSize() int { return d.plainSize }
 
 // Release gives the memory back. Nothing may read the batch afterwards.
 func (d *Draft) Release() {
-	d.raw.release()
-	d.packed.release()
+	d.memory.release()
 	*d = Draft{}
 }
 
-// Halve copies the first half of the records into one draft, and the rest into another.
+// Halve copies the first half of a packed batch's records into one draft, and the rest into another.
 func (d *Draft) Halve() (halves [2]Draft) {
+	plain := d.buf
+	if codec := (*header)(d.buf).codec(); codec != None {
+		plain = make([]byte, d.plainSize)
+		_, _ = codecs[codec].decode(plain[headerSize:], d.buf[headerSize:]) // it is Pack's own output
+	}
 	for i, at := 0, headerSize; i < d.count; i++ {
-		length, start := uvarint(d.buf, at)
-		timestamp, offsetAt := uvarint(d.buf, start+1)
-		_, contentAt := uvarint(d.buf, offsetAt)
+		length, start := uvarint(plain, at)
+		timestamp, offsetAt := uvarint(plain, start+1)
+		_, contentAt := uvarint(plain, offsetAt)
 		at = start + int(length>>1)
 
 		h := &halves[min(i/(d.count/2), 1)]
@@ -65,8 +82,8 @@ func (d *Draft) Halve() (halves [2]Draft) {
 		}
 		size := offsetAt - start + uvarintSize(offset) + at - contentAt
 		h.Reserve(binary.MaxVarintLen32 + size)
-		h.buf = append(binary.AppendUvarint(h.buf, uint64(size)<<1), d.buf[start:offsetAt]...)
-		h.buf = append(binary.AppendUvarint(h.buf, offset), d.buf[contentAt:at]...)
+		h.buf = append(binary.AppendUvarint(h.buf, uint64(size)<<1), plain[start:offsetAt]...)
+		h.buf = append(binary.AppendUvarint(h.buf, offset), plain[contentAt:at]...)
 		h.maxTime = max(h.maxTime, time)
 		h.count++
 	}

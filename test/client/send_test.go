@@ -167,12 +167,14 @@ func TestARecordAboveTheClientsLimitFailsAloneWithBothSizes(t *testing.T) {
 func TestARecordAboveTheTopicsLimitFailsAloneWithBothSizes(t *testing.T) {
 	s := anywhere(t, 1)
 	s.Topic = s.Cluster.Topic(1, "max.message.bytes=5000")
-	client := s.connect(producing(troupe.ProducerConfig{Compression: troupe.Uncompressed, BatchSize: 30_000}))
+	client := s.connect(producing(troupe.ProducerConfig{BatchSize: 30_000}))
 	var good, huge []troupe.Future
+	noise := make([]byte, 6000)
+	rand.Read(noise)
 	for i := range 600 {
 		good = append(good, client.Send(s.ctx, troupe.To(s.Topic), numbered(i, 100)))
 		if i%200 == 77 {
-			huge = append(huge, client.Send(s.ctx, troupe.To(s.Topic), text(strings.Repeat(rand.Text(), 240))))
+			huge = append(huge, client.Send(s.ctx, troupe.To(s.Topic), troupe.Message{Value: noise}))
 		}
 	}
 	for _, f := range huge {
