@@ -1,0 +1,187 @@
+package history
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+)
+
+// Options say what a run promises, and what its history knows.
+type Options struct {
+	// Grace is how long after a fault a member may still be feeling it: about a session timeout.
+	Grace time.Duration
+	// Settle is how long after Calm the group may go on rebalancing.
+	Settle time.Duration
+	// AllCommits says that the history has every commit, as it does when the broker is the witness. Otherwise a commit
+	// may have gone unseen, so a new owner may start anywhere from the last known one to the oldest unfinished record.
+	AllCommits bool
+	// ExactlyOnce says that each record must have exactly one Log.AddOutput.
+	ExactlyOnce bool
+}
+
+// Checker applies the rules to the events of one history.
+type Checker struct {
+	opts       Options
+	log        *Log
+	report     Report
+	partitions map[partitionID]*partition
+	// faults and cutOffs hold the latest spell of each member, and under "" that of them all.
+	faults, cutOffs map[string]spell
+	calmAt          int64
+	failures        bool
+	firstDuplicate  Event
+}
+
+// spell is a time of trouble, its grace included.
+type spell struct{ from, to int64 }
+
+// partition is what the events so far have done to one partition.
+type partition struct {
+	*partitionLog
+	// frontier is an offset below which every record has finished.
+	frontier int64
+	// commits has the highest commit as of each time at which that changed.
+	commits []commit
+	// sought says that a seek has been made which no commit has gone back for yet.
+	sought bool
+	owners map[string]*ownership
+	calls  map[string]*calls
+}
+
+// NewChecker returns a checker of a history against log, in which it keeps its notes: a Log serves one Checker.
+func NewChecker(log *Log, opts Options) *Checker {
+	return &Checker{
+		opts:       opts,
+		log:        log,
+		report:     Report{Broken: map[Rule]int64{}},
+		partitions: map[partitionID]*partition{},
+		faults:     map[string]spell{},
+		cutOffs:    map[string]spell{},
+		calmAt:     math.MaxInt64,
+	}
+}
+
+// Observe takes the history's next event.
+func (c *Checker) Observe(e Event) {
+	switch e.Kind {
+	case Produced:
+		c.produced(c.partition(e), e)
+	case Started:
+		c.started(c.partition(e), e)
+	case Finished, Failed, Deferred, Settled:
+		c.ended(c.partition(e), e)
+	case Assigned:
+		c.rebalanced(e)
+		c.assigned(c.partition(e), e)
+	case Released:
+		c.rebalanced(e)
+		delete(c.partition(e).owners, e.Member)
+	case Rebalanced:
+		c.rebalanced(e)
+	case Committed:
+		c.committed(c.partition(e), e)
+	case Seeked:
+		c.partition(e).seek(e)
+	case Fault, CutOff, Hung, Died:
+		c.struck(e)
+	case Calm:
+		c.calmAt = e.At
+	case Ended:
+		c.calmAt = math.MaxInt64
+	default:
+		c.report.breach(Integrity, e, "the history has an event of no known kind")
+	}
+}
+
+func (c *Checker) partition(e Event) *partition {
+	id := partitionID{e.Topic, e.Partition}
+	if c.partitions[id] == nil {
+		c.partitions[id] = &partition{partitionLog: c.log.partition(id), owners: map[string]*ownership{}, calls: map[string]*calls{}}
+	}
+	return c.partitions[id]
+}
+
+func (c *Checker) produced(p *partition, e Event) {
+	if held := p.run(e.First, e.Last); held != e.Run {
+		c.report.Lost += max(e.Count-held.Count, 1)
+		c.report.breach(Completeness, e, "the log does not hold what was acknowledged")
+	}
+	for _, record := range p.within(e.First, e.Last) {
+		record.produced = true
+	}
+}
+
+func (c *Checker) rebalanced(e Event) {
+	if e.At > c.calmAt && time.Duration(e.At-c.calmAt) > c.opts.Settle {
+		c.report.breach(Stability, e, "the group still rebalances %v after the last fault", time.Duration(e.At-c.calmAt))
+	}
+}
+
+func (c *Checker) struck(e Event) {
+	c.report.Faults++
+	c.prolong(c.faults, e)
+	switch e.Kind {
+	case CutOff:
+		c.prolong(c.cutOffs, e)
+	case Hung:
+		c.partition(e).callsOf(e.Member).hung = true
+	case Died:
+		for _, p := range c.partitions {
+			delete(p.owners, e.Member)
+			delete(p.calls, e.Member)
+		}
+	}
+}
+
+func (c *Checker) prolong(spells map[string]spell, e Event) {
+	s, ok := spells[e.Member]
+	if !ok || s.to < e.At {
+		s.from = e.At
+	}
+	s.to = max(s.to, max(e.At, e.Until)+int64(c.opts.Grace))
+	spells[e.Member] = s
+}
+
+// troubled reports whether a member has been in one of the spells at or after a time, and since when.
+func troubled(spells map[string]spell, member string, at int64) (since int64, found bool) {
+	since = at
+	for _, name := range []string{member, ""} {
+		if s, ok := spells[name]; ok && s.to >= at {
+			since, found = min(since, s.from), true
+		}
+	}
+	return since, found
+}
+
+// Report applies the rules that need the whole history. Call it once, after the last event.
+func (c *Checker) Report() Report {
+	r := &c.report
+	if r.Duplicates > 0 && r.Faults == 0 && !c.failures {
+		r.breach(CleanHandOver, c.firstDuplicate, "%d records finished again in a run without faults", r.Duplicates)
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(c.log.partitions), func(a, b partitionID) int {
+		return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.partition, b.partition))
+	}) {
+		where := Event{Topic: id.topic, Partition: id.partition}
+		for offset, record := range c.log.partitions[id].entries {
+			due := uint8(0)
+			if record.visible {
+				due = 1
+				r.Records++
+			}
+			if record.produced {
+				r.Produced++
+			}
+			if record.produced && !record.finished {
+				r.Lost++
+				r.breach(Completeness, where, "offset %d was acknowledged and never finished", offset)
+			}
+			if c.opts.ExactlyOnce && record.outputs != due {
+				r.breach(ExactlyOnce, where, "offset %d has %d outputs, not %d", offset, record.outputs, due)
+			}
+		}
+	}
+	return *r
+}

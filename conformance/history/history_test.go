@@ -1,0 +1,183 @@
+package history_test
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/troupe-go/troupe/conformance/history"
+)
+
+// The log of every script. Offset 3 is a marker, and the keys alternate.
+var visible = []int64{0, 1, 2, 4, 5}
+
+func digest(offset int64) uint32 { return history.Digest(fmt.Append(nil, offset)) }
+
+// check runs a script of events, a second apart: "member kind offsets", where "-" is no member. A Run has the offsets
+// as listed, and "corrupt" before them spoils it. "handled" is a call that starts and finishes, and "output" an AddOutput.
+func check(script string, byKey bool, opts history.Options) history.Report {
+	log := &history.Log{ByKey: byKey}
+	for i, offset := range visible {
+		log.Add("t", 0, offset, []byte{byte(i % 2)}, digest(offset))
+	}
+	opts.Grace, opts.Settle = 3*time.Second, 2*time.Second
+	checker := history.NewChecker(log, opts)
+	for i, line := range strings.Split(script, ";") {
+		words := strings.Fields(line)
+		e := history.Event{At: int64(i+1) * int64(time.Second), Member: strings.Trim(words[0], "-"), Kind: history.Kind(words[1]), Topic: "t"}
+		for _, word := range words[2:] {
+			switch offset, _ := strconv.ParseInt(word, 10, 64); word {
+			case "corrupt":
+				e.Sum++
+			case "same":
+				e.SameCall = true
+			case "slow":
+				e.Since = 1
+			default:
+				e.Offset = offset
+				e.Add(offset, digest(offset))
+				if e.Kind == "output" {
+					log.AddOutput("t", 0, offset)
+				}
+			}
+		}
+		if e.Kind == "handled" {
+			e.Kind = history.Started
+			checker.Observe(e)
+			e.Kind = history.Finished
+		}
+		if e.Kind != "output" {
+			checker.Observe(e)
+		}
+	}
+	return checker.Report()
+}
+
+func TestEachPlantedViolationIsCaughtAndItsLawfulTwinPasses(t *testing.T) {
+	const handedOver = "a assigned; a handled 0 1; a committed 1; a released; b assigned; "
+	for _, c := range []struct {
+		name            string
+		rule            history.Rule
+		planted, lawful string
+		byKey           bool
+		opts            history.Options
+	}{
+		{name: "changed content", rule: history.Integrity, planted: "a assigned; a handled corrupt 0 1", lawful: "a assigned; a handled 0 1"},
+		{name: "shuffled batch", rule: history.Integrity, planted: "a assigned; a handled 0 2 1 4", lawful: "a assigned; a handled 0 1 2 4"},
+		{name: "marker alone", rule: history.Visibility, planted: "a assigned; a handled 0 1 2; a handled 3", lawful: "a assigned; a handled 0 1 2; a handled 4"},
+		{name: "marker in a batch", rule: history.Visibility, planted: "a assigned; a handled 0 1 2 3 4", lawful: "a assigned; a handled 0 1 2 4"},
+		{name: "past the log", rule: history.Visibility, planted: "a assigned; a handled 0 1 2 4 5 6", lawful: "a assigned; a handled 0 1 2 4 5"},
+		{name: "gap between calls", rule: history.Order, planted: "a assigned; a handled 0; a handled 2", lawful: "a assigned; a handled 0; a handled 1"},
+		{name: "gap in a batch", rule: history.Order, planted: "a assigned; a handled 0 2", lawful: "a assigned; a handled 0 1 2"},
+		{name: "two calls at once", rule: history.Order, planted: "a assigned; a started 0; a started 1", lawful: "a assigned; a started 0; a started same 1"},
+		{name: "past a failure", rule: history.Order, planted: "a assigned; a started 0; a failed 0; a handled 1", lawful: "a assigned; a started 0; a failed 0; a settled 0; a handled 1"},
+		{name: "needless repeat", rule: history.Order, planted: "a assigned; b fault; a handled 0; a handled 0", lawful: "a assigned; a fault; a handled 0; a handled 0"},
+		{name: "repeat below a commit", rule: history.Order, planted: "a assigned; a handled 0 1; a committed 1; a fault; a handled 0", lawful: "a assigned; a handled 0 1; a committed 1; a fault; a handled 1"},
+		{name: "backwards", rule: history.Order, planted: "a assigned; a handled 0 1; a died; b assigned; b handled 1; b handled 0", lawful: "a assigned; a handled 0 1; a died; b assigned; b handled 0; b handled 1"},
+		{name: "key overtaken", rule: history.Order, byKey: true, planted: "a assigned; a started 0; a handled 2", lawful: "a assigned; a handled 1; a started 0; a handled 4"},
+		{name: "commit of a running call", rule: history.CommitSafety, planted: "a assigned; a started 0; a committed 1", lawful: "a assigned; a handled 0 1 2; a committed 4"},
+		{name: "commit of a deferred ack", rule: history.CommitSafety, planted: "a assigned; a started 0; a deferred 0; a handled 1; a committed 2", lawful: "a assigned; a started 0; a deferred 0; a handled 1; a settled 0; a committed 2"},
+		{name: "commit goes back", rule: history.CommitOrder, planted: "a assigned; a handled 0 1; a committed 2; a committed 1", lawful: "a assigned; a handled 0 1; a committed 2; a seeked 0; a handled 0; a committed 1"},
+		{name: "commit goes back, unless its reply was slow", rule: history.CommitOrder, planted: "a assigned; a handled 0 1; b committed 2; a committed 1", lawful: "a assigned; a handled 0 1; b committed 2; a committed slow 1"},
+		{name: "start below the commit", rule: history.Resume, planted: handedOver + "b started 0", lawful: handedOver + "b started 1"},
+		{name: "start above the commit", rule: history.Resume, opts: history.Options{AllCommits: true}, planted: handedOver + "b started 2", lawful: handedOver + "b started 1"},
+		{name: "start above any possible commit", rule: history.Resume, planted: handedOver + "b started 4", lawful: handedOver + "b started 2"},
+		{name: "call after release", rule: history.Ownership, planted: "a assigned; a released; a handled 0", lawful: "a assigned; a handled 0; a released"},
+		{name: "two owners", rule: history.Ownership, planted: "a assigned; a fault; b assigned", lawful: "a assigned; a cut_off; b assigned"},
+		{name: "two owners, long after a cut", rule: history.Ownership, planted: "a assigned; a cut_off; b assigned; b handled 0; b handled 1; a handled 0", lawful: "a assigned; a died; b assigned; b handled 0; b handled 1; b handled 2"},
+		{name: "call outlasts its ownership", rule: history.Ownership, planted: "a assigned; a started 0; a released; b assigned; b handled 0", lawful: "a assigned; a started 0; a hung; a released; b assigned; b handled 0"},
+		{name: "duplicate", rule: history.CleanHandOver, planted: handedOver + "b handled 1", lawful: handedOver + "- fault; b handled 1"},
+		{name: "never handled", rule: history.Completeness, planted: "- produced 0 1; a assigned; a handled 0", lawful: "- produced 0 1; a assigned; a handled 0 1"},
+		{name: "acknowledged and gone", rule: history.Completeness, planted: "- produced 3", lawful: "- produced 0; a assigned; a handled 0"},
+		{name: "endless rebalance", rule: history.Stability, planted: "- calm; a assigned; a rebalanced; a rebalanced", lawful: "- calm; a assigned; a rebalanced; - ended; a released"},
+		{name: "output twice", rule: history.ExactlyOnce, opts: history.Options{ExactlyOnce: true}, planted: "- output 0 1 2 2 4 5", lawful: "- output 0 1 2 4 5"},
+		{name: "output missing", rule: history.ExactlyOnce, opts: history.Options{ExactlyOnce: true}, planted: "- output 0 1 4 5", lawful: "- output 0 1 2 4 5"},
+		{name: "output of no input", rule: history.ExactlyOnce, opts: history.Options{ExactlyOnce: true}, planted: "- output 0 1 2 3 4 5", lawful: "- output 0 1 2 4 5"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			report := check(c.planted, c.byKey, c.opts)
+			if broken := slices.Collect(maps.Keys(report.Broken)); !slices.Equal(broken, []history.Rule{c.rule}) || report.Err() == nil {
+				t.Errorf("broke %q, want only %q: %v", broken, c.rule, report.Err())
+			}
+			if err := check(c.lawful, c.byKey, c.opts).Err(); err != nil {
+				t.Errorf("the lawful twin: %v", err)
+			}
+		})
+	}
+}
+
+func TestReportCountsRecords(t *testing.T) {
+	r := check("- produced 0 1 2 4; a assigned; a handled 0 1; a committed 1; a died; b assigned; b handled 1 2", false, history.Options{})
+	got := []int64{r.Records, r.Produced, r.Deliveries, r.Duplicates, r.Lost, r.Ownerships, r.Commits, r.Faults}
+	if want := []int64{5, 4, 4, 1, 1, 2, 1, 1}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestDigestTellsFieldsApart(t *testing.T) {
+	a, b := []byte("a"), []byte("b")
+	seen := map[uint32]bool{}
+	for _, fields := range [][][]byte{{nil, nil}, {nil, {}}, {{}, nil}, {a, b}, {b, a}, {[]byte("ab"), {}}} {
+		if seen[history.Digest(fields...)] {
+			t.Errorf("%q has the digest of another", fields)
+		}
+		seen[history.Digest(fields...)] = true
+	}
+}
+
+func TestMergeOrdersFilesByTimeAndDropsATornLine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		files := []*bytes.Buffer{{}, {}, {}}
+		var want, got []history.Event
+		for i, file := range []int{1, 0, 0, 2, 1, 0} {
+			time.Sleep(time.Second)
+			e := history.Event{At: time.Now().UnixNano(), Kind: history.Started, Member: strconv.Itoa(file)}
+			e.Add(int64(i), 7)
+			want = append(want, e)
+			if err := history.NewWriter(files[file]).Write(e); err != nil {
+				t.Fatal(err)
+			}
+		}
+		files[2].WriteString(`{"at":1,"ki`)
+		if err := history.Merge(func(e history.Event) { got = append(got, e) }, files[0], files[1], files[2]); err != nil || !slices.Equal(got, want) {
+			t.Errorf("got %v, %v; want %v", got, err, want)
+		}
+		if history.Merge(func(history.Event) {}, io.Reader(strings.NewReader("damaged\n"))) == nil {
+			t.Error("a damaged line was accepted")
+		}
+	})
+}
+
+func BenchmarkCheckTenMillionRecords(b *testing.B) {
+	const partitions, each, perCall = 10, 1_000_000, 100
+	b.ReportAllocs()
+	for b.Loop() {
+		log := new(history.Log)
+		checker := history.NewChecker(log, history.Options{})
+		for p := range int32(partitions) {
+			for offset := range int64(each) {
+				log.Add("t", p, offset, nil, uint32(offset))
+			}
+			checker.Observe(history.Event{Kind: history.Assigned, Topic: "t", Partition: p})
+			for first := int64(0); first < each; first += perCall {
+				e := history.Event{Topic: "t", Partition: p, Offset: first + perCall}
+				for offset := first; offset < e.Offset; offset++ {
+					e.Add(offset, uint32(offset))
+				}
+				for _, e.Kind = range []history.Kind{history.Produced, history.Started, history.Finished, history.Committed} {
+					checker.Observe(e)
+				}
+			}
+		}
+		if r := checker.Report(); r.Err() != nil || r.Produced != partitions*each {
+			b.Fatal(r)
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package history
+
+import (
+	"iter"
+	"math"
+)
+
+// Log is the topics as they stand after a run, read with read_committed by a client other than the one under test.
+// The zero value is empty.
+type Log struct {
+	// ByKey says that handlers keep order within each key only. Set it before the first Add.
+	ByKey bool
+
+	partitions map[partitionID]*partitionLog
+}
+
+type partitionID struct {
+	topic     string
+	partition int32
+}
+
+type partitionLog struct {
+	entries []entry // by offset
+	// latest is the offset of the last record of each key, or of the partition if keys do not matter.
+	latest map[string]int64
+}
+
+type entry struct {
+	digest uint32
+	// back is the distance to the record that must be handled before this one, and zero if there is none.
+	back                        uint32
+	visible, produced, finished bool
+	outputs                     uint8
+}
+
+// Add notes a visible record. Those of one partition must come in order.
+func (l *Log) Add(topic string, partition int32, offset int64, key []byte, digest uint32) {
+	p := l.partition(partitionID{topic, partition})
+	e := grow(&p.entries, offset)
+	e.visible, e.digest = true, digest
+	if !l.ByKey {
+		key = nil
+	}
+	if before, ok := p.latest[string(key)]; ok {
+		e.back = uint32(offset - before)
+	}
+	p.latest[string(key)] = offset
+}
+
+// AddOutput notes one committed output of a pipeline, or a dead letter, by the input that it was made from.
+func (l *Log) AddOutput(topic string, partition int32, offset int64) {
+	if e := grow(&l.partition(partitionID{topic, partition}).entries, offset); e.outputs < math.MaxUint8 {
+		e.outputs++
+	}
+}
+
+func (l *Log) partition(id partitionID) *partitionLog {
+	if l.partitions == nil {
+		l.partitions = map[partitionID]*partitionLog{}
+	}
+	if l.partitions[id] == nil {
+		l.partitions[id] = &partitionLog{latest: map[string]int64{}}
+	}
+	return l.partitions[id]
+}
+
+// within yields the visible records from first to last.
+func (p *partitionLog) within(first, last int64) iter.Seq2[int64, *entry] {
+	return func(yield func(int64, *entry) bool) {
+		for offset := max(first, 0); offset <= min(last, int64(len(p.entries))-1); offset++ {
+			if e := &p.entries[offset]; e.visible && !yield(offset, e) {
+				return
+			}
+		}
+	}
+}
+
+// run returns what the log holds from first to last.
+func (p *partitionLog) run(first, last int64) (r Run) {
+	for offset, e := range p.within(first, last) {
+		r.Add(offset, e.digest)
+	}
+	return r
+}
+
+// grow returns an element of a slice, which it first extends to hold that index.
+func grow[T any](s *[]T, index int64) *T {
+	if missing := index + 1 - int64(len(*s)); missing > 0 {
+		*s = append(*s, make([]T, missing)...)
+	}
+	return &(*s)[index]
+}
