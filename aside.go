@@ -48,7 +48,10 @@ func (a *aside) workerConfig() partitionworker.Aside {
 }
 
 // write is a partitionworker.Write.
-func (a *aside) write(ctx context.Context, from Partition, _ int64, topic string, m Message) error {
+func (a *aside) write(ctx context.Context, from Partition, offset int64, topic string, m Message) error {
+	if a.exactlyOnce() {
+		return partitionworker.StageEntry(from, offset, entryTarget(from, topic, m), &m)
+	}
 	_, err := a.client.SendSync(ctx, entryTarget(from, topic, m), m)
 	return err
 }

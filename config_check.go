@@ -47,6 +47,9 @@ func (c Config) resolved(p *schema.Problems) *settings {
 	if strings.EqualFold(string(c.StartAt), None) {
 		def.OutOfRange = None
 	}
+	if s.exactlyOnce() {
+		def.Commit.Interval = transactionInterval
+	}
 	// A default gives way to the setting that it has to stay below or above.
 	if t := c.Membership.SessionTimeout; t > 0 {
 		def.Membership.HeartbeatInterval = min(def.Membership.HeartbeatInterval, t/3)
@@ -173,6 +176,7 @@ func (s *settings) subscription(p *schema.Problems) coordinator.Subscription {
 	sub := Subscription{Topics: s.Topics, TopicPattern: s.TopicPattern, Assign: s.Assign}.resolved(p)
 	p.Check(s.Group != "" || sub.Assign != nil, "group", "is required; to read without a group, use assign")
 	s.checkAside(p)
+	s.checkExactlyOnce(p)
 	for topic := range s.StartOffsets {
 		_, assigned := sub.Assign[topic]
 		p.Check(assigned || slices.Contains(sub.Topics, topic) || sub.Pattern != nil && sub.Pattern.MatchString(topic),

@@ -10,6 +10,7 @@ import (
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/committer"
 	"github.com/troupe-go/troupe/coordinator"
+	"github.com/troupe-go/troupe/producer"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -36,6 +37,7 @@ type Consumer struct {
 	cluster  *actors.Cluster
 	aside    *aside
 	budget   *actors.Budget
+	producer *producer.Producer
 	ledger   *committer.Ledger
 	member   *coordinator.Member
 	tree     *supervisor.Tree
@@ -91,12 +93,14 @@ func Start(ctx context.Context, cfg Config, handler Handler) (*Consumer, error) 
 func (c *Consumer) watch() error {
 	select {
 	case <-c.member.Stopped():
+		c.abortTransaction()
 		c.tree.Stop()
 	case <-c.tree.Done():
 	}
 	<-c.tree.Done()
 	c.member.Finish()
 	c.aside.client.producer.Finish(ErrStopped)
+	c.finishProducer()
 	if c.settings.Client == nil {
 		c.cluster.Close()
 	}

@@ -7,6 +7,7 @@ package troupe
 //	│   ├── metadata
 //	│   └── connection × broker
 //	├── set-aside                 the producer of retries and dead letters
+//	├── producer                  of handlers' output, once there is some, unless it is a client's
 //	├── committer
 //	├── fetchers
 //	│   ├── router
@@ -56,6 +57,8 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	fetchers := actors.NewFetchers(c.cluster, s.fetchConfig(c.budget, c.bus))
 	group, joinLane := c.cluster.GroupCoordinator(s.Group), actors.NewLane(sockets)
 	fail := func(err error) { c.member.Stop(err) }
+	var root *supervisor.Supervisor
+	startProducer := c.chooseProducer(func() *supervisor.Supervisor { return root })
 
 	commits := committer.Config{
 		Group:    s.Group,
@@ -76,6 +79,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	if s.start.Upgrade {
 		commits.MetadataPrefix = assignor.BrodPrefix
 	}
+	commits.Transactions = c.transactions(sockets, group, startProducer)
 	c.ledger = committer.NewLedger(commits)
 
 	workers := &partitionworker.Config{
@@ -95,6 +99,8 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		Fetchers:       fetchers,
 		Ledger:         c.ledger,
 		Bus:            c.bus,
+		Producer:       c.producer,
+		StartProducer:  startProducer,
 		Fail:           fail,
 	}
 	workers.OutOfRange, _ = s.OutOfRange.timestamp() // zero for none
@@ -125,11 +131,12 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		HeartbeatLane:    actors.NewLane(sockets),
 		Workers:          workers,
 	})
-	return supervisor.New("consumer", supervisor.OneForOne, append(children,
+	root = supervisor.New("consumer", supervisor.OneForOne, append(children,
 		c.ledger.Child(s.Restart.Committer),
 		fetchers.Supervisor().Child(final),
 		c.member.Supervisor().Child(final),
 	)...)
+	return root
 }
 
 // assemble builds the client's parts and returns the root that runs them. Its own sockets close when life ends.

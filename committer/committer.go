@@ -36,19 +36,32 @@ type part struct {
 	entry   *entry
 	target  mark
 	waiters int // how many of the entry's waiters the target satisfies
+	outputs []*Output
 }
 
 func (c *committer) Receive(ctx actor.Context) {
 	switch msg := ctx.Message().(type) {
 	case *actor.Started, tick:
 		c.interval.Set(ctx, c.cfg.Interval, tick{})
+		c.collect(ctx)
 		c.gather()
 		c.send(ctx)
 	case wake:
+		c.collect(ctx)
 		c.send(ctx)
 	case saved:
 		c.finish(ctx, msg)
 		c.send(ctx)
+	}
+}
+
+// collect takes the outcome of a transaction, which an earlier incarnation may have begun.
+func (c *committer) collect(ctx actor.Context) {
+	if f := c.land(); f != nil {
+		c.out = f.round
+		if c.finish(ctx, f.outcome); c.room.pressing() {
+			c.gather()
+		}
 	}
 }
 
@@ -72,33 +85,44 @@ func (c *committer) send(ctx actor.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// A new identity is worth trying at once.
-	if c.out != nil || c.term == nil || c.backoff.Armed() && c.term == c.failedIn {
+	if c.out != nil || c.flight != nil || c.term == nil || c.backoff.Armed() && c.term == c.failedIn {
 		return
 	}
 	out, offsets, view := &round{term: c.term}, map[kafka.TopicPartition]Offset{}, c.cfg.Cluster.View()
 	for e := range c.due {
+		if c.broken != nil {
+			c.settle(e, c.broken)
+			continue
+		}
 		now, origin := e.progress.read()
 		if !c.cfg.Manual {
 			e.target = now
 		} else if e.target.moves != now.moves {
 			e.target = origin
 		}
-		topic := e.partition.Topic
-		if view.Replaced(topic, e.target.topicID) || e.failure != nil && errors.Is(view.Topics[topic].Err, kafka.UnknownTopicOrPartition) {
-			// The position is in a log that no longer exists.
+		topic, outputs := e.partition.Topic, e.progress.outputUpTo(e.target)
+		// The position may be in a log that no longer exists. Its output is still owed.
+		gone := view.Replaced(topic, e.target.topicID) || e.failure != nil && errors.Is(view.Topics[topic].Err, kafka.UnknownTopicOrPartition)
+		if gone && len(outputs) == 0 {
 			e.stored, e.doubtful, e.storedAt = e.target, false, time.Now()
 			c.settle(e, nil)
 			continue
 		}
 		e.doubtful = true
-		out.parts = append(out.parts, part{e, e.target, len(e.waiters)})
+		if out.parts = append(out.parts, part{e, e.target, len(e.waiters), outputs}); gone {
+			continue
+		}
 		offsets[e.partition] = Offset{
 			Position: e.target.Position,
 			Metadata: c.cfg.MetadataPrefix + e.stamp.For(e.target.topicID).String(),
 			Rewind:   e.target.moves != e.stored.moves,
 		}
 	}
-	if len(offsets) == 0 {
+	if len(out.parts) == 0 {
+		return
+	}
+	if c.cfg.Transactions != nil {
+		c.launch(out, offsets)
 		return
 	}
 	c.out = out
@@ -148,6 +172,7 @@ func (c *committer) record(out *round, errs map[kafka.TopicPartition]error) (sto
 		switch {
 		case err == nil:
 			stored[e.partition] = p.target.Offset
+			e.progress.written(p.outputs)
 			e.stored, e.storedAt, e.doubtful, e.failure = p.target, now, false, nil
 			if c.entries[e.partition] == e {
 				for _, w := range e.waiters[:p.waiters] {
@@ -157,10 +182,15 @@ func (c *committer) record(out *round, errs map[kafka.TopicPartition]error) (sto
 					c.settle(e, nil)
 				}
 			}
-		case errors.Is(err, context.Canceled) && out.term.ctx.Err() != nil:
+		case errors.Is(err, errWithdrawn), c.cfg.Transactions == nil && errors.Is(err, context.Canceled) && out.term.ctx.Err() != nil:
 			// Withdrawn for a rebalance, which is no failure. The entry stays due.
 		default:
 			e.failure = &Error{c.cfg.Group, e.partition, p.target.Offset, classify(err, out.term.Generation >= 0), err}
+			if t := c.cfg.Transactions; t != nil {
+				if e.failure.Class = t.classify(err, out.term.Generation >= 0); e.failure.Class == telemetry.Terminal {
+					c.broken = e.failure
+				}
+			}
 			failed = append(failed, e.failure)
 			if e.failure.Class == telemetry.Terminal {
 				c.settle(e, e.failure)

@@ -5,4 +5,8 @@
 // partition's progress beside what is stored for it. The committer actor sends
 // the difference to a Store, one request at a time, so that a retry can never
 // overtake a newer commit.
+//
+// Under exactly-once, workers also stage Output in their Progress, and each
+// commit is a transaction with all the output that its offsets have passed. An
+// abort leaves that staged, to be sent again while its partition is owned.
 package committer

@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/producer"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -20,6 +21,8 @@ import (
 type Config struct {
 	Group string
 	Store Store
+	// Transactions, unless nil, takes the place of the store's Save.
+	Transactions *Transactions
 	// Interval is the time between commits, and Every, unless zero, the number
 	// of records that brings one forward. With Manual, neither applies.
 	Interval time.Duration
@@ -40,11 +43,17 @@ type Ledger struct {
 	handle supervisor.Handle
 	// finished counts records since the last commit, when Every is set.
 	finished atomic.Int64
+	room     room
+	// futures is the open transaction's, and kept for the next.
+	futures []producer.Future
 
 	mu      sync.Mutex
 	entries map[kafka.TopicPartition]*entry
 	due     map[*entry]struct{}
 	term    *term // nil while no commit may go out
+	flight  *flight
+	// broken is the terminal failure of a transaction. No other follows it.
+	broken *Error
 }
 
 // term is a stretch of time with one identity. Its end withdraws a commit that is not yet written.
@@ -84,7 +93,11 @@ func (w *waiter) settle(err error) {
 
 // NewLedger returns a ledger with no partitions, which commits nothing before Resume.
 func NewLedger(cfg Config) *Ledger {
-	return &Ledger{cfg: cfg, entries: map[kafka.TopicPartition]*entry{}, due: map[*entry]struct{}{}}
+	l := &Ledger{cfg: cfg, entries: map[kafka.TopicPartition]*entry{}, due: map[*entry]struct{}{}}
+	if t := cfg.Transactions; t != nil {
+		l.room = room{limit: t.Limit, commit: func() { l.handle.Send(tick{}) }, waiting: map[*Progress]func(){}}
+	}
+	return l
 }
 
 // Child returns the committer actor.
@@ -98,6 +111,7 @@ func (l *Ledger) Config() Config { return l.cfg }
 // Track starts to commit a partition. Its start counts as committed if stored
 // is set, and is otherwise due, even with manual commits.
 func (l *Ledger) Track(tp kafka.TopicPartition, progress *Progress, original int32, stored bool) {
+	progress.room = &l.room
 	start, _ := progress.read()
 	e := &entry{partition: tp, progress: progress, stamp: Stamp{original, start.topicID}, stored: start, storedAt: time.Now()}
 	l.mu.Lock()
@@ -119,6 +133,7 @@ func (l *Ledger) Forget(partitions []kafka.TopicPartition) (behind bool) {
 			behind = behind || now.Offset != e.stored.Offset && (due || !l.cfg.Manual)
 			l.settle(e, fmt.Errorf("committing %v: %w", tp, ErrNotOwned))
 			delete(l.entries, tp)
+			e.progress.abandon()
 		}
 	}
 	return behind
@@ -143,7 +158,7 @@ func (l *Ledger) Resume(as Identity) {
 	l.handle.Send(wake{})
 }
 
-// Suspend holds commits back. None is written after it returns.
+// Suspend holds commits back. None is written after it returns, but for a transaction that has begun: see AwaitTransaction.
 func (l *Ledger) Suspend() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -18,6 +18,8 @@ type Progress struct {
 	// moves counts the calls of Move, and origin is where the latest one went.
 	moves  int
 	origin kafka.Position
+	staged staged
+	room   *room // set by Track
 }
 
 // Counter is the progress of one epoch of a partition. One goroutine writes it.
@@ -92,13 +94,16 @@ func (p *Progress) Current() (*Counter, kafka.TopicID) {
 func (p *Progress) Fence() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.counter = newCounter(p.counter.At(p.counter.Next()))
+	p.counter = newCounter(p.counter.At(p.settled()))
+	p.unstage(&p.staged.ahead, len(p.staged.ahead))
 }
 
 // Move puts the progress at another position, which may be an earlier one.
 func (p *Progress) Move(to kafka.Position, id kafka.TopicID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.settled() // what was finished keeps its output
+	p.unstage(&p.staged.ahead, len(p.staged.ahead))
 	p.counter, p.topicID, p.origin = newCounter(to), id, to
 	p.moves++
 }
@@ -108,11 +113,13 @@ type mark struct {
 	kafka.Position
 	topicID kafka.TopicID
 	moves   int
+	sealed  int // outputs
 }
 
 // read returns the progress now, and as it was right after the latest move.
 func (p *Progress) read() (now, origin mark) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return mark{p.counter.At(p.counter.Next()), p.topicID, p.moves}, mark{p.origin, p.topicID, p.moves}
+	at := p.counter.At(p.settled())
+	return mark{at, p.topicID, p.moves, p.staged.sealed}, mark{p.origin, p.topicID, p.moves, 0}
 }

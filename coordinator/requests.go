@@ -19,6 +19,9 @@ func (m *Member) ask(ctx context.Context, a send) answered {
 	switch req := a.request.(type) {
 	case *kmsg.JoinGroupRequest, *kmsg.SyncGroupRequest:
 		to = m.cfg.Coordinator.On(m.cfg.JoinLane)
+		if req.Key() == kmsg.JoinGroup.Int16() {
+			m.awaitTransaction(ctx)
+		}
 	case *kmsg.DescribeGroupsRequest, *kmsg.ConsumerGroupDescribeRequest:
 		to = m.cfg.Coordinator.On(nil)
 	case *kmsg.LeaveGroupRequest:
@@ -33,6 +36,14 @@ func (m *Member) ask(ctx context.Context, a send) answered {
 		reply.Err = &GroupError{Group: m.cfg.Group.Name, Request: kmsg.JoinGroup.Name(), Running: m.runningAssignor(ctx), Err: reply.Err}
 	}
 	return answered{a, reply.Response, reply.Err}
+}
+
+// awaitTransaction lets an open transaction end in its own generation. One that
+// outlasts the wait is refused by the group, aborted, and written again.
+func (m *Member) awaitTransaction(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, min(lastCommitGrace, m.cfg.DrainTimeout))
+	defer cancel()
+	_ = m.cfg.Workers.Ledger.AwaitTransaction(ctx)
 }
 
 // leave keeps trying for the request's timeout, and no longer.

@@ -84,7 +84,7 @@ func (r *resolver) attempt(ctx context.Context) {
 			siblings = append(siblings, kafka.TopicPartition{Topic: topic, Partition: int32(number)})
 		}
 	}
-	loaded := workers.Ledger.Config().Store.Load(ctx, siblings)
+	loaded := workers.Ledger.Load(ctx, siblings)
 	original, unsure := r.originals(view, loaded)
 
 	var known []start

@@ -70,7 +70,12 @@ func (r *runner) dispose(t *task, s strike, action Action) {
 		r.unwritten(t, s, err)
 	default:
 		r.p.cfg.Bus.Emit(event)
-		if r.setAside(t); action == DeadLetterAndStop {
+		if r.transactional && (action == retryLater || r.p.cfg.Aside.Sink == nil) {
+			r.passStaged(t, s)
+		} else {
+			r.setAside(t)
+		}
+		if action == DeadLetterAndStop {
 			r.fail(t.first, fmt.Errorf("%w: %w", ErrDeadLettered, s.err))
 		}
 	}

@@ -1,6 +1,10 @@
 package partitionworker
 
-import "context"
+import (
+	"context"
+
+	"github.com/troupe-go/troupe/committer"
+)
 
 // call is the context of a handler call. Calls that the runner makes itself
 // share one, so that none allocates.
@@ -15,6 +19,9 @@ type call struct {
 	first   int64
 	// deferred is set by Defer during the call.
 	deferred *Ack
+	// output is what Emit has gathered during the call, and checkedTopic the last name that it found valid.
+	output       *committer.Output
+	checkedTopic string
 	// takesRecords is false during Init, Call, Cast, Flush and Terminate.
 	takesRecords bool
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/committer"
+	"github.com/troupe-go/troupe/producer"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -69,6 +70,9 @@ type Config struct {
 	Fetchers   *actors.Fetchers
 	Ledger     *committer.Ledger
 	Bus        *telemetry.Bus
+	// Producer takes handlers' output, after a call of StartProducer.
+	Producer      *producer.Producer
+	StartProducer func()
 	// Fail stops the consumer cleanly, with an error. It must not block.
 	Fail func(error)
 

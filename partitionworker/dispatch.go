@@ -74,7 +74,7 @@ func (r *runner) streak() {
 		// watchdog, and the recovery from a panic, which record is in hand.
 		counter.Set(record.Offset)
 		called++
-		if err = handle(ctx, record); err != nil || ctx.deferred != nil {
+		if err = handle(ctx, record); err != nil || ctx.deferred != nil || ctx.output != nil {
 			break
 		}
 	}
@@ -88,13 +88,14 @@ func (r *runner) streak() {
 	if called < r.rest.Len() {
 		_, rest = wire.Split(r.rest, called)
 	}
-	if err == nil && ctx.deferred == nil {
+	if err == nil && ctx.deferred == nil && ctx.output == nil {
 		r.advance(called, record.Offset+1, rest)
 		r.p.cfg.Ledger.Finished(called)
 		return
 	}
 	t := r.newTask(called - 1)
 	t.setRecord(record)
+	t.output, ctx.output = ctx.output, nil
 	r.window.add(t)
 	r.advance(called, record.Offset+1, rest)
 	r.p.cfg.Ledger.Finished(called - 1)
@@ -126,6 +127,7 @@ func (r *runner) attempt(t *task) {
 }
 
 func (r *runner) handle(ctx *call, t *task) error {
+	defer func() { t.output, ctx.output, ctx.takesRecords = ctx.output, nil, false }()
 	if ctx.first = t.first; r.p.queued {
 		return r.handleEntry(ctx, t)
 	}

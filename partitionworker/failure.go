@@ -10,6 +10,12 @@ func (r *runner) settle(t *task, err error) {
 	if r.ctx.Err() != nil {
 		return // Troupe's own cancellation is no verdict on the record
 	}
+	if t.output != nil {
+		var awaited bool
+		if awaited, err = r.write(t, err); awaited || r.ctx.Err() != nil {
+			return
+		}
+	}
 	if err == nil {
 		r.finish(t)
 		return
@@ -20,8 +26,8 @@ func (r *runner) settle(t *task, err error) {
 	if find(err, terminal) != nil {
 		r.fail(t.first, err)
 	}
-	if find(err, terminal|outOfTurn) != nil {
-		r.await(t, 0)
+	if v := find(err, terminal|outOfTurn); v != nil {
+		r.await(t, v.delay)
 		return
 	}
 

@@ -23,6 +23,8 @@ type runner struct {
 	worker  func(any)
 	dog     watchdog
 	seat    *seat // nil unless max_concurrency applies
+	// transactional says that output is staged, and not sent.
+	transactional bool
 	// ctx is the handler's. Only a fence ends it.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -76,6 +78,7 @@ func newRunner(p *Partition, worker func(any)) *runner {
 		p: p, fetch: cfg.Fetchers.Config(), worker: worker, handler: cfg.Handler(p.queue.Source),
 		wake: make(chan struct{}, 1), gone: make(chan struct{}), window: &window{}, troubled: true,
 	}
+	r.transactional = cfg.Ledger.Config().Transactions != nil
 	r.dog.worker, r.leave = worker, sync.OnceFunc(func() { close(r.gone) })
 	r.ctx, r.cancel = context.WithCancelCause(labelled(cfg.Base, p.TopicPartition, r))
 	r.waits, r.endWaits = context.WithCancel(r.ctx)
@@ -224,7 +227,7 @@ func (r *runner) step() bool {
 		r.reposition()
 		return true
 	case r.rest.Len() > 0:
-		return r.dispatch()
+		return !r.crowdedOut() && r.dispatch()
 	}
 	r.trimAcks()
 	more := r.read()

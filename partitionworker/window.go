@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe-go/troupe/committer"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/wire"
 )
@@ -26,6 +27,8 @@ type task struct {
 	behind *task // the next of its lane
 	rank   int64 // in a taskQueue
 	watch  watched
+	// output is that of its latest call, until the attempt is settled.
+	output *committer.Output
 
 	due time.Time // of its next attempt, after a failure
 	// stalled says that it will not succeed soon.

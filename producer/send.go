@@ -53,12 +53,26 @@ func (p *Producer) accept(ctx context.Context, txn *Transaction, to *Target, m *
 	return Future{outcome: o}
 }
 
-func (p *Producer) check(ctx context.Context, to *Target, r *record) (err error) {
+func (p *Producer) check(ctx context.Context, to *Target, r *record) error {
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case r.txn == nil && p.cfg.TransactionalID != "":
 		return errTransactional
+	}
+	if pins := wire.PinsOf(ctx); pins != nil {
+		r.pin = pins[kmsg.Produce]
+	}
+	return p.checkRecord(to, r)
+}
+
+// Check returns the error of a message that no send could accept. It does not look at the topic's name.
+func (p *Producer) Check(to *Target, m *kafka.Message) error {
+	return p.checkRecord(to, &record{Message: m, size: wire.RecordSize(m)})
+}
+
+func (p *Producer) checkRecord(to *Target, r *record) (err error) {
+	switch {
 	case r.alone() > p.cfg.MaxRecordBytes:
 		return &TooLargeError{r.alone(), p.cfg.MaxRecordBytes, "producer.max_record_bytes"}
 	case r.alone() > p.cfg.BufferLimit:
@@ -69,9 +83,6 @@ func (p *Producer) check(ctx context.Context, to *Target, r *record) (err error)
 		return fmt.Errorf("the timestamp is before 1970: %w", kafka.InvalidTimestamp)
 	case to.compression != "":
 		r.codec, err = wire.ParseCodec(string(to.compression))
-	}
-	if pins := wire.PinsOf(ctx); pins != nil {
-		r.pin = pins[kmsg.Produce]
 	}
 	return err
 }

@@ -19,10 +19,18 @@ type Target struct {
 	compression Compression
 	partition   int32
 	fixed       bool
+	verbatim    bool
 }
 
 // To is the partition of a topic that the partitioner chooses.
 func To(topic string) Target { return Target{topic: topic} }
+
+// Verbatim is the same target for Troupe's own records in a transaction. The
+// application's middleware and partitioner do not see them.
+func Verbatim(t Target) Target {
+	t.verbatim = true
+	return t
+}
 
 // Partition is one partition of the same topic.
 func (t Target) Partition(number int32) Target {

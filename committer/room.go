@@ -1,0 +1,52 @@
+package committer
+
+import "sync"
+
+// room bounds the staged output of all partitions. Its lock comes after any other.
+//
+// A quarter of the limit brings a commit forward. From half on, partitions that
+// have staged some wait, which leaves the rest to those that have not: output
+// that is stuck behind a held record then stops no other partition.
+type room struct {
+	limit  int
+	commit func()
+
+	mu      sync.Mutex
+	used    int
+	waiting map[*Progress]func()
+}
+
+func (r *room) add(bytes int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := r.used
+	if r.used += bytes; before < r.limit/4 && r.used >= r.limit/4 {
+		r.commit()
+	}
+	if bytes < 0 {
+		for _, wake := range r.waiting {
+			wake()
+		}
+		clear(r.waiting)
+	}
+}
+
+// pressing reports whether a commit should not wait for the interval.
+func (r *room) pressing() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.used > 0 && r.used >= r.limit/4
+}
+
+func (r *room) refuses(p *Progress, hasSome bool, wake func()) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.used < r.limit/2 || r.used < r.limit && !hasSome {
+		return false
+	}
+	if r.waiting[p] == nil {
+		r.commit()
+	}
+	r.waiting[p] = wake
+	return true
+}

@@ -1,0 +1,104 @@
+package troupe
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/committer"
+	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/partitionworker"
+	"github.com/troupe-go/troupe/wire"
+)
+
+// Emit copies m into the output of from, which is the record that a handler was
+// given with ctx, or one of its batch. For a summary of a whole batch, name the
+// last. Call it during the handler's call, from one goroutine at a time.
+//
+// The output is written only if its record succeeds, and the record's offset is
+// committed only once it has been. With producer.transactional_id the two commit
+// in one transaction, which is exactly-once.
+//
+// The error is ready for the handler to return: [Poison], for a message that can never be sent.
+func Emit(ctx context.Context, from Record, to Target, m Message) error {
+	return partitionworker.Emit(ctx, from.Offset, to, &m)
+}
+
+// Postpone ends a handler's call with no failure. The records before offset are
+// done, and the rest are delivered again after d. Nothing is logged or counted.
+func Postpone(offset int64, d time.Duration) error { return partitionworker.Postpone(offset, d) }
+
+// transactionInterval is commit.interval's default under exactly-once, where output waits for the commit.
+const transactionInterval = 100 * time.Millisecond
+
+// sinceKafka25 holds the versions that check a member's generation, and that wait for pending offsets.
+var sinceKafka25 = wire.Pins{kmsg.TxnOffsetCommit: 3, kmsg.OffsetFetch: 7}
+
+func (s *settings) exactlyOnce() bool { return s.Producer.TransactionalID != "" }
+
+// checkExactlyOnce refuses the settings that would break a transactional consumer's guarantee.
+func (s *settings) checkExactlyOnce(p *schema.Problems) {
+	if !s.exactlyOnce() {
+		return
+	}
+	const or = ", or remove producer.transactional_id"
+	p.Check(s.Group != "", "group", "is where a transaction commits its offsets; set it"+or)
+	p.Check(s.Commit.Store == nil, "commit.store", "an offset store cannot join a Kafka transaction; remove it"+or)
+	p.Check(!s.Commit.Manual, "commit.manual", "output would wait without bound for a commit; set it to false"+or)
+	p.Check(s.readCommitted(), "isolation", "aborted records would become committed output; set it to read_committed"+or)
+	p.Check(s.Client == nil || s.Client.settings.Producer.TransactionalID != s.Producer.TransactionalID,
+		"producer.transactional_id", "is the client's too, so each would fence the other; connect the client without it")
+	for api, least := range sinceKafka25 {
+		pin, pinned := s.dial.Pins[api]
+		p.Check(!pinned || pin >= least, "api_versions", fmt.Sprintf("exactly-once needs %s v%d or later; remove the pin"+or, api.Name(), least))
+	}
+}
+
+// transactions returns nil unless the consumer is exactly-once.
+func (c *Consumer) transactions(life context.Context, group *actors.Coordinator, startProducer func()) *committer.Transactions {
+	s := c.settings
+	if !s.exactlyOnce() {
+		return nil
+	}
+	var mu sync.Mutex
+	prepared := false
+	prepare := func(ctx context.Context) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if prepared {
+			return nil
+		}
+		err := checkKafka25(ctx, group)
+		if err == nil {
+			startProducer()
+			err = c.producer.Init(ctx)
+		}
+		prepared = err == nil
+		return err
+	}
+	return &committer.Transactions{
+		Producer: c.producer, Life: life, Prepare: prepare,
+		Limit: int(s.Producer.BufferLimit), Epochs: s.Membership.Protocol == ConsumerProtocol,
+	}
+}
+
+func checkKafka25(ctx context.Context, group *actors.Coordinator) error {
+	resp, err := actors.Ask[*kmsg.ApiVersionsResponse](ctx, group.On(nil), wire.NewVersionsRequest())
+	if err != nil {
+		return err
+	}
+	served := 0
+	for _, api := range resp.ApiKeys {
+		if least, needed := sinceKafka25[kmsg.Key(api.ApiKey)]; needed && api.MaxVersion >= least {
+			served++
+		}
+	}
+	if served < len(sinceKafka25) {
+		return actors.Final(&ConfigError{Key: "producer.transactional_id", Problem: "exactly-once needs Kafka 2.5 or later; upgrade the brokers, or remove it"})
+	}
+	return nil
+}
