@@ -38,8 +38,8 @@ type Entry struct {
 	Group string
 	// Stage is where it failed, and Error how.
 	Stage, Error string
-	// Attempts counts the calls that failed, Retries the retry topics that it was
-	// written to, and Replays how often it has been replayed.
+	// Attempts counts the calls that failed, Retries is the number of the last retry
+	// topic that it was written to, and Replays how often it has been replayed.
 	Attempts, Retries, Replays int
 	FailedAt                   time.Time
 	// Due is when a retry may be handled. It is zero for a dead letter and a replay.
