@@ -12,7 +12,6 @@ import (
 
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/kafka"
-	"github.com/troupe-go/troupe/producer"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -44,8 +43,6 @@ type Ledger struct {
 	// finished counts records since the last commit, when Every is set.
 	finished atomic.Int64
 	room     room
-	// futures is the open transaction's, and kept for the next.
-	futures []producer.Future
 
 	mu      sync.Mutex
 	entries map[kafka.TopicPartition]*entry

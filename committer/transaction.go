@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -109,11 +108,16 @@ func (l *Ledger) transact(out *round, offsets map[kafka.TopicPartition]Offset) e
 	}
 	defer func() { _ = txn.Abort(t.Life) }() // for a panic in the application's middleware
 
-	if err = l.write(txn, out); err == nil && !l.ownsAll(out) {
-		err = errWithdrawn
+	// A failure of any step spoils the transaction, and Commit reports it.
+	for _, p := range out.parts {
+		for _, o := range p.outputs {
+			for e := range o.All() {
+				txn.Send(t.Life, e.To, e.Message)
+			}
+		}
 	}
-	if err != nil {
-		return cmp.Or(txn.Abort(t.Life), error(&producer.AbortableError{Err: err}))
+	if _ = t.Producer.Flush(t.Life); !l.ownsAll(out) {
+		return cmp.Or(txn.Abort(t.Life), errWithdrawn)
 	}
 	group := producer.GroupOffsets{
 		Group: l.cfg.Group, MemberID: out.term.MemberID, InstanceID: out.term.InstanceID, Generation: out.term.Generation,
@@ -122,33 +126,8 @@ func (l *Ledger) transact(out *round, offsets map[kafka.TopicPartition]Offset) e
 	for tp, o := range offsets {
 		group.Offsets[tp] = producer.Offset{Position: o.Position, Metadata: o.Metadata}
 	}
-	_ = txn.AddOffsets(t.Life, group) // its failure is Commit's too
+	_ = txn.AddOffsets(t.Life, group)
 	return txn.Commit(t.Life)
-}
-
-// write looks at every future, since a send that middleware refuses does not spoil the transaction.
-func (l *Ledger) write(txn *producer.Transaction, out *round) error {
-	t, sent := l.cfg.Transactions, l.futures[:0]
-	defer func() { clear(sent); l.futures = sent }()
-	for _, p := range out.parts {
-		for _, o := range p.outputs {
-			for e := range o.All() {
-				sent = append(sent, txn.Send(t.Life, e.To, e.Message))
-			}
-		}
-	}
-	if err := t.Producer.Flush(t.Life); err != nil {
-		return err
-	}
-	for _, f := range sent {
-		if _, err := f.Wait(t.Life); err != nil {
-			if aborted, ok := errors.AsType[*producer.AbortableError](err); ok {
-				err = aborted.Err // another record's failure, which is the cause
-			}
-			return fmt.Errorf("writing the output: %w", err)
-		}
-	}
-	return nil
 }
 
 func (l *Ledger) ownsAll(out *round) bool {

@@ -34,7 +34,7 @@ type Summary struct {
 	Processed, Dropped int64
 	// Emitted counts their output.
 	Emitted int64
-	// SetAside counts the source records that a failure policy took out of their partition.
+	// SetAside counts the source records that a failure policy skipped or dead-lettered.
 	SetAside int64
 	Elapsed  time.Duration
 }
@@ -119,7 +119,7 @@ func (r *run) handle(ctx context.Context, b troupe.Batch) error {
 
 func (r *run) observe(e telemetry.Event) {
 	switch e.(type) {
-	case telemetry.RecordSkipped:
+	case telemetry.RecordSkipped, telemetry.DeadLettered:
 		r.add(Summary{SetAside: 1})
 	}
 }

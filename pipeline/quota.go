@@ -38,6 +38,12 @@ func (q *quota) admit(ctx context.Context, b troupe.Batch) int64 {
 		return math.MaxInt64
 	}
 	p, _ := troupe.PartitionOf(ctx)
+	for r := range b.All() {
+		if r.Topic != p.Topic {
+			return math.MaxInt64 // a retry or a replay, whose record was counted when it was first read
+		}
+		break
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	end := q.ends[p.TopicPartition]

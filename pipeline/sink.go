@@ -69,7 +69,7 @@ func (s *sink[T]) step(emitted *int64) step[T] {
 		}}
 		if s.Route != nil {
 			if err := s.Route(ctx, serde.Record[T]{Record: *r, Value: v}, &out); err != nil {
-				return err
+				return troupe.InStage("route", err)
 			}
 		}
 		if writer == nil || topic != out.To.Topic() {
@@ -77,14 +77,17 @@ func (s *sink[T]) step(emitted *int64) step[T] {
 			if writer, err = s.writer(ctx, topic); errors.Is(err, serde.ErrUnavailable) {
 				return troupe.RetryAfter(0, err)
 			} else if err != nil {
-				return err
+				return troupe.InStage("encode", err)
 			}
 		}
 		m, err := writer.Encode(out.Message)
 		if err != nil {
-			return troupe.Poison(err)
+			return troupe.InStage("encode", troupe.Poison(err))
 		}
 		*emitted++
-		return troupe.Emit(ctx, *r, out.To, m)
+		if err := troupe.Emit(ctx, *r, out.To, m); err != nil {
+			return troupe.InStage("sink", err)
+		}
+		return nil
 	}
 }

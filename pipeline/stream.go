@@ -46,7 +46,7 @@ func Map[T, U any](s Stream[T], f func(ctx context.Context, r serde.Record[T]) (
 		return func(ctx context.Context, r *troupe.Record, v T) error {
 			u, err := f(ctx, serde.Record[T]{Record: *r, Value: v})
 			if err != nil {
-				return err
+				return troupe.InStage("map", err)
 			}
 			return next(ctx, r, u)
 		}
@@ -57,8 +57,10 @@ func Map[T, U any](s Stream[T], f func(ctx context.Context, r serde.Record[T]) (
 func Filter[T any](s Stream[T], keep func(ctx context.Context, r serde.Record[T]) (bool, error)) Stream[T] {
 	return then(s, func(next step[T]) step[T] {
 		return func(ctx context.Context, r *troupe.Record, v T) error {
-			if kept, err := keep(ctx, serde.Record[T]{Record: *r, Value: v}); err != nil || !kept {
-				return err
+			if kept, err := keep(ctx, serde.Record[T]{Record: *r, Value: v}); err != nil {
+				return troupe.InStage("filter", err)
+			} else if !kept {
+				return nil
 			}
 			return next(ctx, r, v)
 		}
@@ -71,6 +73,9 @@ func FlatMap[T, U any](s Stream[T], f func(ctx context.Context, r serde.Record[T
 	return then(s, func(next step[U]) step[T] {
 		return func(ctx context.Context, r *troupe.Record, v T) error {
 			values, err := f(ctx, serde.Record[T]{Record: *r, Value: v})
+			if err != nil {
+				return troupe.InStage("flat-map", err)
+			}
 			for i := 0; i < len(values) && err == nil; i++ {
 				err = next(ctx, r, values[i])
 			}
