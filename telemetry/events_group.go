@@ -86,7 +86,10 @@ type Revoked struct {
 }
 
 // Kind implements Event.
-func (Revoked) Kind() Kind {
+func (e Revoked) Kind() Kind {
+	if e.Err != nil {
+		return Kind{"revoked", zap.WarnLevel, "partitions revoked before all their work was committed"}
+	}
 	return Kind{"revoked", zap.InfoLevel, "partitions revoked"}
 }
 

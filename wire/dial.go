@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -64,7 +65,14 @@ func connect(ctx context.Context, addr, host string, cfg *DialConfig) (_ net.Con
 		return nil, err
 	}
 	// Closing the TLS layer instead could block, on a peer that has stopped reading.
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	context.AfterFunc(ctx, func() {
+		// The kernel would go on retransmitting a request that has timed out, and
+		// could deliver it after its retry: an old commit after a newer one.
+		if tcp, ok := conn.(*net.TCPConn); ok && errors.Is(context.Cause(ctx), os.ErrDeadlineExceeded) {
+			_ = tcp.SetLinger(0)
+		}
+		_ = conn.Close()
+	})
 	if security == nil {
 		return conn, nil
 	}
