@@ -21,6 +21,7 @@ import (
 // and admin requests. Consumers share it through Config.Client. Its methods are
 // safe on any goroutine.
 type Client struct {
+	name     string
 	settings *settings
 	bus      *telemetry.Bus
 	cluster  *actors.Cluster
@@ -44,10 +45,10 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{settings: s, done: make(chan struct{}), consumers: map[*Consumer]struct{}{}}
-	c.bus = telemetry.NewBus(s.Logger, s.Subscribers...)
+	c.bus = s.newBus(s.Logger)
 	life, end := context.WithCancelCause(context.Background())
 	c.tree = s.startTree(c.assemble(life), c.bus)
-	go c.watch(end)
+	go c.watch(end, c.enroll())
 
 	// The slack lets a silent broker's own timeout be the reason given.
 	ctx, cancel := c.bound(ctx, s.RequestTimeout/10)
@@ -64,8 +65,9 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 }
 
 // watch fails whatever still depends on the tree, once that has ended.
-func (c *Client) watch(end context.CancelCauseFunc) {
+func (c *Client) watch(end context.CancelCauseFunc, delist func()) {
 	defer close(c.done)
+	defer delist()
 	<-c.tree.Done()
 	cause := ErrClosed
 	if err := c.tree.Err(); err != nil {

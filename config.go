@@ -82,6 +82,10 @@ type Config struct {
 	// Subscribers get every event, in order, each on a goroutine of its own. One
 	// that stalls or panics loses events, and harms nothing else.
 	Subscribers []func(telemetry.Event) `yaml:"-"`
+	// VerboseSubscribers also get an event for each request, fetch, batch sent and handler call.
+	VerboseSubscribers []func(telemetry.Event) `yaml:"-"`
+	// Monitor, if set, lists the consumer or client for metrics, health and the dashboard. It defaults to the Client's.
+	Monitor *Monitor `yaml:"-"`
 	// Listeners hear of the partitions that the consumer gains and gives up.
 	Listeners Listeners `yaml:"-"`
 	// Dialer opens connections, in place of a net.Dialer.

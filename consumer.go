@@ -32,6 +32,7 @@ func Run(ctx context.Context, cfg Config, handler Handler) error {
 // Consumer is a running consumer. Its methods are safe to call from any
 // goroutine and, but for Wait and WaitCaughtUp, from inside its own handlers.
 type Consumer struct {
+	name     string
 	settings *settings
 	bus      *telemetry.Bus
 	cluster  *actors.Cluster
@@ -65,7 +66,7 @@ func Start(ctx context.Context, cfg Config, handler Handler) (*Consumer, error) 
 		return nil, err
 	}
 
-	c.bus = telemetry.NewBus(s.Logger.With(zap.String("group", s.Group)), s.Subscribers...)
+	c.bus = s.newBus(s.Logger.With(zap.String("group", s.Group)))
 	sockets, hangUp := context.WithCancel(context.Background())
 	root, leave := c.assemble(sockets, b.base, sub, handlers), func() {}
 	if s.Client != nil {
@@ -76,11 +77,14 @@ func Start(ctx context.Context, cfg Config, handler Handler) (*Consumer, error) 
 			return nil, err
 		}
 	}
+	delist := c.enroll()
 	c.tree = s.startTree(root, c.bus)
 	close(c.started)
+	go c.member.WatchEnds(sockets)
 	go func() {
 		defer leave()
 		defer close(c.done)
+		defer delist()
 		defer c.bus.Close()
 		defer hangUp()
 		defer context.AfterFunc(ctx, c.Stop)()
@@ -107,6 +111,8 @@ func (c *Consumer) watch() error {
 	err := cmp.Or(c.tree.Err(), c.member.Err())
 	if err != nil {
 		c.bus.Emit(telemetry.ConsumerFailed{Err: err})
+	} else {
+		c.bus.Emit(telemetry.ConsumerStopped{})
 	}
 	return err
 }

@@ -11,15 +11,21 @@ import (
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/partitionworker"
+	"github.com/troupe-go/troupe/telemetry"
 )
 
 // Pause stops delivering the partitions' records, or with none given, all
 // records, and frees what was fetched for them. Calls under way finish. A pause
 // holds until Resume, also for a partition that is revoked and comes back.
-func (c *Consumer) Pause(partitions ...TopicPartition) { c.member.SetPaused(true, partitions) }
+func (c *Consumer) Pause(partitions ...TopicPartition) { c.setPaused(true, partitions) }
 
 // Resume undoes Pause for the partitions, or with none given, for all.
-func (c *Consumer) Resume(partitions ...TopicPartition) { c.member.SetPaused(false, partitions) }
+func (c *Consumer) Resume(partitions ...TopicPartition) { c.setPaused(false, partitions) }
+
+func (c *Consumer) setPaused(paused bool, partitions []TopicPartition) {
+	c.member.SetPaused(paused, partitions)
+	c.bus.Emit(telemetry.PauseChanged{Paused: paused, Partitions: slices.Clone(partitions)})
+}
 
 // Seek makes each offset the next one to be delivered from its partition. Calls
 // under way finish, but no longer count. If a partition is not owned, none moves.

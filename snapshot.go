@@ -5,25 +5,62 @@ import (
 	"github.com/troupe-go/troupe/telemetry"
 )
 
+// ClientSnapshot is what the state of a client and of a consumer have in common.
+type ClientSnapshot struct {
+	// Name is unique within a [Monitor].
+	Name string          `json:"name"`
+	Tree supervisor.Node `json:"tree"`
+	// Reachable is false before the first connection, and while every broker's is failing.
+	Reachable bool `json:"reachable"`
+	// Counts says how often each kind of event has occurred, by its name.
+	Counts map[string]int64 `json:"counts"`
+	// Totals is empty without a Monitor. The requests of a consumer that has a Client are in the client's.
+	Totals telemetry.Totals `json:"-"`
+}
+
 // Snapshot is a consumer's state at one moment.
 type Snapshot struct {
+	ClientSnapshot
 	Group      string                `json:"group"`
 	Member     telemetry.Member      `json:"member"`
 	Partitions []telemetry.Partition `json:"partitions"`
-	Tree       supervisor.Node       `json:"tree"`
-	// Memory is the bytes that count against memory_limit.
-	Memory int `json:"memory"`
-	// Counts says how often each kind of event has occurred, by its name.
-	Counts map[string]int64 `json:"counts"`
+	// Memory is the bytes that count against MemoryLimit.
+	Memory      int `json:"memory"`
+	MemoryLimit int `json:"memory_limit"`
+	// Stopped says that the consumer has ended, and Error is the text of what Wait then returns.
+	Stopped bool   `json:"stopped"`
+	Error   string `json:"error,omitempty"`
 }
 
 // Snapshot returns the consumer's state. It answers even while a handler hangs or the cluster is down.
 func (c *Consumer) Snapshot() Snapshot {
 	<-c.started
-	s := Snapshot{Group: c.settings.Group, Tree: c.tree.Snapshot(), Memory: c.budget.Used(), Counts: c.bus.Counts()}
-	s.Member, s.Partitions = c.member.Snapshot()
+	s := Snapshot{
+		ClientSnapshot: ClientSnapshot{c.name, c.tree.Snapshot(), c.cluster.Reachable(), c.bus.Counts(), c.bus.Totals()},
+		Group:          c.settings.Group, Memory: c.budget.Used(), MemoryLimit: int(c.settings.MemoryLimit), Stopped: c.stopped(),
+	}
+	if s.Member, s.Partitions = c.member.Snapshot(); s.Stopped && c.err != nil {
+		s.Error = c.err.Error()
+	}
 	return s
 }
+
+// Snapshot returns the client's state. It answers even while the cluster is down.
+func (c *Client) Snapshot() ClientSnapshot {
+	return ClientSnapshot{c.name, c.tree.Snapshot(), c.cluster.Reachable(), c.bus.Counts(), c.bus.Totals()}
+}
+
+func (c *Consumer) stopped() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Group returns the name of the consumer's group.
+func (c *Consumer) Group() string { return c.settings.Group }
 
 // Observe calls subscriber with each later event, as for Config.Subscribers, until cancel is called.
 func (c *Consumer) Observe(subscriber func(telemetry.Event)) (cancel func()) {

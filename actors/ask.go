@@ -84,11 +84,7 @@ func (c *Cluster) At(addr string, lane *Lane) Destination {
 		c.Send(addr, lane, &call)
 		select {
 		case reply := <-replies:
-			if reply.Response != nil {
-				if code := reflect.ValueOf(reply.Response).Elem().FieldByName("ErrorCode"); code.IsValid() {
-					reply.Err = kafka.ErrorFor(int16(code.Int()))
-				}
-			}
+			reply.Err = failureOf(reply)
 			return reply
 		case <-ctx.Done():
 			return wire.Reply{Err: context.Cause(ctx)}

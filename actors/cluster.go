@@ -31,6 +31,7 @@ type Cluster struct {
 	tree     *supervisor.Supervisor
 	metadata supervisor.Handle
 	view     atomic.Pointer[View]
+	requests atomic.Uint64
 	shared   *Lane
 	life     context.Context
 	end      context.CancelCauseFunc
@@ -77,6 +78,7 @@ func (c *Cluster) Send(addr string, lane *Lane, call *wire.Call) {
 	if lane == nil {
 		lane = c.shared
 	}
+	call = c.observed(addr, call)
 	c.mu.Lock()
 	if c.life.Err() != nil {
 		c.mu.Unlock()

@@ -77,6 +77,7 @@ func (c *connection) open(ctx actor.Context, lane *Lane) *laneSocket {
 		cfg.Dial = c.cluster.dialAdvertised
 	}
 	c.broker.idle.Store(false)
+	c.cluster.cfg.Bus.Emit(telemetry.Connecting{Addr: addr})
 	s := &laneSocket{Conn: wire.Open(lane.ctx, addr, &cfg, wire.Hooks{
 		Opened: func() { self(socketOpened{lane}) },
 		Closed: func(err error) { self(socketClosed{lane, err}) },

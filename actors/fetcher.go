@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
+	"github.com/troupe-go/troupe/telemetry"
 	"github.com/troupe-go/troupe/wire"
 )
 
@@ -272,6 +273,9 @@ func (f *fetcher) deliver(req *fetchRequest, sl *slot, chunk wire.Chunk, extent 
 		d.lease.Resize(size)
 	} else {
 		d.lease = req.lease.split(feed.Account, size)
+	}
+	if bus := f.cfg.Bus; bus.Detailed() {
+		bus.Detail(telemetry.Fetched{TopicPartition: feed.Partition, Offset: d.From, Next: extent.Next.Offset, Bytes: chunk.Len()})
 	}
 	feed.prefetched.Add(int64(d.lease.Size()))
 	feed.position, sl.served = extent.Next, f.responses

@@ -68,6 +68,9 @@ func (r *runner) streak() {
 		most = min(most, every)
 	}
 	ctx.takesRecords, ctx.retries, ctx.deferred = true, 0, nil
+	first := r.rest.FirstOffset()
+	watch := r.p.startWatch(first, true)
+	r.p.meter.lend(r)
 	r.dog.enter(span{first: atCounter})
 	for called < most && !r.interrupted.Load() && cursor.Next(&record) {
 		// All that precedes the record is finished. The one store also tells the
@@ -80,6 +83,12 @@ func (r *runner) streak() {
 	}
 	r.dog.leave()
 	r.seat.give()
+	done := int64(called)
+	if err != nil || ctx.deferred != nil || ctx.output != nil {
+		done--
+	}
+	r.p.meter.reclaim(r, done, record.Timestamp)
+	r.p.stopWatch(watch, first, called, called, err)
 	if called == 0 {
 		return
 	}
@@ -127,6 +136,14 @@ func (r *runner) attempt(t *task) {
 }
 
 func (r *runner) handle(ctx *call, t *task) error {
+	// A call made behind deferred acks only hands its record on, in less time than timing it would take.
+	watch := r.p.startWatch(t.first, r.lanes != nil || r.actor.Batch != nil || r.window.head == t)
+	err := r.invoke(ctx, t)
+	r.p.stopWatch(watch, t.first, 1, t.len(), err)
+	return err
+}
+
+func (r *runner) invoke(ctx *call, t *task) error {
 	defer func() { t.output, ctx.output, ctx.takesRecords = ctx.output, nil, false }()
 	if ctx.first = t.first; r.p.queued {
 		return r.handleEntry(ctx, t)

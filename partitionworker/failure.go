@@ -51,6 +51,7 @@ func (r *runner) finish(t *task) {
 	if t.struck {
 		r.p.pardon(r, t.first)
 	}
+	r.p.meter.handled.Add(int64(t.len()))
 	r.retire(t)
 }
 
@@ -69,6 +70,7 @@ func (r *runner) finishBefore(t *task, offset int64) {
 	}
 	rest := wire.From(t.batch, offset)
 	done := t.len() - rest.Len()
+	r.p.meter.handled.Add(int64(done))
 	t.run.users++
 	r.window.remove(t)
 	t.index = t.indexOf(rest, r.lanes != nil)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime/debug"
+	"time"
 
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
@@ -51,6 +52,7 @@ func (r *runner) contain(step func()) {
 	returned := false
 	defer func() {
 		if !returned {
+			r.p.meter.reclaim(r, interrupted, time.Time{})
 			r.crashed(r.dog.own(), crashOf(recover()))
 		}
 	}()

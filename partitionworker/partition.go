@@ -30,6 +30,9 @@ type Partition struct {
 	ready <-chan struct{}
 	end   atomic.Int64
 	began time.Time
+	meter meter
+	// handling is nil unless totals are kept.
+	handling *telemetry.Histogram
 
 	mu     sync.Mutex
 	runner *runner // nil between incarnations
@@ -60,6 +63,7 @@ func New(cfg *Config, tp kafka.TopicPartition, progress *committer.Progress, rea
 	p := &Partition{TopicPartition: tp, cfg: cfg, progress: progress, ready: ready, began: time.Now(), state: telemetry.Starting, restarts: -1}
 	p.end.Store(-1)
 	p.place()
+	p.handling = cfg.Bus.Handling(tp.Topic)
 	return p
 }
 
@@ -130,6 +134,8 @@ func (p *Partition) seek(offset int64, by *runner) (err error) {
 // move needs the lock.
 func (p *Partition) move(to kafka.Position, id kafka.TopicID) {
 	p.progress.Move(to, id)
+	p.meter.note(time.Time{})
+	p.meter.due.Store(0)
 	p.strikes, p.orders.moved = nil, true
 }
 
@@ -209,6 +215,7 @@ func (p *Partition) detach(r *runner) {
 	if p.runner = nil; p.reviving {
 		p.revive()
 	}
+	p.meter.calling.Store(0)
 	p.crashing, p.reviving = false, false
 	if p.state != telemetry.Held {
 		p.state = telemetry.Restarting
@@ -249,6 +256,7 @@ func (p *Partition) Snapshot() telemetry.Partition {
 	if s.End >= 0 {
 		s.Lag = max(0, s.End-s.Position)
 	}
+	p.meter.read(&s)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s.State, s.Failure, s.Restarts = p.state, p.failure, max(0, p.restarts)

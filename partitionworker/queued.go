@@ -52,6 +52,7 @@ func (r *runner) dispatchEntry() bool {
 	cursor := wire.NewCursor(r.rest)
 	cursor.Next(&record)
 	e, _ := r.open(record) // its call fails, if it cannot be opened
+	r.p.meter.due.Store(e.Due.UnixMilli())
 	if wait := time.Until(e.Due); wait > 0 {
 		if r.notBefore = e.Due; wait < longWait {
 			return false

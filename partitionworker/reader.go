@@ -111,6 +111,7 @@ func (r *runner) advance(records int, next int64, rest wire.Batch) {
 
 // publish sets the progress to the oldest unfinished offset.
 func (r *runner) publish() {
+	r.noteOldest()
 	if head := r.window.head; head != nil {
 		r.counter.Set(head.first)
 	} else {

@@ -65,6 +65,7 @@ func (w *worker) watch(ctx actor.Context) {
 		return
 	}
 	oldest, again := r.dog.look(time.Now(), cfg.SlowAfter)
+	w.p.meter.calling.Store(int64(oldest.age))
 	if cfg.HandlerTimeout > 0 && oldest.age >= cfg.HandlerTimeout {
 		w.timeOut(oldest.span)
 		return

@@ -152,6 +152,9 @@ func (s *sender) fail(pt *partition, b *batch, err error) {
 func (s *sender) succeed(pt *partition, b *batch, offset int64, now instant) {
 	pt.acknowledged(b)
 	pt.attempts, pt.lastErr, pt.ackedAt = 0, nil, now
+	if bus := s.cfg.Bus; bus.Detailed() {
+		bus.Detail(telemetry.Produced{TopicPartition: pt.TopicPartition, Offset: offset, Records: int(b.count), Bytes: len(b.bytes), Took: now - b.opened})
+	}
 	s.release(b)
 	if b.givenUp == nil {
 		b.outcome.settle(span{first: b.first, offset: offset}, b.count)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -11,6 +12,7 @@ import (
 
 const (
 	// queueLength is how many events a subscriber may fall behind before it loses some.
+	// Those of the debug level, which may be frequent, get only half, and so never crowd out the rest.
 	queueLength = 4096
 	// closeGrace is how long Close waits for subscribers to catch up.
 	closeGrace = time.Second
@@ -20,7 +22,9 @@ const (
 // has a goroutine and a queue of its own, so that one that stalls or panics
 // costs only its own events.
 type Bus struct {
-	log *zap.Logger
+	log     *zap.Logger
+	tally   *tally       // nil unless totals are kept
+	verbose atomic.Int32 // subscribers
 
 	mu          sync.Mutex
 	counts      map[string]int64
@@ -29,10 +33,11 @@ type Bus struct {
 }
 
 type subscriber struct {
-	handle func(Event)
-	queue  chan Event
-	done   chan struct{}
-	behind bool
+	handle  func(Event)
+	queue   chan Event
+	done    chan struct{}
+	behind  bool
+	verbose bool
 }
 
 // NewBus returns a bus that writes to log.
@@ -45,8 +50,20 @@ func NewBus(log *zap.Logger, subscribers ...func(Event)) *Bus {
 }
 
 // Subscribe calls handle with each later event, in order, until cancel is called.
-func (b *Bus) Subscribe(handle func(Event)) (cancel func()) {
-	s := &subscriber{handle: handle, queue: make(chan Event, queueLength), done: make(chan struct{})}
+func (b *Bus) Subscribe(handle func(Event)) (cancel func()) { return b.subscribe(handle, false) }
+
+// SubscribeVerbose is Subscribe, with the events of each request and handler call as well.
+func (b *Bus) SubscribeVerbose(handle func(Event)) (cancel func()) {
+	b.verbose.Add(1)
+	unsubscribe := b.subscribe(handle, true)
+	return sync.OnceFunc(func() {
+		b.verbose.Add(-1)
+		unsubscribe()
+	})
+}
+
+func (b *Bus) subscribe(handle func(Event), verbose bool) (cancel func()) {
+	s := &subscriber{handle: handle, verbose: verbose, queue: make(chan Event, queueLength), done: make(chan struct{})}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.closed {
@@ -89,18 +106,46 @@ func (b *Bus) Emit(e Event) {
 	if entry := b.log.Check(kind.Level, kind.Message); entry != nil {
 		entry.Write(fields(e)...)
 	}
+	if b.tally != nil {
+		b.tally.add(e)
+	}
 	b.Relay(e)
 }
 
+// Verbose reports whether there is a verbose subscriber.
+func (b *Bus) Verbose() bool { return b.verbose.Load() > 0 }
+
+// Detailed reports whether Detail has any effect. Callers ask before they make an event, or read the clock for one.
+func (b *Bus) Detailed() bool { return b.tally != nil || b.Verbose() }
+
+// Detail is Emit for a frequent event, which only the totals and verbose subscribers get.
+func (b *Bus) Detail(e Event) {
+	if b.tally != nil {
+		b.tally.add(e)
+	}
+	if b.Verbose() {
+		b.deliver(e, true)
+	}
+}
+
 // Relay is Emit for an event that another bus has already logged.
-func (b *Bus) Relay(e Event) {
-	kind, fellBehind := e.Kind(), false
+func (b *Bus) Relay(e Event) { b.deliver(e, false) }
+
+func (b *Bus) deliver(e Event, detail bool) {
+	kind, room, fellBehind := e.Kind(), queueLength, false
+	if kind.Level == zap.DebugLevel {
+		room /= 2
+	}
 	b.mu.Lock()
-	b.counts[kind.Name]++
+	if !detail {
+		b.counts[kind.Name]++
+	}
 	for _, s := range b.subscribers {
-		select {
-		case s.queue <- e:
-			s.behind = s.behind && len(s.queue) > queueLength/2
+		switch {
+		case detail && !s.verbose:
+		case len(s.queue) < room: // it only shrinks while the lock is held
+			s.queue <- e
+			s.behind = s.behind && len(s.queue) > queueLength/4
 		default:
 			b.counts["events_dropped"]++
 			fellBehind = fellBehind || !s.behind

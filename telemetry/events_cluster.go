@@ -8,6 +8,16 @@ import (
 	"github.com/troupe-go/troupe/kafka"
 )
 
+// Connecting reports a dial. Authenticated, if SASL is on, and Connected follow, or ConnectionFailed.
+type Connecting struct {
+	Addr string
+}
+
+// Kind implements Event.
+func (Connecting) Kind() Kind {
+	return Kind{"connecting", zap.DebugLevel, "connecting"}
+}
+
 // Connected reports a socket that is ready for requests.
 type Connected struct {
 	Addr string

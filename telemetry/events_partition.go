@@ -191,3 +191,14 @@ type SetAsideFailed struct {
 func (SetAsideFailed) Kind() Kind {
 	return Kind{"set_aside_failed", zap.ErrorLevel, "the partition is held at a record whose retry or dead letter cannot be written"}
 }
+
+// PauseChanged reports a call of Pause or Resume. With no Partitions, it was for all.
+type PauseChanged struct {
+	Paused     bool
+	Partitions []kafka.TopicPartition
+}
+
+// Kind implements Event.
+func (PauseChanged) Kind() Kind {
+	return Kind{"pause_changed", zap.InfoLevel, "paused or resumed by the application"}
+}

@@ -53,3 +53,11 @@ type ConsumerFailed struct {
 func (ConsumerFailed) Kind() Kind {
 	return Kind{"consumer_failed", zap.ErrorLevel, "the consumer stopped with an error"}
 }
+
+// ConsumerStopped reports a clean stop. It, or ConsumerFailed, is a consumer's last event.
+type ConsumerStopped struct{}
+
+// Kind implements Event.
+func (ConsumerStopped) Kind() Kind {
+	return Kind{"consumer_stopped", zap.DebugLevel, "the consumer stopped"}
+}

@@ -34,9 +34,20 @@ type Partition struct {
 	// Position is the oldest unfinished offset.
 	Position  int64 `json:"position"`
 	Committed int64 `json:"committed"`
-	// End is the log's end, as of the latest fetch.
-	End      int64 `json:"end"`
-	Lag      int64 `json:"lag"`
+	// End is the log's end. While its leader answers, it is about five seconds old at most.
+	End int64 `json:"end"`
+	// Lag is End less Position. LagTime is the age of the record at Position, by its
+	// timestamp; if that has not been fetched it is Stalled, and with no lag it is zero.
+	Lag     int64         `json:"lag"`
+	LagTime time.Duration `json:"lag_time_ns"`
+	// NotDue says that the lag is of a retry topic, whose next record is waiting out its delay. That counts as no time.
+	NotDue bool `json:"not_due,omitempty"`
+	// Stalled is how long records have been seen waiting with no change of Position.
+	Stalled time.Duration `json:"stalled_ns"`
+	// Calling is the age of the oldest handler call or deferred ack, to within an eighth of slow_handler_after.
+	Calling time.Duration `json:"calling_ns"`
+	// Handled counts the records that the handler has finished since the partition was assigned.
+	Handled  int64 `json:"handled"`
 	Restarts int   `json:"restarts"`
 	// Failure is the latest failure, which may have been overcome since.
 	Failure *Failure `json:"failure,omitempty"`

@@ -16,6 +16,9 @@ type abortedTransaction struct{ producerID, firstOffset int64 }
 
 const abortedTransactionSize = 16
 
+// Len returns the bytes that the broker sent.
+func (c Chunk) Len() int { return len(c.data) }
+
 // Size returns the bytes of memory that the chunk pins.
 func (c Chunk) Size() int {
 	size := len(c.data)

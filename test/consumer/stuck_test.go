@@ -70,6 +70,12 @@ func TestACallThatIgnoresItsContextIsAbandonedAndThePartitionGoesOn(t *testing.T
 		cfg := r.Config()
 		cfg.HandlerTimeout, cfg.MaxConcurrency = time.Second, 1
 		var sink rig.Sink
+		var fetchedTo rig.Log[int64]
+		cfg.VerboseSubscribers = append(cfg.VerboseSubscribers, func(e telemetry.Event) {
+			if fetched, ok := e.(telemetry.Fetched); ok {
+				fetchedTo.Add(fetched.Next)
+			}
+		})
 		m := r.Start(cfg, judged(&sink, hangOnce(newGate(t), 4)))
 		sink.Exactly(t, 1, 10)
 		if e := rig.Await[telemetry.HandlerAbandoned](m, 1); !strings.Contains(e.Stack, "(*gate).pass") {
@@ -83,7 +89,7 @@ func TestACallThatIgnoresItsContextIsAbandonedAndThePartitionGoesOn(t *testing.T
 		time.Sleep(2 * time.Second)
 		r.Feed(10)
 		time.Sleep(2 * time.Second)
-		equal(t, "the end as last fetched", stateOf(m, 0).End, 20)
+		equal(t, "the furthest fetch", fetchedTo.All()[len(fetchedTo.All())-1], 20)
 		m.Close()
 	})
 }

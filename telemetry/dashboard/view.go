@@ -1,0 +1,175 @@
+package dashboard
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/supervisor"
+	"github.com/troupe-go/troupe/telemetry"
+	"github.com/troupe-go/troupe/telemetry/health"
+)
+
+// The page is given only what it shows, so that it stays quick with any number of partitions.
+const (
+	rowsPerPage = 25
+	mostLeaves  = 8
+)
+
+type query struct {
+	filter string
+	byLag  bool
+	page   int
+}
+
+func queryOf(values url.Values) query {
+	page, _ := strconv.Atoi(values.Get("page")) // the first, if it is no number
+	return query{strings.ToLower(strings.TrimSpace(values.Get("filter"))), values.Get("sort") == "lag", page}
+}
+
+// matches takes a filter that ends in a partition's number for that whole number: orders-1 is not orders-10.
+func (q query) matches(partition string, others ...string) bool {
+	partition = strings.ToLower(partition)
+	if _, err := strconv.Atoi(q.filter[strings.LastIndex(q.filter, "-")+1:]); err == nil {
+		topic := partition[:max(0, strings.LastIndex(partition, "-"))]
+		if strings.HasSuffix(partition, q.filter) {
+			return true
+		}
+		partition = topic
+	}
+	return slices.ContainsFunc(append(others, partition), func(s string) bool { return strings.Contains(strings.ToLower(s), q.filter) })
+}
+
+// state is all that the page draws.
+type state struct {
+	Status     health.Status      `json:"status"`
+	Partitions int                `json:"partitions"`
+	Lag        int64              `json:"lag"`
+	LagTime    time.Duration      `json:"lag_time_ns"`
+	Trend      trend              `json:"trend"`
+	Consumers  []health.Consumer  `json:"consumers,omitempty"`
+	Maps       []topicMap         `json:"maps,omitempty"`
+	Rows       []row              `json:"rows,omitempty"`
+	Matching   int                `json:"matching"`
+	Page       int                `json:"page"`
+	Pages      int                `json:"pages"`
+	Trees      []node             `json:"trees,omitempty"`
+	Failures   []telemetry.Notice `json:"failures,omitempty"`
+	Rebalances []telemetry.Notice `json:"rebalances,omitempty"`
+}
+
+// topicMap is the status of each partition that a consumer has of a topic.
+type topicMap struct {
+	Consumer   string          `json:"consumer"`
+	Topic      string          `json:"topic"`
+	Partitions []int32         `json:"partitions"`
+	Statuses   []health.Status `json:"statuses"`
+}
+
+type row struct {
+	telemetry.Partition
+	Consumer string        `json:"consumer"`
+	Status   health.Status `json:"status"`
+	Trend    trend         `json:"trend"`
+}
+
+func view(m *troupe.Monitor, o health.Options, past *history, q query) state {
+	s := state{Status: health.Idle}
+	s.Failures, s.Rebalances = m.Recent()
+	for _, c := range snapshots(m) {
+		verdict := o.Consumer(c)
+		s.Status = slices.MaxFunc([]health.Status{s.Status, verdict.Status}, health.Status.Compare)
+		s.Consumers, s.Trees = append(s.Consumers, verdict), append(s.Trees, rootOf(c.ClientSnapshot, q))
+		for _, p := range c.Partitions {
+			s.add(row{Partition: p, Consumer: c.Name, Status: o.Partition(p).Status}, q)
+		}
+	}
+	for _, c := range m.Clients() {
+		s.Trees = append(s.Trees, rootOf(c.Snapshot(), q))
+	}
+	s.turnTo(q)
+	past.fill(&s)
+	return s
+}
+
+func (s *state) add(r row, q query) {
+	s.Partitions++
+	s.Lag, s.LagTime = s.Lag+max(0, r.Lag), max(s.LagTime, r.LagTime)
+	if n := len(s.Maps); n == 0 || s.Maps[n-1].Consumer != r.Consumer || s.Maps[n-1].Topic != r.Topic {
+		s.Maps = append(s.Maps, topicMap{Consumer: r.Consumer, Topic: r.Topic})
+	}
+	last := &s.Maps[len(s.Maps)-1]
+	last.Partitions, last.Statuses = append(last.Partitions, r.TopicPartition.Partition), append(last.Statuses, r.Status)
+	if q.matches(r.String(), r.Consumer, string(r.State), string(r.Status)) {
+		s.Rows = append(s.Rows, r)
+	}
+}
+
+// turnTo keeps one page of the rows. Healthy ones rank alike, so that they do not change places as they work and rest.
+func (s *state) turnTo(q query) {
+	rank := func(r row) health.Status {
+		return slices.MaxFunc([]health.Status{r.Status, health.Starting}, health.Status.Compare)
+	}
+	slices.SortStableFunc(s.Rows, func(a, b row) int {
+		if q.byLag {
+			return cmp.Compare(b.Lag, a.Lag)
+		}
+		return rank(b).Compare(rank(a))
+	})
+	s.Matching, s.Pages = len(s.Rows), max(1, (len(s.Rows)+rowsPerPage-1)/rowsPerPage)
+	s.Page = min(max(q.page, 0), s.Pages-1)
+	s.Rows = s.Rows[s.Page*rowsPerPage : min(len(s.Rows), (s.Page+1)*rowsPerPage)]
+	for i, r := range s.Rows {
+		if r.Failure != nil {
+			short := *r.Failure
+			short.Error = telemetry.Shorten(short.Error)
+			s.Rows[i].Failure = &short
+		}
+	}
+}
+
+// node is an actor, with a count in place of the children that there is no room for.
+type node struct {
+	Name     string `json:"name"`
+	State    string `json:"state"`
+	Restarts int    `json:"restarts"`
+	Error    string `json:"error,omitempty"`
+	Children []node `json:"children,omitempty"`
+	More     int    `json:"more,omitempty"`
+}
+
+func rootOf(c troupe.ClientSnapshot, q query) node {
+	root := fold(c.Tree, q)
+	root.Name += " " + c.Name
+	return root
+}
+
+// fold keeps, of many children, those that are searched for, then those that are in trouble or have been.
+func fold(n supervisor.Node, q query) node {
+	folded := node{Name: n.Name, State: n.State, Restarts: n.Restarts, Error: telemetry.Shorten(n.LastError)}
+	if len(n.Children) > mostLeaves {
+		interest := func(child supervisor.Node) int {
+			switch {
+			case q.filter != "" && q.matches(child.Name):
+				return 3
+			case child.State != supervisor.StateRunning:
+				return 2
+			default:
+				return min(1, child.Restarts)
+			}
+		}
+		// The shorter name first puts orders-2 before orders-10.
+		slices.SortStableFunc(n.Children, func(a, b supervisor.Node) int {
+			return cmp.Or(cmp.Compare(interest(b), interest(a)), cmp.Compare(len(a.Name), len(b.Name)))
+		})
+		n.Children, folded.More = n.Children[:mostLeaves], len(n.Children)-mostLeaves
+	}
+	for _, child := range n.Children {
+		folded.Children = append(folded.Children, fold(child, q))
+	}
+	return folded
+}

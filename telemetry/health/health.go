@@ -1,0 +1,172 @@
+// Package health tells whether the consumers of a [troupe.Monitor] are idle,
+// working, stalled or failing, and answers liveness and readiness probes.
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// Status is how a partition, a consumer or a process is doing.
+type Status string
+
+// The statuses, from the best to the worst. A whole has the worst of its parts'.
+const (
+	// Idle: there is nothing to read.
+	Idle Status = "idle"
+	// Working: there are records, and the position moves.
+	Working Status = "working"
+	// Starting: a consumer is joining its group, or a partition's handler has not begun.
+	Starting Status = "starting"
+	// Paused: the application or an operator paused a partition.
+	Paused Status = "paused"
+	// Stalled: records have waited for StallAfter with no error to blame, or no broker can be reached.
+	Stalled Status = "stalled"
+	// Failing: a partition is held, retrying or restarting.
+	Failing Status = "failing"
+	// Failed: a consumer has stopped with an error.
+	Failed Status = "failed"
+)
+
+var ranking = []Status{Idle, Working, Starting, Paused, Stalled, Failing, Failed}
+
+// Compare orders statuses from the best to the worst.
+func (s Status) Compare(other Status) int {
+	return cmp.Compare(slices.Index(ranking, s), slices.Index(ranking, other))
+}
+
+func worse(a, b Status) Status { return slices.MaxFunc([]Status{a, b}, Status.Compare) }
+
+// Options says what counts as stalled, and as ready. The zero value suits most.
+type Options struct {
+	// StallAfter is how long records may wait with no progress. Zero means 30 seconds.
+	StallAfter time.Duration
+	// CaughtUp makes readiness require that no partition lags by more than MaxLag records.
+	CaughtUp bool
+	MaxLag   int64
+	// NoneHeld makes readiness fail while a partition is held. That also blocks a
+	// rollout, if the new version fails at the same record.
+	NoneHeld bool
+}
+
+// Report is the health of a process.
+type Report struct {
+	Status    Status     `json:"status"`
+	Live      bool       `json:"live"`
+	Ready     bool       `json:"ready"`
+	Consumers []Consumer `json:"consumers"`
+}
+
+// Consumer is the health of one consumer.
+type Consumer struct {
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	// Reason explains a Status that is not one of its partitions'.
+	Reason string `json:"reason,omitempty"`
+	// NotReady says why it fails readiness, if it does.
+	NotReady string `json:"not_ready,omitempty"`
+	// Problems lists the partitions that are paused or worse, the worst first, up to 100. More counts the rest.
+	Problems []Problem `json:"problems,omitempty"`
+	More     int       `json:"more,omitempty"`
+}
+
+const mostProblems = 100
+
+// Problem is a partition that is not moving, the record that it is at, and why.
+type Problem struct {
+	troupe.TopicPartition
+	Status Status                   `json:"status"`
+	State  telemetry.PartitionState `json:"state"`
+	Offset int64                    `json:"offset"`
+	Lag    int64                    `json:"lag"`
+	Reason string                   `json:"reason"`
+}
+
+// Check reports on all of a monitor's consumers. It waits for no handler and no broker.
+func (o Options) Check(m *troupe.Monitor) Report {
+	consumers := m.Consumers()
+	// A process with nothing yet, or nothing left, is not ready.
+	r := Report{Status: Idle, Live: true, Ready: len(consumers)+len(m.Clients()) > 0, Consumers: []Consumer{}}
+	for _, consumer := range consumers {
+		c := o.Consumer(consumer.Snapshot())
+		r.Status, r.Live, r.Ready = worse(r.Status, c.Status), r.Live && c.Status != Failed, r.Ready && c.NotReady == ""
+		r.Consumers = append(r.Consumers, c)
+	}
+	return r
+}
+
+// Consumer judges one consumer's snapshot.
+func (o Options) Consumer(s troupe.Snapshot) Consumer {
+	c := Consumer{Name: s.Name, Status: Idle, NotReady: o.notReady(s)}
+	switch {
+	case s.Error != "":
+		c.Status, c.Reason = Failed, telemetry.Shorten(s.Error)
+		return c
+	case !s.Reachable && s.Counts[telemetry.ConnectionFailed{}.Kind().Name] > 0:
+		c.Status, c.Reason = Stalled, "no broker can be reached"
+	case !s.Member.Settled:
+		c.Status, c.Reason = Starting, "it is waiting for its assignment"
+	}
+	for _, p := range s.Partitions {
+		problem := o.Partition(p)
+		if c.Status = worse(c.Status, problem.Status); problem.Reason != "" {
+			c.Problems = append(c.Problems, problem)
+		}
+	}
+	slices.SortStableFunc(c.Problems, func(a, b Problem) int { return b.Status.Compare(a.Status) })
+	c.More = max(0, len(c.Problems)-mostProblems)
+	c.Problems = c.Problems[:len(c.Problems)-c.More]
+	return c
+}
+
+// Partition judges one partition. The Reason is empty unless its Status is Paused or worse.
+func (o Options) Partition(p telemetry.Partition) Problem {
+	v := Problem{TopicPartition: p.TopicPartition, Status: Idle, State: p.State, Offset: p.Position, Lag: p.Lag}
+	after := cmp.Or(o.StallAfter, 30*time.Second)
+	switch {
+	case p.State == telemetry.Held, p.State == telemetry.Retrying, p.State == telemetry.Restarting:
+		v.Status, v.Reason = Failing, "its worker crashed"
+		if f := p.Failure; f != nil && f.Offset >= p.Position {
+			v.Offset, v.Reason = f.Offset, cmp.Or(telemetry.Shorten(f.Error), "the handler failed")
+		}
+	case p.State == telemetry.Paused:
+		v.Status, v.Reason = Paused, "it was paused"
+	case p.Stalled >= after && p.Calling >= after/2:
+		v.Status, v.Reason = Stalled, fmt.Sprintf("a handler call has not finished in %v", p.Calling.Round(time.Second))
+	case p.Stalled >= after:
+		v.Status, v.Reason = Stalled, fmt.Sprintf("records have waited for %v", p.Stalled.Round(time.Second))
+	case p.State == telemetry.Starting:
+		v.Status = Starting
+	case p.Lag > 0 && !p.NotDue:
+		v.Status = Working
+	}
+	return v
+}
+
+func (o Options) notReady(s troupe.Snapshot) string {
+	switch {
+	case s.Stopped:
+		return "it has stopped"
+	case !s.Member.Settled && s.Counts[telemetry.Joined{}.Kind().Name]+s.Counts[telemetry.Assigned{}.Kind().Name] == 0:
+		// Later rebalances do not count: each would take every member out of service at once.
+		return "it has not had its first assignment"
+	case o.CaughtUp && !s.Member.Settled && len(s.Partitions) == 0:
+		return "it is waiting for its assignment"
+	}
+	for _, p := range s.Partitions {
+		switch {
+		case o.NoneHeld && p.State == telemetry.Held:
+			return fmt.Sprintf("%v is held", p.TopicPartition)
+		case o.CaughtUp && (p.Lag < 0 || p.State == telemetry.Starting):
+			return fmt.Sprintf("the lag of %v is not known yet", p.TopicPartition)
+		case o.CaughtUp && p.Lag > o.MaxLag && !p.NotDue:
+			return fmt.Sprintf("%v lags by %d", p.TopicPartition, p.Lag)
+		}
+	}
+	return ""
+}
