@@ -53,7 +53,7 @@ func (t *topic) park(ctx context.Context, to Target, r *record) (_ Future, err e
 	if err := p.admits(r.txn); err != nil {
 		return Future{}, err
 	}
-	m := &kafka.Message{
+	m := kafka.Message{
 		Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Timestamp: r.Timestamp,
 		Headers: kafka.HeadersOf(bytes.Clone(kafka.EncodedHeaders(r.Headers))),
 	}

@@ -105,7 +105,7 @@ func (pt *partition) add(r *record) (Future, error) {
 	}
 	f := Future{b.outcome, int32(b.draft.Len())}
 	b.draft.Reserve(r.size)
-	b.draft.Append(r.Message, millis)
+	b.draft.Append(&r.Message, millis)
 	b.sticky = b.sticky || r.sticky
 	if r.promised != nil {
 		b.outcome.followers = append(b.outcome.followers, follower{r.promised, f.index})
@@ -159,10 +159,7 @@ func (pt *partition) close() {
 
 func (pt *partition) startPacking(b *batch) {
 	if b.inline = b.codec == wire.None || b.draft.Size() <= packInline; !b.inline {
-		go func() {
-			b.pack()
-			pt.topic.producer.wake()
-		}()
+		pt.topic.producer.packSoon(b)
 	}
 }
 

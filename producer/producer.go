@@ -78,6 +78,7 @@ type Producer struct {
 	callbacks *semaphore.Weighted // one for each goroutine that runs some
 
 	inbox      inbox
+	packers    packers
 	sender     sender
 	transactor transactor
 }

@@ -14,7 +14,7 @@ import (
 
 // record is a message on its way into a batch.
 type record struct {
-	*kafka.Message
+	kafka.Message
 	format
 	size int // the most that it can add to a batch
 	// held is the buffer that it has waited for, and brings along.
@@ -34,22 +34,22 @@ var (
 
 // accept is a send, inside the middleware.
 func (p *Producer) accept(ctx context.Context, txn *Transaction, to *Target, m *kafka.Message) Future {
-	r := record{Message: m, format: format{txn: txn, codec: p.cfg.Codec}, size: wire.RecordSize(m)}
-	err := p.check(ctx, to, &r)
+	r := &record{Message: *m, format: format{txn: txn, codec: p.cfg.Codec}, size: wire.RecordSize(m)}
+	err := p.check(ctx, to, r)
 	for err == nil {
 		var f Future
-		switch f, err = p.place(ctx, to, &r); err { //nolint:errorlint // these are never wrapped
+		switch f, err = p.place(ctx, to, r); err { //nolint:errorlint // these are never wrapped
 		case nil:
 			return f
 		case errBufferFull:
-			err = p.awaitBuffer(ctx, &r)
+			err = p.awaitBuffer(ctx, r)
 		case errMoved:
 			err = nil
 		}
 	}
 	p.buffer.Release(int64(r.held))
 	o := newOutcome(p)
-	o.resolveAs(Metadata{to.topic, -1, -1}, p.failure(to.topic, -1, 1, txn, err))
+	o.resolveAs(Metadata{to.topic, -1, -1}, p.failure(to.topic, -1, 1, r.txn, err))
 	return Future{outcome: o}
 }
 
@@ -68,7 +68,7 @@ func (p *Producer) check(ctx context.Context, to *Target, r *record) error {
 
 // Check returns the error of a message that no send could accept. It does not look at the topic's name.
 func (p *Producer) Check(to *Target, m *kafka.Message) error {
-	return p.checkRecord(to, &record{Message: m, size: wire.RecordSize(m)})
+	return p.checkRecord(to, &record{Message: *m, size: wire.RecordSize(m)})
 }
 
 func (p *Producer) checkRecord(to *Target, r *record) (err error) {

@@ -73,7 +73,7 @@ func (t *topic) choose(l *layout, to *Target, r *record) (*partition, error) {
 	}
 	count := int32(len(l.partitions))
 	if custom := t.producer.cfg.Partitioner; custom != nil && !to.verbatim {
-		if chosen, err := custom.choose(t.name, r.Message, count); err != nil {
+		if chosen, err := custom.choose(t.name, &r.Message, count); err != nil {
 			return nil, err
 		} else if chosen >= 0 {
 			return l.partitions[chosen], nil

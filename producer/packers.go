@@ -1,0 +1,43 @@
+package producer
+
+import (
+	"runtime"
+	"sync"
+)
+
+// packers compress large batches, oldest first, on at most half of the processors.
+// Each goes on to the next batch while there is one, which keeps its codec's tables in the cache.
+type packers struct {
+	mu      sync.Mutex
+	queue   []*batch
+	running int
+}
+
+func (p *Producer) packSoon(b *batch) {
+	q := &p.packers
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.queue = append(q.queue, b)
+	if q.running < max(1, runtime.GOMAXPROCS(0)/2) {
+		q.running++
+		go func() {
+			for b := q.next(); b != nil; b = q.next() {
+				b.pack()
+				p.wake()
+			}
+		}()
+	}
+}
+
+// next returns nil, and counts its caller out, when there is nothing to pack.
+func (q *packers) next() (b *batch) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.queue) == 0 {
+		q.running--
+		return nil
+	}
+	b, q.queue[0] = q.queue[0], nil
+	q.queue = q.queue[1:]
+	return b
+}
