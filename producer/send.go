@@ -38,12 +38,12 @@ func (p *Producer) accept(ctx context.Context, txn *Transaction, to *Target, m *
 	err := p.check(ctx, to, r)
 	for err == nil {
 		var f Future
-		switch f, err = p.place(ctx, to, r); err { //nolint:errorlint // these are never wrapped
-		case nil:
+		switch f, err = p.place(ctx, to, r); {
+		case err == nil:
 			return f
-		case errBufferFull:
+		case errors.Is(err, errBufferFull):
 			err = p.awaitBuffer(ctx, r)
-		case errMoved:
+		case errors.Is(err, errMoved):
 			err = nil
 		}
 	}

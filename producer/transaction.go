@@ -128,7 +128,7 @@ func (t *Transaction) end(ctx context.Context) error {
 		} else if doubt {
 			return inDoubt(fmt.Errorf("committing: %w", err))
 		}
-		t.spoil(fmt.Errorf("committing: %w", err))
+		_ = t.spoil(fmt.Errorf("committing: %w", err)) // Commit reports it
 	}
 	_, err := t.tell(ctx, false)
 	switch {

@@ -103,7 +103,7 @@ func TestAConsumerReportsTheConnectionTroubleOfItsClient(t *testing.T) {
 }
 
 func TestACallsPinComesBeforeTheConfigsAndThatBeforeTheNegotiatedVersion(t *testing.T) {
-	virtually(t, 1, func(t *testing.T, s *stage) {
+	virtually(t, func(t *testing.T, s *stage) {
 		client := s.connect(func(cfg *troupe.Config) { cfg.APIVersions = map[string]int16{"produce": 9, "fetch": 11} })
 		seen := s.versions(kmsg.Produce, kmsg.Fetch, kmsg.ListOffsets)
 		s.write(client, s.to, "a")

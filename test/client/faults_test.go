@@ -19,8 +19,8 @@ import (
 )
 
 // virtually runs a test on kfake, under a clock that passes only while all is idle.
-func virtually(t *testing.T, partitions int, test func(*testing.T, *stage)) {
-	synctest.Test(t, func(t *testing.T) { test(t, on(t, testcluster.Virtual(t), partitions)) })
+func virtually(t *testing.T, test func(*testing.T, *stage)) {
+	synctest.Test(t, func(t *testing.T) { test(t, on(t, testcluster.Virtual(t), 1)) })
 }
 
 // link is a client's way to the brokers, which a test can spoil.
@@ -121,7 +121,7 @@ func TestLostResponsesMovingLeadersAndCrashesLeaveEachRecordOnceAndInOrder(t *te
 }
 
 func TestFiveBatchesAreInFlightAndAllSurviveTheLossOfTheirResponses(t *testing.T) {
-	virtually(t, 1, func(t *testing.T, s *stage) {
+	virtually(t, func(t *testing.T, s *stage) {
 		var l link
 		client := s.connect(l.attach, producing(troupe.ProducerConfig{BatchSize: 1}))
 		futures := []troupe.Future{client.Send(s.ctx, s.to, numbered(0, 1))}
@@ -138,7 +138,7 @@ func TestFiveBatchesAreInFlightAndAllSurviveTheLossOfTheirResponses(t *testing.T
 }
 
 func TestARecordLingersUnlessItIsFlushed(t *testing.T) {
-	virtually(t, 1, func(t *testing.T, s *stage) {
+	virtually(t, func(t *testing.T, s *stage) {
 		client := s.connect(producing(troupe.ProducerConfig{Linger: time.Second}))
 		start := time.Now()
 		s.write(client, s.to, "a")
@@ -154,7 +154,7 @@ func TestARecordLingersUnlessItIsFlushed(t *testing.T) {
 }
 
 func TestSendWaitsForAFullBufferUntilItsContextEnds(t *testing.T) {
-	virtually(t, 1, func(t *testing.T, s *stage) {
+	virtually(t, func(t *testing.T, s *stage) {
 		var l link
 		client := s.connect(l.attach, producing(troupe.ProducerConfig{BufferLimit: 10 * troupe.KiB}))
 		futures := []troupe.Future{client.Send(s.ctx, s.to, numbered(0, 1))}
@@ -177,7 +177,7 @@ func TestSendWaitsForAFullBufferUntilItsContextEnds(t *testing.T) {
 }
 
 func TestADeliveryTimeoutFailsOnTimeAndLaterRecordsGoOn(t *testing.T) {
-	virtually(t, 1, func(t *testing.T, s *stage) {
+	virtually(t, func(t *testing.T, s *stage) {
 		var l link
 		client := s.connect(l.attach, producing(troupe.ProducerConfig{DeliveryTimeout: 20 * time.Second}), func(cfg *troupe.Config) {
 			cfg.RequestTimeout = 7 * time.Second
@@ -203,7 +203,7 @@ func TestARefusedBatchLeavesNoGapForTheNext(t *testing.T) {
 		kafka.UnknownProducerID:        {"a", "b", "c", "d"},
 		kafka.OutOfOrderSequenceNumber: {"a", "b", "c", "d"},
 	} {
-		virtually(t, 1, func(t *testing.T, s *stage) {
+		virtually(t, func(t *testing.T, s *stage) {
 			client := s.connect(producing(troupe.ProducerConfig{BatchSize: 1}))
 			s.write(client, s.to, "a")
 			s.refuseProduce(code)
@@ -240,7 +240,7 @@ func TestEveryFutureResolvesWhenTheClientEndsDuringAnOutage(t *testing.T) {
 		"out of restarts": func(_ *stage, client *troupe.Client) { client.Kill("client/producer") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			virtually(t, 1, func(t *testing.T, s *stage) {
+			virtually(t, func(t *testing.T, s *stage) {
 				var l link
 				client := s.connect(l.attach, producing(troupe.ProducerConfig{BufferLimit: 4 * troupe.KiB}), func(cfg *troupe.Config) {
 					cfg.Restart.Connection.MaxRestarts = troupe.Zero
@@ -266,7 +266,7 @@ func TestEveryFutureResolvesWhenTheClientEndsDuringAnOutage(t *testing.T) {
 func TestACommitWhoseAnswerIsLostIsAskedAgainUntilItIsKnown(t *testing.T) {
 	for name, pins := range protocols {
 		t.Run(name, func(t *testing.T) {
-			virtually(t, 1, func(t *testing.T, s *stage) {
+			virtually(t, func(t *testing.T, s *stage) {
 				var l link
 				client := s.connect(l.attach, s.transactional(pins))
 				txn := s.begin(client, "a")
@@ -292,7 +292,7 @@ func TestEachTransactionProtocolUsesItsOwnRequests(t *testing.T) {
 		"kafka4": {"Produce": 12, "TxnOffsetCommit": 5, "EndTxn": 5},
 		"older":  {"AddPartitionsToTxn": 3, "Produce": 11, "AddOffsetsToTxn": 4, "TxnOffsetCommit": 4, "EndTxn": 4},
 	} {
-		virtually(t, 1, func(t *testing.T, s *stage) {
+		virtually(t, func(t *testing.T, s *stage) {
 			client := s.connect(s.transactional(protocols[name]))
 			seen := s.versions(kmsg.Produce, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn)
 			txn := s.begin(client, "a")

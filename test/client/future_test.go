@@ -49,7 +49,7 @@ func TestThenChainsOnSuccessAndPassesFailuresOn(t *testing.T) {
 }
 
 func TestGivingUpAWaitDoesNotCancelTheSend(t *testing.T) {
-	virtually(t, 1, func(t *testing.T, s *stage) {
+	virtually(t, func(t *testing.T, s *stage) {
 		client := s.connect()
 		s.write(client, s.to, "a")
 		ctx, cancel := context.WithCancel(s.ctx)

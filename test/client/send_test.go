@@ -115,7 +115,7 @@ func TestAPartitionerChoosesAndItsFaultsFailOnlyTheirRecords(t *testing.T) {
 	}}))
 	for range 2 { // before the topic is known, and after
 		panics, beyond, good := client.Send(s.ctx, s.to, text("")), client.Send(s.ctx, s.to, text("nine")), client.Send(s.ctx, s.to, text("two"))
-		as[*troupe.PanicError](t, s.failure(panics))
+		_ = as[*troupe.PanicError](t, s.failure(panics))
 		says(t, s.failure(beyond), "partition 9", "has 3")
 		meta, err := good.Wait(s.ctx)
 		is(t, err, nil)

@@ -61,7 +61,7 @@ func TestAFetchedRecordCanBeSentOnAsItIs(t *testing.T) {
 }
 
 func TestAFetchMayWaitLongerThanARequestAndHoldsUpNoOther(t *testing.T) {
-	virtually(t, 1, func(t *testing.T, s *stage) {
+	virtually(t, func(t *testing.T, s *stage) {
 		client := s.connect(func(cfg *troupe.Config) { cfg.RequestTimeout = time.Second })
 		s.write(client, s.to, "a")
 		start, parked := time.Now(), make(chan error)
@@ -96,7 +96,7 @@ func TestAStreamStartsWhereItIsToldAndStopsAtTheEndPastMarkers(t *testing.T) {
 }
 
 func TestAStreamCommitsAsItGoesButNotTheRecordThatItsLoopLeftAt(t *testing.T) {
-	virtually(t, 1, func(t *testing.T, s *stage) {
+	virtually(t, func(t *testing.T, s *stage) {
 		client := s.connect()
 		s.write(client, s.to, "a", "b", "c", "d")
 		opts := troupe.StreamOptions{Group: s.Group, ToEnd: true}

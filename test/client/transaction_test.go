@@ -114,7 +114,7 @@ func TestAFailedSendAbortsItsTransactionAndTheNextGoesOn(t *testing.T) {
 			txn := s.begin(client, "undone")
 			txn.Send(s.ctx, bad, numbered(0, 2000))
 			txn.Send(s.ctx, s.to, text("undone"))
-			as[*troupe.AbortableError](t, txn.Commit(s.ctx))
+			_ = as[*troupe.AbortableError](t, txn.Commit(s.ctx))
 			is(t, txn.Abort(s.ctx), nil)
 			is(t, s.begin(client, "kept").Commit(s.ctx), nil)
 		}
@@ -160,7 +160,7 @@ func TestARebalanceInsideATransactionRefusesItsOffsets(t *testing.T) {
 		rig.Eventually(t, "the group has moved on", func() bool { return member.Snapshot().Member.Generation > stale.Generation })
 		err := txn.AddOffsets(s.ctx, stale)
 		is(t, as[*troupe.OffsetsError](t, err).Partitions[s.TP(0)], kafka.IllegalGeneration)
-		as[*troupe.AbortableError](t, txn.Commit(s.ctx))
+		_ = as[*troupe.AbortableError](t, txn.Commit(s.ctx))
 
 		is(t, s.begin(client, "b").Commit(s.ctx), nil)
 		s.committed("a", "b")
