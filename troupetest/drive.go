@@ -1,0 +1,82 @@
+package troupetest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// Outcome is what became of the messages that a handler was driven with. A message's offset is its index.
+type Outcome struct {
+	// Finished counts the messages, from the first, that were handled or set aside: the offset that would be committed.
+	Finished int
+	// Failures has each call that returned an error, panicked or timed out, in order. A Terminal error is in Err.
+	Failures []telemetry.HandlerFailed
+	// Skipped has the offsets that the failure policy skipped.
+	Skipped []int64
+	// DeadLetters has those that were written, to the topic or to the config's sink.
+	DeadLetters []troupe.DeadLetterEntry
+	// Held is the failure at which the partition was held, or nil.
+	Held *telemetry.Failure
+	// Err is what Run would have returned.
+	Err error
+}
+
+// Drive is [Cluster.Drive] under the default config, on a cluster of its own and on
+// virtual time. It makes its own synctest bubble, so do not call it inside one.
+func Drive(t *testing.T, handler troupe.Handler, messages ...troupe.Message) (outcome Outcome) {
+	t.Helper()
+	Run(t, func(t *testing.T, k *Cluster) {
+		t.Helper()
+		outcome = k.Drive(troupe.Config{}, handler, messages...)
+	})
+	return outcome
+}
+
+// Drive gives a handler the messages, as the only partition of cfg's first topic or of DefaultTopic, which must be
+// empty. It returns when all are finished, one is held, or the consumer has stopped, and shuts the handler down.
+func (k *Cluster) Drive(cfg troupe.Config, handler troupe.Handler, messages ...troupe.Message) (o Outcome) {
+	k.t.Helper()
+	topic := append(slices.Clone(cfg.Topics), DefaultTopic)[0]
+	if written := k.Send(troupe.To(topic).Partition(0), messages...); len(written) > 0 && written[0].Offset > 0 {
+		k.must("driving", errors.New("the topic already has records; use another, or a new cluster"))
+	}
+	// Outcome is about the handler, whatever the application does about offsets.
+	cfg.Topics, cfg.TopicPattern, cfg.Assign, cfg.Commit = []string{topic}, "", nil, troupe.CommitConfig{}
+	cfg.StartAt, cfg.StartOffsets = troupe.Earliest, nil
+	var sunk sync.Mutex
+	sink := cfg.Failure.DeadLetterSink
+	if sink != nil {
+		cfg.Failure.DeadLetterSink = func(ctx context.Context, e troupe.DeadLetterEntry) error {
+			err := sink(ctx, e)
+			if sunk.Lock(); err == nil {
+				o.DeadLetters = append(o.DeadLetters, e)
+			}
+			sunk.Unlock()
+			return err
+		}
+	}
+	c := k.Start(cfg, handler)
+	k.must("driving", k.await(func() error {
+		if p, held := c.held(); held || c.stopped() {
+			o.Held = p.Failure
+			return nil
+		}
+		return c.backlog()
+	}))
+	c.Stop()
+	o.Err = c.WaitStopped()
+	o.Finished, o.Failures = int(max(0, c.Committed(topic)[0])), Events[telemetry.HandlerFailed](c)
+	for _, skipped := range Events[telemetry.RecordSkipped](c) {
+		o.Skipped = append(o.Skipped, skipped.Offset)
+	}
+	if sink == nil {
+		o.DeadLetters = c.DeadLetters()
+	}
+	return o
+}

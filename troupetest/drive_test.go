@@ -1,0 +1,126 @@
+package troupetest_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/rig"
+	"github.com/troupe-go/troupe/troupetest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var errBad = errors.New("bad record")
+
+// failing answers the value "bad" with err.
+func failing(err error) troupe.Handler {
+	return troupe.Each(func(_ context.Context, r troupe.Record) error {
+		if string(r.Value) == "bad" {
+			return err
+		}
+		return nil
+	})
+}
+
+var oneBad = troupetest.Values("a", "bad", "c")
+
+func TestDriveReportsEachVerdict(t *testing.T) {
+	for name, want := range map[string]struct {
+		verdict            error
+		finished, failures int
+		held               bool
+		err                error
+	}{
+		"nil":      {nil, 3, 0, false, nil},
+		"an error": {errBad, 1, 3, true, nil},
+		"poison":   {troupe.Poison(errBad), 1, 1, true, nil},
+		"terminal": {troupe.Terminal(errBad), 1, 0, false, errBad},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := troupetest.Drive(t, failing(want.verdict), oneBad...)
+			rig.Equal(t, "finished", got.Finished, want.finished)
+			rig.Equal(t, "failures", len(got.Failures), want.failures)
+			rig.Equal(t, "held at 1", got.Held != nil && got.Held.Offset == 1, want.held)
+			rig.Is(t, got.Err, want.err)
+		})
+	}
+}
+
+func TestDriveAppliesTheConfigsPolicy(t *testing.T) {
+	sink := func(context.Context, troupe.DeadLetterEntry) error { return nil }
+	for name, failure := range map[string]troupe.FailureConfig{
+		"skip":    {Then: troupe.Skip},
+		"topic":   {Then: troupe.DeadLetter},
+		"sink":    {Then: troupe.DeadLetter, DeadLetterSink: sink},
+		"retries": {Then: troupe.DeadLetter, RetryDelays: []time.Duration{10 * time.Second, time.Minute}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			troupetest.Run(t, func(t *testing.T, k *troupetest.Cluster) {
+				got := k.Drive(troupe.Config{Failure: failure}, failing(errBad), oneBad...)
+				aside := got.Skipped
+				for _, e := range got.DeadLetters {
+					aside = append(aside, e.Offset)
+				}
+				rig.Equal(t, "set aside", aside, []int64{1})
+				rig.Equal(t, "finished", got.Finished, 3)
+				rig.Equal(t, "failures", len(got.Failures), 3*(1+len(failure.RetryDelays)))
+			})
+		})
+	}
+}
+
+func TestADrivenHandlerHasDeferredAcksTimersAndItsPartition(t *testing.T) {
+	var calls []string
+	var waited time.Duration
+	got := troupetest.Drive(t, troupe.Actors(func(p troupe.Partition) troupe.Actor {
+		began := time.Now()
+		return troupe.Actor{
+			Record: func(ctx context.Context, _ troupe.Record) error {
+				own, _ := troupe.PartitionOf(ctx)
+				calls = append(calls, own.String())
+				p.After(time.Minute, troupe.Defer(ctx))
+				return nil
+			},
+			Cast: func(_ context.Context, ack any) error {
+				waited = time.Since(began)
+				ack.(*troupe.Ack).Done(nil)
+				return nil
+			},
+			Terminate: func(_ context.Context, why troupe.Reason) { calls = append(calls, string(why)) },
+		}
+	}), troupetest.Values("a", "b")...)
+	rig.Equal(t, "finished", got.Finished, 2)
+	rig.Equal(t, "calls", calls, []string{"test-0", "test-0", "shutdown"})
+	rig.Equal(t, "the timer's wait", waited.Round(time.Second), time.Minute)
+}
+
+func TestDriveSurvivesAPanicAndWaitsOutRetryAfter(t *testing.T) {
+	var retries []int
+	got := troupetest.Drive(t, troupe.Each(func(ctx context.Context, _ troupe.Record) error {
+		switch retries = append(retries, troupe.Retries(ctx)); len(retries) {
+		case 1:
+			panic("once")
+		case 2:
+			return troupe.RetryAfter(time.Minute, errBad)
+		}
+		return nil
+	}), troupetest.Values("a")...)
+	rig.Equal(t, "finished", got.Finished, 1)
+	rig.Equal(t, "retries", retries, []int{0, 1, 2})
+	rig.Equal(t, "a panic among the failures", errors.As(got.Failures[0].Err, new(*troupe.PanicError)), true)
+}
+
+func TestDriveWorksOnRealTimeAndWithNoMessages(t *testing.T) {
+	var sizes []int
+	batches := troupe.Batches(func(_ context.Context, b troupe.Batch) error { sizes = append(sizes, b.Len()); return nil })
+	got := troupetest.NewCluster(t).Drive(troupe.Config{}, batches, slices.Repeat(oneBad, 2)...)
+	rig.Equal(t, "finished", got.Finished, 6)
+	rig.Equal(t, "batches", sizes, []int{6})
+	rig.Equal(t, "finished of none", troupetest.Drive(t, batches).Finished, 0)
+}
