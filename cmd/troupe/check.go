@@ -1,0 +1,188 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/kafka"
+)
+
+func checkCommand(g *globals) *cobra.Command {
+	var offline bool
+	cmd := &cobra.Command{
+		Use:   "check [TOPIC...]",
+		Short: "Validate a config, try each step of connecting, and say what to change",
+		Long: `Validate the config. Then try, on each broker that it names and each that the
+cluster advertises: the name lookup, the socket, TLS, the API versions and SASL.
+Last, try to read each TOPIC (by default the config's) and the group's offsets.
+It joins no group and writes nothing.`,
+		Example:           "  troupe check --config troupe.yaml\n  troupe check --brokers localhost:9092 orders",
+		ValidArgsFunction: g.completing(topicNames),
+		RunE: func(cmd *cobra.Command, topics []string) error {
+			c := &checker{output: g.output()}
+			if err := c.config(g); err != nil || offline {
+				return cmp.Or(err, c.writeErr)
+			}
+			c.cluster(cmd.Context(), topics)
+			if err := cmp.Or(context.Cause(cmd.Context()), c.writeErr); err != nil || c.failed == 0 {
+				return err
+			}
+			return fmt.Errorf("%s failed", counted(c.failed, "step"))
+		},
+	}
+	cmd.Flags().BoolVar(&offline, "offline", false, "only validate the config")
+	return cmd
+}
+
+// finding is the result of one step.
+type finding struct {
+	Step    string `json:"step"`
+	Subject string `json:"subject"`
+	OK      bool   `json:"ok"`
+	Detail  string `json:"detail"`
+	Fix     string `json:"fix,omitempty"`
+}
+
+func passed(step, subject, detail string) finding { return finding{step, subject, true, detail, ""} }
+
+// failed prefers the fix that the error itself carries.
+func failed(step, subject string, err error, fix string) finding {
+	if setup, ok := errors.AsType[*troupe.SetupError](err); ok {
+		return finding{step, subject, false, setup.Problem, setup.Fix}
+	}
+	return finding{step, subject, false, err.Error(), fix}
+}
+
+type checker struct {
+	output
+	app      troupe.Config
+	failed   int
+	writeErr error
+}
+
+func (c *checker) report(findings ...finding) {
+	for _, f := range findings {
+		verdict := "ok"
+		if !f.OK {
+			verdict = "FAIL"
+			c.failed++
+		}
+		c.writeErr = cmp.Or(c.writeErr, c.result(f, "%-4s  %-8s  %s: %s", verdict, f.Step, f.Subject, f.Detail))
+		if f.Fix != "" && !c.json {
+			c.writeErr = cmp.Or(c.writeErr, c.result(nil, "      %-8s  %s", "fix", f.Fix))
+		}
+	}
+}
+
+func (c *checker) config(g *globals) (err error) {
+	if c.app, err = g.load(); err == nil {
+		// A config may be a producer's, or leave its group and topics to the code.
+		whole := c.app
+		if len(whole.Topics)+len(whole.TopicPattern)+len(whole.Assign) == 0 {
+			whole.Topics = append(slices.Collect(maps.Keys(whole.StartOffsets)), "any")
+		}
+		if len(c.app.Topics)+len(c.app.TopicPattern) == 0 {
+			whole.Group = cmp.Or(whole.Group, "any")
+		}
+		err = whole.Validate()
+	} else if g.configFile == "" {
+		return err
+	}
+	subject := cmp.Or(g.configFile, "the flags")
+	if err == nil {
+		c.report(passed("config", subject, "valid"))
+		if !g.verbose {
+			c.app.Logger = zap.NewNop()
+		}
+		return nil
+	}
+	for problem := range strings.Lines(strings.TrimPrefix(err.Error(), subject+": ")) {
+		c.report(finding{Step: "config", Subject: subject, Detail: strings.TrimSpace(problem)})
+	}
+	return usagef("the config is not valid")
+}
+
+func (c *checker) cluster(ctx context.Context, topics []string) {
+	s := &session{output: c.output, app: c.app}
+	if s.app.Brokers = c.brokers(ctx, c.app.Brokers, false); len(s.app.Brokers) == 0 {
+		return
+	}
+	var view troupe.ClusterMetadata
+	var err error
+	if s.Client, err = troupe.Connect(ctx, connection(s.app)); err == nil {
+		defer s.close()
+		view, err = s.Metadata(ctx)
+	}
+	if err != nil {
+		c.report(failed("cluster", "metadata", err, "look at the broker's log"))
+		return
+	}
+	c.report(passed("cluster", cmp.Or(view.ClusterID, "with no id"), counted(len(view.Brokers), "broker")))
+	var advertised []string
+	for _, id := range slices.Sorted(maps.Keys(view.Brokers)) {
+		if addr := view.Brokers[id].Addr; !slices.Contains(c.app.Brokers, addr) {
+			advertised = append(advertised, addr)
+		}
+	}
+	if reached := c.brokers(ctx, advertised, true); len(reached) == 0 && len(advertised) == len(view.Brokers) {
+		return // every later step would only time out
+	}
+	if len(topics) == 0 {
+		if topics, err = s.configuredTopics(ctx); err != nil || len(topics) == 0 && s.app.TopicPattern != "" {
+			c.report(failed("topic", s.app.TopicPattern, cmp.Or(err, errors.New("no topic that this user may see matches")), "check topic_pattern, and the user's ACLs"))
+		}
+	}
+	for _, topic := range topics {
+		c.report(checkTopic(ctx, s, topic))
+	}
+	if s.app.Group != "" {
+		c.report(checkGroup(ctx, s))
+	}
+}
+
+func checkTopic(ctx context.Context, s *session, topic string) finding {
+	partitions, err := s.partitionsOf(ctx, []string{topic}, s.app.Assign[topic])
+	var ends offsets
+	if err == nil {
+		ends, err = s.Offsets(ctx, troupe.Latest, partitions...)
+	}
+	// Offsets need only the right to describe the topic. A fetch at the end needs the right to read it.
+	if err == nil {
+		_, err = s.Fetch(ctx, partitions[0], ends[partitions[0]], troupe.FetchOptions{MaxWait: troupe.Zero, MaxBytes: 1})
+	}
+	switch {
+	case err == nil:
+		return passed("topic", topic, "readable, with "+counted(len(partitions), "partition"))
+	case errors.Is(err, kafka.TopicAuthorizationFailed):
+		return failed("topic", topic, err, "grant this user Read on the topic")
+	case errors.Is(err, kafka.UnknownTopicOrPartition):
+		return failed("topic", topic, err, "correct its name, or create it with 'troupe topics create'")
+	}
+	return failed("topic", topic, err, "see its partitions and their leaders with 'troupe topics show'")
+}
+
+func checkGroup(ctx context.Context, s *session) finding {
+	group := s.app.Group
+	committed, err := s.CommittedOffsets(ctx, group)
+	if errors.Is(err, kafka.GroupAuthorizationFailed) {
+		return failed("group", group, err, "grant this user Read on the group")
+	} else if err != nil {
+		return failed("group", group, err, "check that __consumer_offsets has leaders: 'troupe topics show __consumer_offsets'")
+	}
+	if strings.EqualFold(string(s.app.Membership.Protocol), string(troupe.ConsumerProtocol)) {
+		versions, err := s.APIVersions(ctx)
+		if _, served := versions["ConsumerGroupHeartbeat"]; !served {
+			return failed("group", group, cmp.Or(err, errors.New("the broker lacks the consumer protocol")), "set membership.protocol to classic")
+		}
+	}
+	return passed("group", group, "its coordinator answers, with "+counted(len(committed), "committed offset"))
+}

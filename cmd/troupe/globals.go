@@ -1,0 +1,149 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// defaultTimeout is shorter than the library's, since a person is waiting.
+const defaultTimeout = 10 * time.Second
+
+// globals are the flags that every command takes.
+type globals struct {
+	root          *cobra.Command
+	configFile    string
+	brokers       []string
+	timeout       time.Duration
+	json, verbose bool
+}
+
+// load returns the application's config as it is written, but for the flags.
+func (g *globals) load() (cfg troupe.Config, err error) {
+	// The environment never adds to a flag: that could send one cluster's credentials to another.
+	if g.configFile == "" && len(g.brokers) == 0 {
+		g.configFile = os.Getenv("TROUPE_CONFIG")
+		g.brokers = strings.FieldsFunc(os.Getenv("TROUPE_BROKERS"), func(r rune) bool { return r == ',' || r == ' ' })
+	}
+	if g.configFile != "" {
+		if cfg, err = troupe.LoadConfig(g.configFile); err != nil {
+			return cfg, exitError{err, exitUsage}
+		}
+	} else if len(g.brokers) == 0 {
+		return cfg, usagef("name the cluster, with --brokers HOST:PORT or --config FILE; 'troupe dev' starts a local one")
+	}
+	if len(g.brokers) > 0 {
+		cfg.Brokers = nil
+		for _, addr := range g.brokers {
+			cfg.Brokers = append(cfg.Brokers, strings.TrimSpace(addr))
+		}
+	}
+	cfg.RequestTimeout = cmp.Or(g.timeout, cfg.RequestTimeout, defaultTimeout)
+	cfg.Logger = g.logger()
+	return cfg, nil
+}
+
+// connection returns the part of an application's config that a visitor may use. Its group, instance id and
+// transactional id would take partitions from the application or fence it, and its failure policy could skip records.
+func connection(app troupe.Config) troupe.Config {
+	app.Producer.TransactionalID, app.Membership.InstanceID = "", ""
+	return troupe.Config{
+		Brokers: app.Brokers, TLS: app.TLS, SASL: app.SASL, ClientID: app.ClientID, Rack: app.Rack,
+		APIVersions: app.APIVersions, RequestTimeout: app.RequestTimeout, Isolation: app.Isolation,
+		MemoryLimit: app.MemoryLimit, MaxBatchBytes: app.MaxBatchBytes,
+		Membership: app.Membership, Producer: app.Producer, Logger: app.Logger,
+	}
+}
+
+// session is a command's hold on the cluster.
+type session struct {
+	*troupe.Client
+	output
+	app troupe.Config
+}
+
+// connect returns a session, which the caller must close.
+func (g *globals) connect(ctx context.Context) (*session, error) {
+	app, err := g.load()
+	if err != nil {
+		return nil, err
+	}
+	client, err := troupe.Connect(ctx, connection(app))
+	if err != nil {
+		if ctx.Err() == nil && !errors.As(err, new(*troupe.ConfigError)) {
+			err = errors.Join(err, errors.New("'troupe check' finds the step that fails"))
+		}
+		return nil, err
+	}
+	return &session{client, g.output(), app}, nil
+}
+
+func (s *session) close() { closeWithin(s.app.RequestTimeout, s.Close) }
+
+// closeWithin gives what is unsent some time, even after Ctrl-C. Each send's own future reports its failure.
+func closeWithin(timeout time.Duration, closeClient func(context.Context) error) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	_ = closeClient(ctx)
+}
+
+// connected makes a command's RunE of a function that needs the cluster.
+func (g *globals) connected(run func(ctx context.Context, s *session, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		s, err := g.connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer s.close()
+		return run(cmd.Context(), s, args)
+	}
+}
+
+// completing offers names from the cluster to the shell.
+func (g *globals) completing(list func(context.Context, *session) ([]string, error)) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+		g.timeout = cmp.Or(g.timeout, 2*time.Second)
+		_ = g.connected(func(ctx context.Context, s *session, _ []string) (err error) {
+			names, err = list(ctx, s)
+			return err
+		})(cmd, nil)
+		return slices.DeleteFunc(names, func(name string) bool { return escaped(name) != name }), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func (g *globals) logger() *zap.Logger {
+	format := zapcore.EncoderConfig{MessageKey: "message", LevelKey: "level", ConsoleSeparator: " ",
+		EncodeLevel: zapcore.LowercaseLevelEncoder, EncodeDuration: zapcore.StringDurationEncoder}
+	core := func(level zapcore.Level) zapcore.Core {
+		return zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.Lock(zapcore.AddSync(asText{g.root.ErrOrStderr()})), level)
+	}
+	if g.verbose {
+		return zap.New(core(zap.DebugLevel))
+	}
+	return zap.New(unreported{zapcore.NewSamplerWithOptions(core(zap.WarnLevel), defaultTimeout, 1, 0)})
+}
+
+// unreported drops the log lines of failures that the command reports in its own words.
+type unreported struct{ zapcore.Core }
+
+func (u unreported) With(fields []zap.Field) zapcore.Core { return unreported{u.Core.With(fields)} }
+
+func (u unreported) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	for _, e := range []telemetry.Event{telemetry.HandlerFailed{}, telemetry.ConsumerFailed{}, telemetry.SendFailed{}} {
+		if entry.Message == e.Kind().Message {
+			return checked
+		}
+	}
+	return u.Core.Check(entry, checked)
+}

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/kafka"
+)
+
+type resetFlags struct {
+	to         position
+	topics     []string
+	partitions []int32
+	execute    bool
+}
+
+func resetCommand(g *globals) *cobra.Command {
+	var f resetFlags
+	cmd := &cobra.Command{
+		Use:   "reset [GROUP] --to POSITION",
+		Short: "Move a stopped group's offsets, showing the plan first",
+		Long: `Show how a group's offsets would move, and with --execute, move them.
+A group that has members is refused. With no GROUP, it is the config's.
+
+` + positionHelp,
+		Example: `  troupe groups reset billing --to 2h
+  troupe groups reset billing --topic orders --partition 3 --to 1235 --execute`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: g.completing(groupNames),
+		RunE:              g.connected(f.run),
+	}
+	f.to.register(cmd, "to", "where the group is to read next")
+	cmd.Flags().StringSliceVarP(&f.topics, "topic", "t", nil, "move only these `topics` (default: all that the group has offsets in)")
+	cmd.Flags().Int32SliceVarP(&f.partitions, "partition", "p", nil, "move only these partition `numbers`")
+	cmd.Flags().BoolVar(&f.execute, "execute", false, "carry the plan out")
+	_ = cmd.MarkFlagRequired("to")
+	_ = cmd.RegisterFlagCompletionFunc("topic", g.completing(topicNames))
+	return cmd
+}
+
+type moveRow struct {
+	troupe.TopicPartition
+	From *int64 `json:"from"`
+	To   int64  `json:"to"`
+}
+
+func (r moveRow) cells() []any {
+	effect := "none"
+	switch {
+	case r.From == nil:
+		effect = "sets a start"
+	case r.To < *r.From:
+		effect = fmt.Sprintf("repeats %d", *r.From-r.To)
+	case r.To > *r.From:
+		effect = fmt.Sprintf("skips %d", r.To-*r.From)
+	}
+	return []any{r.Topic, r.Partition, r.From, r.To, effect}
+}
+
+func (f *resetFlags) run(ctx context.Context, s *session, args []string) error {
+	name, err := s.groupNamed(args)
+	if err != nil {
+		return err
+	}
+	// The coordinator refuses the commit too, if a member joins after this.
+	if group, err := s.DescribeGroup(ctx, name); err != nil && !errors.Is(err, kafka.GroupIDNotFound) {
+		return err
+	} else if len(group.Members) > 0 {
+		return fmt.Errorf("group %q is live, with %s that would overwrite the offsets; stop it first ('troupe groups show' names the hosts)",
+			name, counted(len(group.Members), "member"))
+	}
+	plan, next, err := f.plan(ctx, s, name)
+	if err != nil {
+		return err
+	} else if err := table(s.output, "TOPIC PARTITION FROM TO EFFECT", plan); err != nil {
+		return err
+	} else if !f.execute {
+		s.notef("Nothing was changed. Add --execute to carry this plan out.")
+		return nil
+	}
+	err = s.CommitOffsets(ctx, name, next)
+	if refused, ok := errors.AsType[*troupe.OffsetsError](err); ok {
+		return partial(int64(len(next)-len(refused.Partitions)), err)
+	} else if err == nil {
+		s.notef("Reset %s of group %q.", counted(len(next), "partition"), name)
+	}
+	return err
+}
+
+func (f *resetFlags) plan(ctx context.Context, s *session, group string) ([]moveRow, map[troupe.TopicPartition]troupe.Offset, error) {
+	committed, err := s.CommittedOffsets(ctx, group)
+	if err != nil {
+		return nil, nil, err
+	}
+	topics, stamps := f.topics, map[string]string{}
+	for tp, offset := range committed {
+		if stamps[tp.Topic] = offset.Metadata; len(f.topics) == 0 {
+			topics = append(topics, tp.Topic)
+		}
+	}
+	if len(topics) == 0 {
+		return nil, nil, fmt.Errorf("group %q has no offsets; check its name with 'troupe groups', or give it some with --topic", group)
+	}
+	partitions, err := s.partitionsOf(ctx, topics, f.partitions)
+	if err != nil {
+		return nil, nil, err
+	}
+	targets, err := f.to.resolve(ctx, s, partitions)
+	if err != nil {
+		return nil, nil, err
+	}
+	plan, next := make([]moveRow, len(partitions)), map[troupe.TopicPartition]troupe.Offset{}
+	for i, tp := range partitions {
+		plan[i] = moveRow{TopicPartition: tp, To: targets[tp]}
+		old, had := committed[tp]
+		if had {
+			plan[i].From = &old.Offset
+		}
+		// The metadata is how the group tells a partition that was added later, so it is kept.
+		offset := troupe.OffsetAt(targets[tp])
+		offset.Metadata = cmp.Or(old.Metadata, stamps[tp.Topic])
+		next[tp] = offset
+	}
+	return plan, next, nil
+}
