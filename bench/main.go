@@ -32,6 +32,7 @@ var suites = []suite{
 	{"memory", memorySuite},
 	{"produce", produceSuite},
 	{"latency", latencySuite},
+	{"pipeline", pipelineSuite},
 	{"rebalance", rebalanceSuite},
 	{"partitions", partitionsSuite},
 	{"tls", tlsSuite},

@@ -14,6 +14,7 @@ func main() {
 		"consume":       consumer(false),
 		"consume-pools": consumer(true),
 		"produce":       child.Producer(connectProducer),
+		"pipeline":      child.Pipeline(transact),
 		"latency":       child.Latency(connectProducer, consumeValues),
 		"rebalance":     child.Rebalancer(member()),
 		"rebalance-1s":  child.Rebalancer(member(kgo.HeartbeatInterval(time.Second))),

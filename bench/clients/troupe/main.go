@@ -16,8 +16,9 @@ func main() {
 		"each-reuse":    consumer(each, true),
 		"batches-reuse": consumer(batches, true),
 
-		"produce": child.Producer(connectProducer),
-		"latency": child.Latency(connectProducer, consumeValues),
+		"produce":  child.Producer(connectProducer),
+		"pipeline": child.Pipeline(transact),
+		"latency":  child.Latency(connectProducer, consumeValues),
 
 		"slow":               concurrent(1, slowCall),
 		"slow-concurrent":    concurrent(128, slowCall),
