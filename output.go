@@ -17,7 +17,7 @@ import (
 
 // Emit copies m into the output of from, which is the record that a handler was
 // given with ctx, or one of its batch. For a summary of a whole batch, name the
-// last. Call it during the handler's call, from one goroutine at a time.
+// first. Call it during the handler's call, from one goroutine at a time.
 //
 // The output is written only if its record succeeds, and the record's offset is
 // committed only once it has been. With producer.transactional_id the two commit

@@ -41,11 +41,11 @@ type part struct {
 
 func (c *committer) Receive(ctx actor.Context) {
 	switch msg := ctx.Message().(type) {
-	case *actor.Started, tick:
-		c.interval.Set(ctx, c.cfg.Interval, tick{})
-		c.collect(ctx)
-		c.gather()
-		c.send(ctx)
+	case *actor.Started:
+		c.claim(ctx)
+		c.tick(ctx)
+	case tick:
+		c.tick(ctx)
 	case wake:
 		c.collect(ctx)
 		c.send(ctx)
@@ -55,9 +55,27 @@ func (c *committer) Receive(ctx actor.Context) {
 	}
 }
 
+func (c *committer) tick(ctx actor.Context) {
+	c.interval.Set(ctx, c.cfg.Interval, tick{})
+	c.collect(ctx)
+	c.gather()
+	c.send(ctx)
+}
+
+// claim takes the transactional id without waiting for an assignment, which
+// aborts what an earlier holder left open. Load reports any failure.
+func (c *committer) claim(ctx actor.Context) {
+	if t := c.cfg.Transactions; t != nil {
+		supervisor.Go(ctx, func(ctx context.Context) wake {
+			_ = actors.Retry(ctx, func() error { return t.Prepare(ctx) })
+			return wake{}
+		})
+	}
+}
+
 // collect takes the outcome of a transaction, which an earlier incarnation may have begun.
 func (c *committer) collect(ctx actor.Context) {
-	if f := c.land(); f != nil {
+	if f := c.landed(); f != nil {
 		c.out = f.round
 		if c.finish(ctx, f.outcome); c.room.pressing() {
 			c.gather()
@@ -172,7 +190,7 @@ func (c *committer) record(out *round, errs map[kafka.TopicPartition]error) (sto
 		switch {
 		case err == nil:
 			stored[e.partition] = p.target.Offset
-			e.progress.written(p.outputs)
+			e.progress.written(p.target)
 			e.stored, e.storedAt, e.doubtful, e.failure = p.target, now, false, nil
 			if c.entries[e.partition] == e {
 				for _, w := range e.waiters[:p.waiters] {
@@ -197,5 +215,6 @@ func (c *committer) record(out *round, errs map[kafka.TopicPartition]error) (sto
 			}
 		}
 	}
+	c.flight = nil // last, so that no crash can lose a transaction's outcome
 	return stored, failed
 }

@@ -77,18 +77,21 @@ func (p *Progress) Crowded(wake func()) bool {
 	return p.room.refuses(p, p.staged.bytes > 0, wake)
 }
 
-// outputUpTo returns what is ready and not yet committed, as of a reading.
+// upTo returns what is ready and not yet committed, as of a reading.
+func (s *staged) upTo(m mark) []*Output { return s.ready[:max(0, len(s.ready)-(s.sealed-m.sealed))] }
+
 func (p *Progress) outputUpTo(m mark) []*Output {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Clone(p.staged.ready[:len(p.staged.ready)-(p.staged.sealed-m.sealed)])
+	return slices.Clone(p.staged.upTo(m))
 }
 
-// written lets go of what outputUpTo returned, once it is committed.
-func (p *Progress) written(outputs []*Output) {
+// written lets go of the output up to a reading, once that is committed. A second call does nothing.
+func (p *Progress) written(m mark) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.unstage(&p.staged.ready, min(len(outputs), len(p.staged.ready))) // none is left after abandon
+	outputs := slices.Clone(p.staged.upTo(m))
+	p.unstage(&p.staged.ready, len(outputs))
 	for _, o := range outputs {
 		o.Release()
 	}

@@ -55,8 +55,8 @@ func (l *Ledger) launch(out *round, offsets map[kafka.TopicPartition]Offset) {
 	}()
 }
 
-// land returns the flight, once and only when it is over.
-func (l *Ledger) land() *flight {
+// landed returns the flight, if it is over.
+func (l *Ledger) landed() *flight {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	f := l.flight
@@ -65,7 +65,6 @@ func (l *Ledger) land() *flight {
 	}
 	select {
 	case <-f.landed:
-		l.flight = nil
 		return f
 	default:
 		return nil

@@ -26,9 +26,10 @@ type (
 // decoded goes to failure.on_decode, and a tombstone yields the zero T.
 func From[T any](d serde.Decoder[T]) Stream[T] {
 	return Stream[T]{func(next step[T]) entry {
+		var v, zero T // v escapes through the decoder, so a batch shares one
 		return func(ctx context.Context, r *troupe.Record) error {
-			v, err := serde.Decode(ctx, d, *r)
-			if err != nil {
+			v = zero
+			if err := serde.DecodeInto(ctx, d, r, &v); err != nil {
 				return err
 			}
 			return next(ctx, r, v)

@@ -38,6 +38,11 @@ func Decode[T any](ctx context.Context, d Decoder[T], r troupe.Record) (v T, err
 	return v, err
 }
 
+// DecodeInto is Decode into *v, which must be zero. It saves a loop an allocation for each record.
+func DecodeInto[T any](ctx context.Context, d Decoder[T], r *troupe.Record, v *T) error {
+	return decodeInto(ctx, d, "value", r, v)
+}
+
 // DecodeKey is Decode for r's key, which d is given as the record's value.
 func DecodeKey[T any](ctx context.Context, d Decoder[T], r troupe.Record) (v T, err error) {
 	r.Value, r.Headers = r.Key, without(r.Headers, frame.ValueHeader)

@@ -160,6 +160,19 @@ func TestAnOffsetWaitsForTheAcknowledgementOfItsOutput(t *testing.T) {
 	rig.Equal(t, "output", s.values(s.out), s.inputs(10))
 }
 
+func TestASummaryWhoseSendFailsIsMadeAgainFromItsWholeBatch(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, testcluster.Fake(t), 1, 10)
+	s.exactlyOnce = false
+	s.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.InvalidRequest})
+	m := s.Start(s.config(), troupe.Batches(func(ctx context.Context, b troupe.Batch) error {
+		return troupe.Emit(ctx, slices.Collect(b.All())[0], troupe.To(s.out), troupe.Message{Value: []byte{byte(b.Len())}})
+	}))
+	s.finish(m)
+	rig.Equal(t, "output", s.values(s.out), []string{"\x0a"})
+	rig.Equal(t, "attempts spent", rig.Await[telemetry.HandlerFailed](m, 1).Attempts, 0)
+}
+
 func TestAConsumerEmitsThroughASharedClient(t *testing.T) {
 	bothGuarantees(t, 2, 10, func(t *testing.T, s *scene) {
 		client, err := troupe.Connect(t.Context(), s.Config())

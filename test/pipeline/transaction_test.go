@@ -55,6 +55,7 @@ func TestARebalanceInsideATransactionThatOutlastsItAbortsItAndRepeatsNothing(t *
 		s := newScene(t, testcluster.New(t), 4, 50)
 		s.Protocol = protocol
 		cfg := s.config()
+		cfg.Commit = troupe.CommitConfig{Interval: time.Hour, Every: 4 * 50} // so that the transaction has the partitions that move
 		cfg.DrainTimeout, cfg.RequestTimeout = 200*time.Millisecond, 2*time.Second
 		first, g := s.caughtInTransaction(t, cfg)
 		second := s.Start(s.config(), inBatches(s.emit))
