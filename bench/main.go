@@ -36,6 +36,7 @@ var suites = []suite{
 	{"rebalance", rebalanceSuite},
 	{"partitions", partitionsSuite},
 	{"tls", tlsSuite},
+	{"prometheus", prometheusSuite},
 	{"concurrency", concurrencySuite},
 	{"isolation", isolationSuite},
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/troupe-go/troupe/wire"
 )
 
+// movingFor is how long a partition counts as moving after it was seen to. It spans two calls of Sample.
+const movingFor = 10 * time.Second
+
 // meter is what a snapshot knows of a partition's pace. A streak writes nothing
 // here per record: it lends its records, and a reader finds the one in hand by
 // the progress counter.
@@ -29,9 +32,9 @@ type meter struct {
 	lender  *runner
 	streak  wire.Batch
 	counter *committer.Counter
-	// position has had records waiting at it since stuck, unless that is zero.
-	position int64
-	stuck    time.Time
+	// position was first seen at moved, and has had records waiting at it since stuck. Either may be zero.
+	position     int64
+	moved, stuck time.Time
 }
 
 func (m *meter) lend(r *runner) {
@@ -84,12 +87,15 @@ func (m *meter) note(timestamp time.Time) {
 func (m *meter) stalled(now time.Time, position int64, waiting bool) time.Duration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if position != m.position {
+		m.position, m.moved, m.stuck = position, now, time.Time{}
+	}
 	if !waiting || now.UnixMilli() < m.due.Load() {
 		m.stuck = time.Time{}
 		return 0
 	}
-	if m.stuck.IsZero() || position != m.position {
-		m.position, m.stuck = position, now
+	if m.stuck.IsZero() {
+		m.stuck = now
 	}
 	return max(0, now.Sub(m.stuck))
 }
@@ -100,6 +106,7 @@ func (m *meter) read(s *telemetry.Partition) {
 	s.Stalled, s.Calling = m.stalled(now, s.Position, s.Lag > 0), time.Duration(m.calling.Load())
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	s.Moving = now.Sub(m.moved) < movingFor
 	oldest := time.UnixMilli(m.oldest.Load())
 	if m.lender != nil {
 		s.Handled, oldest = m.walk()

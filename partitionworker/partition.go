@@ -60,9 +60,10 @@ type orders struct {
 
 // New returns a partition that will be read from its progress on, once ready is closed.
 func New(cfg *Config, tp kafka.TopicPartition, progress *committer.Progress, ready <-chan struct{}) *Partition {
-	p := &Partition{TopicPartition: tp, cfg: cfg, progress: progress, ready: ready, began: time.Now(), state: telemetry.Starting, restarts: -1}
+	p := &Partition{TopicPartition: tp, cfg: cfg, progress: progress, ready: ready, began: time.Now(), state: telemetry.Starting}
 	p.end.Store(-1)
 	p.place()
+	p.meter.position = p.Position()
 	p.handling = cfg.Bus.Handling(tp.Topic)
 	return p
 }
@@ -200,7 +201,6 @@ func (p *Partition) attach(r *runner) (predecessor <-chan struct{}, ok bool) {
 	}
 	predecessor, p.gone = p.gone, r.gone
 	p.runner, p.orders.moved = r, true
-	p.restarts++
 	return predecessor, true
 }
 
@@ -222,6 +222,8 @@ func (p *Partition) detach(r *runner) {
 	}
 	if p.drained != nil {
 		p.finishDrain()
+	} else {
+		p.restarts++ // as its supervisor counts them: from the exit, not from the end of the backoff
 	}
 }
 
@@ -259,7 +261,7 @@ func (p *Partition) Snapshot() telemetry.Partition {
 	p.meter.read(&s)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s.State, s.Failure, s.Restarts = p.state, p.failure, max(0, p.restarts)
+	s.State, s.Failure, s.Restarts = p.state, p.failure, p.restarts
 	if held := p.oldestHeld(); held != nil {
 		s.State, s.Failure = telemetry.Held, held
 	}

@@ -42,6 +42,8 @@ type Partition struct {
 	LagTime time.Duration `json:"lag_time_ns"`
 	// NotDue says that the lag is of a retry topic, whose next record is waiting out its delay. That counts as no time.
 	NotDue bool `json:"not_due,omitempty"`
+	// Moving says that Position was seen to change in the last ten seconds.
+	Moving bool `json:"moving"`
 	// Stalled is how long records have been seen waiting with no change of Position.
 	Stalled time.Duration `json:"stalled_ns"`
 	// Calling is the age of the oldest handler call or deferred ack, to within an eighth of slow_handler_after.

@@ -30,12 +30,19 @@ const (
 )
 
 func demoCommand() *cobra.Command {
-	return &cobra.Command{
+	var dashboard bool
+	var port uint16
+	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch a group survive a panic and two rebalances, on an embedded broker",
 		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return runDemo(cmd.Context(), cmd.OutOrStdout()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return runDemo(cmd.Context(), cmd.OutOrStdout(), dashboard || cmd.Flags().Changed("port"), port)
+		},
 	}
+	cmd.Flags().BoolVar(&dashboard, "dashboard", false, "then keep a consumer busy, and serve its dashboard on loopback")
+	cmd.Flags().Uint16Var(&port, "port", 0, "the dashboard's port (default: any free one)")
+	return cmd
 }
 
 type demo struct {
@@ -47,8 +54,8 @@ type demo struct {
 	panicked atomic.Bool
 }
 
-func runDemo(ctx context.Context, out io.Writer) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, demoPatience)
+func runDemo(life context.Context, out io.Writer, dashboard bool, port uint16) (err error) {
+	ctx, cancel := context.WithTimeout(life, demoPatience)
 	defer cancel()
 	broker, err := kfake.NewCluster(kfake.NumBrokers(1))
 	if err != nil {
@@ -67,7 +74,10 @@ func runDemo(ctx context.Context, out io.Writer) (err error) {
 	if err := d.play(ctx); err != nil {
 		return err
 	}
-	return d.audit(ctx)
+	if err := d.audit(ctx); err != nil || !dashboard {
+		return err
+	}
+	return d.encore(life, port)
 }
 
 func (d *demo) play(ctx context.Context) error {

@@ -17,9 +17,9 @@ type Status string
 
 // The statuses, from the best to the worst. A whole has the worst of its parts'.
 const (
-	// Idle: there is nothing to read.
+	// Idle: there is nothing to read, and has not been for ten seconds.
 	Idle Status = "idle"
-	// Working: there are records, and the position moves.
+	// Working: records are being handled.
 	Working Status = "working"
 	// Starting: a consumer is joining its group, or a partition's handler has not begun.
 	Starting Status = "starting"
@@ -142,7 +142,7 @@ func (o Options) Partition(p telemetry.Partition) Problem {
 		v.Status, v.Reason = Stalled, fmt.Sprintf("records have waited for %v", p.Stalled.Round(time.Second))
 	case p.State == telemetry.Starting:
 		v.Status = Starting
-	case p.Lag > 0 && !p.NotDue:
+	case p.Moving, p.Lag > 0 && !p.NotDue:
 		v.Status = Working
 	}
 	return v

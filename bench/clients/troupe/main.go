@@ -15,6 +15,7 @@ func main() {
 		"batches":       consumer(batches, false),
 		"each-reuse":    consumer(each, true),
 		"batches-reuse": consumer(batches, true),
+		"each-scraped":  child.Consumer(scraped),
 
 		"produce":  child.Producer(connectProducer),
 		"pipeline": child.Pipeline(transact),

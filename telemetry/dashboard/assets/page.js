@@ -9,11 +9,12 @@ let asked = 0;
 let timer;
 const drawn = new Map();
 
-// show redraws a part only if its data changed, and not under text that is being selected.
+// show redraws a part only if its data changed, and not under text that is being selected or scrolled.
 function show(id, data, draw) {
   const key = JSON.stringify(data);
   const selection = getSelection();
-  if (drawn.get(id) === key || (!selection.isCollapsed && $(id).contains(selection.anchorNode))) return;
+  const reading = (!selection.isCollapsed && $(id).contains(selection.anchorNode)) || $(id).querySelector(".text:hover")?.scrollTop > 0;
+  if (drawn.get(id) === key || reading) return;
   drawn.set(id, key);
   $(id).replaceChildren(...draw(data));
 }
@@ -42,7 +43,7 @@ function tiles({ trend, lag, oldest, partitions, consumers, steps }) {
   return [
     tile("Lag", brief(lag), peak(lag, ...trend.lag), chart("lag", trend.lag, steps)),
     tile("Records per second", brief(trend.rate.at(-1) ?? 0), peak(...trend.rate), chart("rate", trend.rate, steps)),
-    tile("Furthest behind", span(oldest), "age of the oldest unfinished record"),
+    tile("Furthest behind", span(oldest), "oldest unfinished record"),
     tile("Partitions", partitions.toLocaleString("en"), `in ${plural(consumers, "consumer")}`),
   ];
 }
@@ -56,7 +57,7 @@ function maps(topics) {
       cell.title = `${cell.dataset.name}: ${t.statuses[i]}`;
       cells.append(cell);
     });
-    return el("div", "map", el("span", "", t.topic, el("span", "quiet", ` ${t.consumer}`)), cells);
+    return el("div", "map", el("span", "", t.topic, el("span", "quiet", ` · ${t.consumer}`)), cells);
   });
 }
 
