@@ -92,11 +92,12 @@ func (s *settings) checkPayload(p *schema.Problems) {
 	f.DeadLetterPayload = cmp.Or(f.DeadLetterPayload, fallback)
 	schema.OneOf(p, "failure.dead_letter_payload", &f.DeadLetterPayload, Raw, Redacted, Encrypted)
 	keys, err := envelope.ParseKeys(f.DeadLetterKeys)
-	if err != nil {
+	switch {
+	case err != nil:
 		p.Add("failure.dead_letter_keys", err.Error())
-	} else if f.DeadLetterPayload == Encrypted {
+	case f.DeadLetterPayload == Encrypted:
 		p.Check(keys[f.DeadLetterKeyID] != nil, "failure.dead_letter_key_id", "must be the id of one of dead_letter_keys")
-	} else {
+	default:
 		p.Check(f.DeadLetterKeyID == "", "failure.dead_letter_key_id", "has no effect unless dead_letter_payload is encrypted; remove one of them")
 	}
 	s.protection = envelope.Protection{Payload: f.DeadLetterPayload, KeyID: f.DeadLetterKeyID, Keys: keys}

@@ -75,7 +75,7 @@ func TestAnEntryThatIsCutOffOrPaddedOrOfALaterVersionIsRefused(t *testing.T) {
 	rig.Is(t, err, envelope.ErrMalformed)
 	b[3] = 2
 	_, err = envelope.Decode(b)
-	rig.ErrorAs[error](t, err, "version 2")
+	_ = rig.ErrorAs[error](t, err, "version 2")
 }
 
 func TestASealedPayloadOpensOnlyWithItsKeyAndInItsOwnEntry(t *testing.T) {

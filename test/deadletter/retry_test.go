@@ -213,7 +213,7 @@ func TestNoPolicyPassesAnEntryThatCannotBeOpened(t *testing.T) {
 	s.Produce(&kgo.Record{Topic: s.retryTopic(1), Value: []byte("TRP\x02")})
 	m := s.Start(s.cfg, s.failing())
 	held := rig.Await[telemetry.PartitionHeld](m, 2)
-	rig.ErrorAs[error](t, held.Err, "version 2")
+	_ = rig.ErrorAs[error](t, held.Err, "version 2")
 	rig.Is(t, m.Release(t.Context(), held.TopicPartition, 0, troupe.Skip), nil)
 	m.CatchUp()
 	rig.Equal(t, "handled", len(s.sink.All()), 0)

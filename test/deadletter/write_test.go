@@ -41,7 +41,7 @@ func TestAFailedWriteLeavesTheOffsetUncommittedAndIsTriedAgain(t *testing.T) {
 			partitions := m.Snapshot().Partitions
 			p := partitions[len(partitions)-1]
 			rig.Equal(t, "state", p.State, telemetry.Held)
-			rig.ErrorAs[error](t, errors.New(p.Failure.Error), "setting the record aside", "TOPIC_AUTHORIZATION_FAILED")
+			_ = rig.ErrorAs[error](t, errors.New(p.Failure.Error), "setting the record aside", "TOPIC_AUTHORIZATION_FAILED")
 			m.Close()
 			rig.Equal(t, "committed", s.Offsets()[0], 2)
 			rig.Equal(t, "failed calls", len(rig.Events[telemetry.HandlerFailed](m)), 2)
@@ -61,7 +61,7 @@ func TestATopicThatCannotBeCreatedIsNamedBeforeAnyRecordIsRead(t *testing.T) {
 	s := sceneOn(t, testcluster.Fake(t), 1)
 	s.Feed(1)
 	s.refuse(kmsg.CreateTopics, "", kerr.TopicAuthorizationFailed)
-	rig.ErrorAs[kafka.Code](t, s.Start(s.cfg, s.failing()).Result(), s.dlq(), "cleanup.policy=compact")
+	_ = rig.ErrorAs[kafka.Code](t, s.Start(s.cfg, s.failing()).Result(), s.dlq(), "cleanup.policy=compact")
 	rig.Equal(t, "handled", len(s.sink.All()), 0)
 }
 
@@ -75,7 +75,7 @@ func TestARecordNearTheSizeLimitFitsOrFailsLoudly(t *testing.T) {
 	small := s.cfg
 	small.Failure.DeadLetterTopic = s.Cluster.Topic(1)
 	m := s.Start(small, s.failing(0))
-	rig.ErrorAs[*troupe.TooLargeError](t, rig.Await[telemetry.SetAsideFailed](m, 1).Err, "max.message.bytes")
+	_ = rig.ErrorAs[*troupe.TooLargeError](t, rig.Await[telemetry.SetAsideFailed](m, 1).Err, "max.message.bytes")
 	m.Close()
 
 	s.cfg.Failure.RetryDelays = []time.Duration{soon}
