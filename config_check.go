@@ -22,8 +22,8 @@ import (
 const (
 	minMemoryLimit = MiB
 	maxConcurrency = 1 << 16
-	// maxMillis is the longest duration that the protocol can carry.
-	maxMillis = math.MaxInt32 * time.Millisecond
+	// longestOnWire is the longest duration that the protocol can carry.
+	longestOnWire = math.MaxInt32 * time.Millisecond
 )
 
 // settings is a Config that has been checked, with its defaults applied and its text parsed.
@@ -94,7 +94,7 @@ func (c *Config) backoffs() map[string]*Backoff {
 }
 
 func checkMillis(p *schema.Problems, key string, d time.Duration) {
-	p.Check(d >= time.Millisecond && d <= maxMillis, key, "must be between 1ms and 596h; in Go, multiply by a unit such as time.Second")
+	p.Check(d >= time.Millisecond && d <= longestOnWire, key, "must be between 1ms and 596h; in Go, multiply by a unit such as time.Second")
 }
 
 func (s *settings) checkReading(p *schema.Problems) {

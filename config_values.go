@@ -25,7 +25,7 @@ const (
 	Latest   Origin = "latest"
 )
 
-// None, as StartAt or OutOfRange, makes the consumer stop rather than choose an offset.
+// None makes the consumer stop rather than choose an offset, as StartAt or OutOfRange.
 const None = "none"
 
 // At is the first record whose timestamp is t or later.

@@ -46,7 +46,7 @@ type (
 func (c *Client) Fetch(ctx context.Context, tp TopicPartition, offset int64, opts FetchOptions) (Fetched, error) {
 	var p schema.Problems
 	schema.ApplyDefaults(&p, &opts, FetchOptions{MaxWait: c.settings.Fetch.MaxWait, MinBytes: c.settings.Fetch.MinBytes, MaxBytes: MiB})
-	p.Check(opts.MaxWait <= maxMillis, "max_wait", "must be below 596h")
+	p.Check(opts.MaxWait <= longestOnWire, "max_wait", "must be below 596h")
 	p.Check(opts.MaxBytes >= 1 && opts.MaxBytes <= GiB, "max_bytes", "must be between 1 and 1GiB")
 	if err := errors.Join(p...); err != nil {
 		return Fetched{Next: offset}, err

@@ -13,8 +13,9 @@ const (
 	zstdMaxWindow = 128 << 20
 	// zstdUsualWindow is the largest that a level below the "ultra" ones asks for.
 	zstdUsualWindow = 8 << 20
-	// zstdEncoderWindow keeps history in the cache. Records repeat their neighbours, so more gains nothing.
-	zstdEncoderWindow = 64 << 10
+	// zstdEncoderWindow is one full block. Less makes more blocks, each with its
+	// own tables; more leaves the cache, and records mostly repeat their neighbours.
+	zstdEncoderWindow = 128 << 10
 )
 
 // zstdDecoder holds one decoding state per core, each grown on first use. It
