@@ -11,17 +11,13 @@ type metric struct {
 	kind prometheus.ValueType // a histogram ignores it
 }
 
-// describe takes a name that ends in _total for a counter's, as Prometheus's conventions have it.
-func describe(name, help string, labels []string, fixed prometheus.Labels) metric {
-	m := metric{prometheus.NewDesc("troupe_"+name, help, labels, fixed), prometheus.GaugeValue}
+// define takes a name that ends in _total for a counter's, as Prometheus's conventions have it.
+func define(name, help string, labels ...string) metric {
+	m := metric{prometheus.NewDesc("troupe_"+name, help, append([]string{"client", "group"}, labels...), nil), prometheus.GaugeValue}
 	if strings.HasSuffix(name, "_total") {
 		m.kind = prometheus.CounterValue
 	}
 	return m
-}
-
-func define(name, help string, labels ...string) metric {
-	return describe(name, help, append([]string{"client", "group"}, labels...), nil)
 }
 
 func perPartition(name, help string, labels ...string) metric {

@@ -12,7 +12,7 @@ import (
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/telemetry"
 	"github.com/troupe-go/troupe/telemetry/operator"
-	"github.com/troupe-go/troupe/telemetry/prom"
+	"github.com/troupe-go/troupe/telemetry/prom/dlqprom"
 )
 
 func allow(*http.Request) error { return nil }
@@ -106,12 +106,12 @@ func TestAHeldRecordIsSeenReleasedListedAndReplayed(t *testing.T) {
 		rig.Is(t, err, nil)
 		rig.Equal(t, "the entry", entry.Error, "panic: no currency")
 	}
-	contains(t, p.scrape(prom.NewDeadLetterCollector(store)), `troupe_dead_letter_open_entries{topic="G.troupe.dlq"} 1`)
+	contains(t, p.scrape(dlqprom.NewCollector(store)), `troupe_dead_letter_open_entries{topic="G.troupe.dlq"} 1`)
 
 	var fixed rig.Sink
 	p.run(fixed.Handler())
 	_, err := store.Replay(t.Context(), deadletter.Filter{})
 	rig.Is(t, err, nil)
 	rig.Equal(t, "replayed", string(fixed.WaitLen(t, 1)[0].Value), "0/4")
-	contains(t, p.scrape(prom.NewDeadLetterCollector(store)), `troupe_dead_letter_replayed_total{topic="G.troupe.dlq"} 1`)
+	contains(t, p.scrape(dlqprom.NewCollector(store)), `troupe_dead_letter_replayed_total{topic="G.troupe.dlq"} 1`)
 }
