@@ -109,9 +109,10 @@ func TestAMessageThatCanNeverBeSentPoisonsOnlyItsRecord(t *testing.T) {
 		cfg := s.config()
 		cfg.Failure.Then, cfg.Producer.MaxRecordBytes = troupe.Skip, troupe.KiB
 		m := s.Start(cfg, inBatches(func(ctx context.Context, r troupe.Record) error {
-			if r.Offset == 2 {
+			switch r.Offset {
+			case 2:
 				r.Value = make([]byte, 2000)
-			} else if r.Offset == 4 {
+			case 4:
 				return troupe.Emit(ctx, r, troupe.To("no spaces"), r.Message())
 			}
 			return s.emit(ctx, r)

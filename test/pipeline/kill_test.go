@@ -81,15 +81,15 @@ func keepRunning(t *testing.T, spec memberSpec) (kill chan<- struct{}) {
 			if err := cmd.Start(); err != nil {
 				return
 			}
-			exited := make(chan error, 1)
-			go func() { exited <- cmd.Wait() }()
+			exited := make(chan struct{})
+			go func() { _ = cmd.Wait(); close(exited) }()
 			select {
 			case <-kills:
 				_ = cmd.Process.Kill()
 				<-exited
-			case err := <-exited:
+			case <-exited:
 				if t.Context().Err() == nil {
-					t.Errorf("member %s ended by itself: %v", spec.ID, err)
+					t.Errorf("member %s ended by itself: %v", spec.ID, cmd.ProcessState)
 				}
 			}
 		}
