@@ -77,6 +77,7 @@ func (r *runner) moveTo(offset int64, id kafka.TopicID, why telemetry.Event) {
 		moved = true
 	})
 	if moved {
+		r.interrupt()
 		r.p.cfg.Bus.Emit(why)
 	}
 }
