@@ -45,8 +45,7 @@ func loadConfig(path string) (cfg Config, err error) {
 	}
 	documents := yaml.NewDecoder(bytes.NewReader(text))
 	for found := false; ; {
-		var doc *Config
-		err := documents.Decode(&doc)
+		doc, err := nextDocument(documents)
 		if errors.Is(err, io.EOF) {
 			break
 		}
@@ -65,6 +64,17 @@ func loadConfig(path string) (cfg Config, err error) {
 	problems := schema.Problems{}
 	cfg.resolved(&problems)
 	return cfg, errors.Join(problems...)
+}
+
+func nextDocument(documents *yaml.Decoder) (doc *Config, err error) {
+	var node yaml.Node
+	if err = documents.Decode(&node); err == nil {
+		err = tame(&node)
+	}
+	if err == nil {
+		err = node.Decode(&doc)
+	}
+	return doc, err
 }
 
 // UnmarshalYAML sets the fields that the YAML mentions, by the rules of [LoadConfig].

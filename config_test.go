@@ -19,7 +19,7 @@ import (
 
 const minimal = "brokers: [localhost:9092]\ngroup: billing\ntopics: [orders]\n"
 
-func load(t *testing.T, text string) (troupe.Config, error) {
+func load(t testing.TB, text string) (troupe.Config, error) {
 	path := filepath.Join(t.TempDir(), "troupe.yaml")
 	rig.Is(t, os.WriteFile(path, []byte(text), 0o600), nil)
 	return troupe.LoadConfig(path)
