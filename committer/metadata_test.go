@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/troupe-go/troupe/committer"
+	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -36,4 +37,18 @@ func TestEveryPartitionOfAReplacedTopicIsNew(t *testing.T) {
 			t.Errorf("%+v: got %v", c, got)
 		}
 	}
+}
+
+func FuzzParseStamp(f *testing.F) {
+	f.Add("+1/troupe/1 n=12 id=ab000000000000000000000000000001")
+	f.Add("troupe/1 later=x n=3 id=abc n=2147483648")
+	f.Add("app@h1/<0.77.0>")
+	f.Fuzz(func(t *testing.T, text string) {
+		rig.AllocatesAtMost(t, 4<<20+64*len(text), func() {
+			stamp, ours := committer.ParseStamp(text)
+			if again, ok := committer.ParseStamp(stamp.String()); ours && (!ok || again != stamp || stamp.Original < 0) {
+				t.Fatalf("%v came back as %v, %v", stamp, again, ok)
+			}
+		})
+	})
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/troupe-go/troupe/wire"
 )
 
-func lz4Frame(t *testing.T, plain []byte, options ...lz4.Option) []byte {
+func lz4Frame(t testing.TB, plain []byte, options ...lz4.Option) []byte {
 	t.Helper()
 	var out bytes.Buffer
 	w := lz4.NewWriter(&out)
@@ -29,7 +29,7 @@ func lz4Frame(t *testing.T, plain []byte, options ...lz4.Option) []byte {
 }
 
 // linkedLZ4Frame has blocks that refer back into the one before.
-func linkedLZ4Frame(t *testing.T, plain []byte) []byte {
+func linkedLZ4Frame(t testing.TB, plain []byte) []byte {
 	t.Helper()
 	out := []byte{0x04, 0x22, 0x4d, 0x18, 0x40, 0x40, 0xc0}
 	var compressor lz4.Compressor
@@ -55,7 +55,7 @@ func xerialFrame(plain []byte) []byte {
 }
 
 // unsizedZstdFrame declares a window and no content size, as Java's do.
-func unsizedZstdFrame(t *testing.T, plain []byte) []byte {
+func unsizedZstdFrame(t testing.TB, plain []byte) []byte {
 	t.Helper()
 	var out bytes.Buffer
 	w, err := zstd.NewWriter(&out, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2<<20))

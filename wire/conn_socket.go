@@ -17,6 +17,16 @@ import (
 // partition by partition against the memory budget.
 const MaxResponseBytes = 100 << 20
 
+// maxGreetingBytes limits the responses that come before authentication, and so from anyone.
+const maxGreetingBytes = 1 << 20
+
+func responseLimit(api kmsg.Key) int {
+	if api == kmsg.ApiVersions || api == kmsg.SASLHandshake || api == kmsg.SASLAuthenticate {
+		return maxGreetingBytes
+	}
+	return MaxResponseBytes
+}
+
 const (
 	readBufferSize = 16 << 10
 	// keptWriteBuffer is the largest request buffer that a socket keeps for reuse.
@@ -117,19 +127,19 @@ func (s *socket) readBody(call *Call, size int, patience time.Duration) (Reply, 
 	req := call.Request
 	// An ApiVersions response keeps the old header, so that any client can read it.
 	if req.IsFlexible() && req.Key() != kmsg.ApiVersions.Int16() {
-		used, err := s.skipTags(size)
-		if err != nil {
-			return Reply{}, err
+		header := bodyReader{r: s.in, left: size, flexible: true}
+		if header.skipTags(); header.err != nil {
+			return Reply{}, header.err
 		}
-		size -= used
+		size = header.left
 	}
 	if req.Key() == kmsg.Fetch.Int16() {
 		fetch, err := ReadFetch(s.in, size, req.GetVersion(), call.Fetch)
 		return Reply{Fetch: fetch}, err
 	}
 
-	if size > MaxResponseBytes {
-		return Reply{}, fmt.Errorf("%w: %d bytes, above the limit of %d", ErrMalformed, size, MaxResponseBytes)
+	if limit := responseLimit(kmsg.Key(req.Key())); size > limit {
+		return Reply{}, fmt.Errorf("%w: %d bytes, above the limit of %d", ErrMalformed, size, limit)
 	}
 	var body bytes.Buffer // grows with the bytes that really arrive, not with the claim
 	if _, err := io.CopyN(&body, s.in, int64(size)); err != nil {
@@ -143,27 +153,4 @@ func (s *socket) readBody(call *Call, size int, patience time.Duration) (Reply, 
 		return Reply{}, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
 	return Reply{Response: resp}, nil
-}
-
-// skipTags passes over the response header's tagged fields, and returns their size.
-func (s *socket) skipTags(limit int) (used int, err error) {
-	number := func() int {
-		var n uint64
-		if err == nil {
-			n, err = binary.ReadUvarint(s.in)
-			used += len(binary.AppendUvarint(make([]byte, 0, binary.MaxVarintLen64), n))
-		}
-		if err == nil && (used > limit || n > uint64(limit)) {
-			err = fmt.Errorf("%w: the header runs past its frame", ErrMalformed)
-		}
-		return int(n)
-	}
-	for tags := number(); tags > 0 && err == nil; tags-- {
-		number()
-		if size := number(); err == nil {
-			_, err = s.in.Discard(size)
-			used += size
-		}
-	}
-	return used, err
 }

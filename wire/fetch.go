@@ -57,12 +57,12 @@ func ReadFetch(r *bufio.Reader, size int, version int16, opts FetchOptions) (*Fe
 	if version < MinFetchVersion || version > MaxFetchVersion {
 		return nil, fmt.Errorf("cannot read version %d of a fetch response", version)
 	}
-	f := fetchReader{bodyReader{r: r, left: size, flexible: version >= 12}, version, opts}
+	f := fetchReader{bodyReader{r: r, left: size, flexible: version >= 12}, version, opts, size}
 	resp := &FetchResponse{Throttle: time.Duration(f.int32()) * time.Millisecond}
 	if version >= 7 {
 		resp.ErrorCode, resp.SessionID = f.int16(), f.int32()
 	}
-	for topics := f.length(); topics > 0 && f.err == nil; topics-- {
+	for topics := f.length(); f.more(topics); topics-- {
 		resp.Partitions = f.topic(resp.Partitions)
 	}
 	f.skipTags()
@@ -82,6 +82,20 @@ type fetchReader struct {
 	bodyReader
 	version int16
 	opts    FetchOptions
+	// size is that of the body, less the records so far.
+	size int
+}
+
+// maxEntryBytes limits what a response holds besides records. That takes several
+// times its size in memory, and no budget counts it.
+const maxEntryBytes = 32 << 20
+
+// more reports whether to read another entry of an array.
+func (f *fetchReader) more(count int) bool {
+	if f.size-f.left > maxEntryBytes {
+		f.malformed("what it holds besides records is above the limit of 32 MiB")
+	}
+	return count > 0 && f.err == nil
 }
 
 // trustedCount is how many entries are allocated on the word of a count alone.
@@ -96,7 +110,7 @@ func (f *fetchReader) topic(partitions []FetchedPartition) []FetchedPartition {
 	}
 	count := f.length()
 	partitions = slices.Grow(partitions, min(count, trustedCount))
-	for ; count > 0 && f.err == nil; count-- {
+	for ; f.more(count); count-- {
 		partitions = append(partitions, p)
 		f.partition(&partitions[len(partitions)-1])
 	}
@@ -111,14 +125,16 @@ func (f *fetchReader) partition(p *FetchedPartition) {
 		p.LogStart = f.int64()
 	}
 	var aborted []abortedTransaction
-	for count := f.length(); count > 0 && f.err == nil; count-- {
+	for count := f.length(); f.more(count); count-- {
 		aborted = append(aborted, abortedTransaction{producerID: f.int64(), firstOffset: f.int64()})
 		f.skipTags()
 	}
 	if f.version >= 11 {
 		p.PreferredReplica = f.int32()
 	}
-	switch n := f.length(); {
+	n := f.length()
+	f.size -= n
+	switch {
 	case n == 0:
 	case f.opts.Admit != nil && !f.opts.Admit(n):
 		p.Refused = n

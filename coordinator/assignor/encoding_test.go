@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe/coordinator/assignor"
+	"github.com/troupe-go/troupe/internal/rig"
 )
 
 // Fields in hex, laid out by Kafka's ConsumerProtocolSubscription schema.
@@ -138,7 +139,12 @@ func FuzzMemberMetadata(f *testing.F) {
 	f.Fuzz(func(t *testing.T, metadata []byte) {
 		for _, name := range assignor.Names() {
 			a := builtin(t, name)
-			members, err := decode(a, metadata)
+			var members []assignor.Member
+			var err error
+			rig.AllocatesAtMost(t, 4<<20+128*len(metadata), func() {
+				_, _ = assignor.Assignment(metadata)
+				members, err = decode(a, metadata)
+			})
 			if err != nil {
 				continue
 			}

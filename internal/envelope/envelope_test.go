@@ -124,7 +124,9 @@ func FuzzDecode(f *testing.F) {
 	}
 	keys := keysOf(f, 7)
 	f.Fuzz(func(t *testing.T, b []byte) {
-		e, err := envelope.Decode(b)
+		var e envelope.Entry
+		var err error
+		rig.AllocatesAtMost(t, 4<<20+64*len(b), func() { e, err = envelope.Decode(b) })
 		if errors.Is(err, envelope.ErrMalformed) {
 			return
 		}
