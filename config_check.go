@@ -73,6 +73,7 @@ func (c Config) resolved(p *schema.Problems) *settings {
 	s.checkConnection(p)
 	s.checkReading(p)
 	s.checkMembership(p, c.Membership)
+	s.checkPins(p)
 	s.checkRecovery(p)
 	s.checkProducer(p)
 	return s

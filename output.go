@@ -2,7 +2,6 @@ package troupe
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -52,10 +51,7 @@ func (s *settings) checkExactlyOnce(p *schema.Problems) {
 	p.Check(s.readCommitted(), "isolation", "aborted records would become committed output; set it to read_committed"+or)
 	p.Check(s.Client == nil || s.Client.settings.Producer.TransactionalID != s.Producer.TransactionalID,
 		"producer.transactional_id", "is the client's too, so each would fence the other; connect the client without it")
-	for api, least := range sinceKafka25 {
-		pin, pinned := s.dial.Pins[api]
-		p.Check(!pinned || pin >= least, "api_versions", fmt.Sprintf("exactly-once needs %s v%d or later; remove the pin"+or, api.Name(), least))
-	}
+	s.checkLeast(p, "exactly-once (producer.transactional_id)", sinceKafka25)
 }
 
 // transactions returns nil unless the consumer is exactly-once.

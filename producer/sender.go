@@ -171,7 +171,7 @@ func (s *sender) dispatch(addr string, partitions []*partition, now instant) boo
 	slices.SortFunc(parcels, func(a, b parcel) int { return cmp.Compare(a.opened, b.opened) })
 	oldest, size := parcels[0], 0
 	parcels = slices.DeleteFunc(parcels, func(p parcel) bool {
-		if p.pin != oldest.pin || p.txn != oldest.txn || size > 0 && size+len(p.bytes) > maxRequestBytes {
+		if p.format != oldest.format || size > 0 && size+len(p.bytes) > maxRequestBytes {
 			return true
 		}
 		size += len(p.bytes)

@@ -206,7 +206,7 @@ func shift(calls *[]*Call) *Call {
 }
 
 func (c *Conn) write(s *socket, call *Call) error {
-	version, err := s.versions.choose(kmsg.Key(call.Request.Key()), PinsOf(call.Ctx), call.Ceiling)
+	version, err := s.versions.choose(kmsg.Key(call.Request.Key()), PinsOf(call.Ctx), needOf(call))
 	if call.Ctx.Err() != nil {
 		err = context.Cause(call.Ctx)
 	}

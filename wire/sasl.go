@@ -123,7 +123,7 @@ func (s *socket) begin(ctx context.Context, m *Mechanism) (Conversation, error) 
 func (s *socket) handshake(mechanism string, exchange exchanger) (bare bool, err error) {
 	req := kmsg.NewPtrSASLHandshakeRequest()
 	req.Mechanism = mechanism
-	if req.Version, err = s.versions.choose(kmsg.SASLHandshake, nil, 0); err != nil {
+	if req.Version, err = s.versions.choose(kmsg.SASLHandshake, nil, need{}); err != nil {
 		return false, err
 	}
 	resp, err := exchange(req)
@@ -152,7 +152,7 @@ var errMechanism = errors.New("the mechanism is not enabled")
 func (s *socket) exchangeToken(message []byte, secrets []string, exchange exchanger) (answer []byte, lifetime time.Duration, err error) {
 	req := kmsg.NewPtrSASLAuthenticateRequest()
 	req.SASLAuthBytes = message
-	if req.Version, err = s.versions.choose(kmsg.SASLAuthenticate, nil, 0); err != nil {
+	if req.Version, err = s.versions.choose(kmsg.SASLAuthenticate, nil, need{}); err != nil {
 		return nil, 0, err
 	}
 	resp, err := exchange(req)

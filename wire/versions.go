@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -106,6 +107,9 @@ type VersionError struct {
 	Client Range // what Troupe could send; one version if Pinned
 	Broker Range // Max is -1 if the broker does not serve the API
 	Pinned bool
+	// For, unless empty, is what narrowed the choice to Suitable: a setting, or the kind of request.
+	For      string
+	Suitable Range
 }
 
 func (e *VersionError) Error() string {
@@ -113,7 +117,14 @@ func (e *VersionError) Error() string {
 	if e.Broker.Max >= 0 {
 		serves = "serves " + e.Broker.String()
 	}
-	if e.Pinned {
+	switch {
+	case e.For != "" && e.Pinned:
+		return fmt.Sprintf("%s is pinned to v%d, but %s needs %v; change or remove the pin (api_versions)",
+			e.API, e.Client.Min, e.For, e.Suitable)
+	case e.For != "":
+		return fmt.Sprintf("%s needs %s %v, but broker %s %s; do without it, or upgrade the broker",
+			e.For, e.API, e.Suitable, e.Addr, serves)
+	case e.Pinned:
 		return fmt.Sprintf("%s is pinned to v%d, but broker %s %s; change or remove the pin (api_versions)",
 			e.API, e.Client.Min, e.Addr, serves)
 	}
@@ -134,7 +145,7 @@ func newVersions(addr string, resp *kmsg.ApiVersionsResponse, pins Pins) (versio
 		v.served[kmsg.Key(api.ApiKey)] = Range{api.MinVersion, api.MaxVersion}
 	}
 	for _, key := range slices.AppendSeq(slices.Clone(floor), maps.Keys(pins)) {
-		if _, err := v.choose(key, nil, 0); err != nil {
+		if _, err := v.choose(key, nil, need{}); err != nil {
 			return versions{}, err
 		}
 	}
@@ -142,12 +153,10 @@ func newVersions(addr string, resp *kmsg.ApiVersionsResponse, pins Pins) (versio
 }
 
 // choose picks the caller's pin, else the configured pin, else the highest
-// version that both sides know and that does not exceed a non-zero ceiling.
-func (v versions) choose(key kmsg.Key, callers Pins, ceiling int16) (int16, error) {
+// version that both sides know and that meets the need. A pin that does not is an error.
+func (v versions) choose(key kmsg.Key, callers Pins, n need) (int16, error) {
 	ours := implemented[key]
-	if ceiling > 0 {
-		ours.Max = min(ours.Max, ceiling)
-	}
+	suitable := Range{max(ours.Min, n.least), min(ours.Max, cmp.Or(n.most, ours.Max))}
 	pin, pinned := callers[key]
 	if !pinned {
 		pin, pinned = v.pins[key]
@@ -159,8 +168,13 @@ func (v versions) choose(key kmsg.Key, callers Pins, ceiling int16) (int16, erro
 	if !ok {
 		theirs = Range{0, -1}
 	}
-	if best := min(ours.Max, theirs.Max); best >= max(ours.Min, theirs.Min) {
+	shared := Range{max(ours.Min, theirs.Min), min(ours.Max, theirs.Max)}
+	if best := min(shared.Max, suitable.Max); best >= max(shared.Min, suitable.Min) {
 		return best, nil
 	}
-	return 0, &VersionError{Addr: v.addr, API: key.Name(), Client: ours, Broker: theirs, Pinned: pinned}
+	err := &VersionError{Addr: v.addr, API: key.Name(), Client: ours, Broker: theirs, Pinned: pinned}
+	if shared.Min <= shared.Max {
+		err.For, err.Suitable = cmp.Or(n.of, "this request, with this cluster's features and the other pins,"), suitable
+	}
+	return 0, err
 }
