@@ -59,7 +59,12 @@ func Real(t testing.TB) *Cluster {
 	if brokers == "" {
 		t.Skip("needs real Kafka: set " + brokersVariable + " to what `scripts/kafka start 3` prints")
 	}
-	return &Cluster{t: t, brokers: strings.Split(brokers, ","), Dial: new(net.Dialer).DialContext, shared: true}
+	return At(t, strings.Split(brokers, ",")...)
+}
+
+// At returns a running cluster that outlives the test.
+func At(t testing.TB, brokers ...string) *Cluster {
+	return &Cluster{t: t, brokers: brokers, Dial: new(net.Dialer).DialContext, shared: true}
 }
 
 // Fake starts three kfake brokers on loopback. It skips the test in a run against real Kafka, where the test would
@@ -69,6 +74,12 @@ func Fake(t testing.TB, opts ...kfake.Opt) *Cluster {
 	if os.Getenv(brokersVariable) != "" {
 		t.Skip("needs kfake, and " + brokersVariable + " is set")
 	}
+	return StartFake(t, opts...)
+}
+
+// StartFake is Fake for a test that needs kfake in every run.
+func StartFake(t testing.TB, opts ...kfake.Opt) *Cluster {
+	t.Helper()
 	// These match scripts/kafka.properties.
 	quick := []kfake.Opt{
 		kfake.GroupMinSessionTimeout(100 * time.Millisecond),
