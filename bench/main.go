@@ -37,6 +37,7 @@ var suites = []suite{
 	{"partitions", partitionsSuite},
 	{"tls", tlsSuite},
 	{"prometheus", prometheusSuite},
+	{"pipe", pipeSuite},
 	{"concurrency", concurrencySuite},
 	{"isolation", isolationSuite},
 }
