@@ -66,13 +66,14 @@ func TestDeadLettersAreListedShownReplayedAndResolved(t *testing.T) {
 	var handled rig.Log[string]
 	cfg := s.Config()
 	cfg.Failure.Then = troupe.DeadLetter
-	s.Start(cfg, troupe.Each(func(_ context.Context, r troupe.Record) error {
+	member := s.Start(cfg, troupe.Each(func(_ context.Context, r troupe.Record) error {
 		if !fixed.Load() {
 			return troupe.Poison(errors.New("no\x1b[2J such account"))
 		}
 		handled.Add(string(r.Value))
 		return nil
-	})).CatchUp()
+	}))
+	member.CatchUp()
 
 	listing := dlq("list").exits(0, `no\u001b[2J such account`).stdout
 	rig.Equal(t, "contents in the list", strings.Contains(listing, "secret"), false)
@@ -92,6 +93,9 @@ func TestDeadLettersAreListedShownReplayedAndResolved(t *testing.T) {
 	dlq("replay", "--all", "--stage", "decode").exits(0, "Replayed 0")
 	dlq("replay", "--all").exits(0, "Replayed 2")
 	rig.Equal(t, "replayed", handled.Wait(t, "the replays", func(all []string) bool { return len(all) == 2 }), []string{"first secret", "third"})
+	member.Close()
+	plan := s.run("groups", "reset", s.Group, "--to", "earliest").exits(0, "repeats 3").stdout
+	rig.Equal(t, "the replay topic in a reset", strings.Contains(plan, ".replay"), false)
 	rig.Equal(t, "open", dlq("list", "--json").exits(0).stdout, "")
 }
 

@@ -151,6 +151,10 @@ func (f *produceFlags) send(ctx context.Context, s *session, stdin io.Reader, t 
 }
 
 func (f *produceFlags) parse(topic string, line []byte, isJSON bool) (to troupe.Target, m troupe.Message, err error) {
+	// It may end a line, or belong to the value.
+	if bytes.IndexByte(line, '\r') >= 0 {
+		return to, m, errors.New(`it has a carriage return inside; if that ends lines, pipe the input through tr '\r' '\n', and if it is data, write \r in --json`)
+	}
 	m, partition := troupe.Message{Key: f.key, Value: line}, f.partition
 	if isJSON {
 		var own *int32

@@ -83,6 +83,7 @@ func TestABadLineStopsTheInputAndIsNamed(t *testing.T) {
 		s.pipe(good+"\n"+line+"\n"+good, "produce", s.Topic, "--json").exits(exitPartial, "line 3:", phrase, `"first_failed_line":3`)
 	}
 	s.pipe("k:v\nnone\nk:v", "produce", s.Topic, "-K", ":").exits(exitPartial, "all 1 before line 2, and 0 after it")
+	s.pipe("a\rb\r", "produce", s.Topic).exits(exitFailed, "carriage return")
 	s.pipe(strings.Repeat("x", int(maxLine)+1), "produce", s.Topic).exits(exitFailed, "line 1: it is longer than 64 MiB")
 	rig.Equal(t, "records", len(s.values(s.Topic)), len(bad)+1)
 }

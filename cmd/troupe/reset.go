@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/deadletter"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -35,7 +36,7 @@ A group that has members is refused. With no GROUP, it is the config's.
 		RunE:              g.connected(f.run),
 	}
 	f.to.register(cmd, "to", "where the group is to read next")
-	cmd.Flags().StringSliceVarP(&f.topics, "topic", "t", nil, "move only these `topics` (default: all that the group has offsets in)")
+	cmd.Flags().StringSliceVarP(&f.topics, "topic", "t", nil, "move only these `topics` (default: all that it has offsets in, but retry and replay topics)")
 	cmd.Flags().Int32SliceVarP(&f.partitions, "partition", "p", nil, "move only these partition `numbers`")
 	cmd.Flags().BoolVar(&f.execute, "execute", false, "carry the plan out")
 	_ = cmd.MarkFlagRequired("to")
@@ -99,7 +100,8 @@ func (f *resetFlags) plan(ctx context.Context, s *session, group string) ([]move
 	}
 	topics, stamps := f.topics, map[string]string{}
 	for tp, offset := range committed {
-		if stamps[tp.Topic] = offset.Metadata; len(f.topics) == 0 {
+		// Moving a retry or replay topic would drop or repeat what waits there, so it has to be named.
+		if stamps[tp.Topic] = offset.Metadata; len(f.topics) == 0 && !deadletter.Reserved(tp.Topic) {
 			topics = append(topics, tp.Topic)
 		}
 	}

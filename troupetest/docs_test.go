@@ -1,0 +1,65 @@
+package troupetest_test
+
+import (
+	"context"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/rig"
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/troupetest"
+)
+
+func bill(_ context.Context, r troupe.Record) error {
+	if _, err := strconv.Atoi(string(r.Value)); err != nil {
+		return troupe.Poison(errBad)
+	}
+	return nil
+}
+
+func TestAnOrderWithNoAmountIsPoison(t *testing.T) {
+	got := troupetest.Drive(t, troupe.Each(bill), troupetest.Values("10", "free", "30")...)
+	if got.Finished != 1 || got.Held == nil || len(got.Failures) != 1 {
+		t.Fatalf("%+v", got)
+	}
+}
+
+func TestABadOrderIsDeadLettered(t *testing.T) {
+	troupetest.Run(t, func(t *testing.T, k *troupetest.Cluster) {
+		k.Feed("orders", "10", "free", "30")
+		cfg := troupe.Config{Topics: []string{"orders"}, Failure: troupe.FailureConfig{Then: troupe.DeadLetter}}
+		c := k.Start(cfg, troupe.Each(bill))
+		c.WaitHandled()
+		c.AssertCommitted("orders", 3)
+		c.AssertDeadLetters("free")
+	})
+}
+
+func TestBillingSurvivesFaults(t *testing.T) {
+	troupetest.Run(t, func(t *testing.T, k *troupetest.Cluster) {
+		c := k.Start(troupe.Config{}, troupe.Each(bill))
+		c.Rebalance()
+		c.FailCommits(2, kafka.CoordinatorNotAvailable)
+		k.Feed("test", "10", "20")
+		c.WaitHandled()
+		c.AssertCommitted("test", 2)
+	})
+}
+
+func TestTheManualsTestsAreTheOnesInThisFile(t *testing.T) {
+	page, err := os.ReadFile("../docs/testing.md")
+	rig.Is(t, err, nil)
+	source, err := os.ReadFile("docs_test.go")
+	rig.Is(t, err, nil)
+	snippets := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(string(page), -1)
+	rig.Equal(t, "snippets", len(snippets), 3)
+	for _, snippet := range snippets {
+		if !strings.Contains(string(source), snippet[1]) {
+			t.Errorf("this is not run:\n%s", snippet[1])
+		}
+	}
+}
