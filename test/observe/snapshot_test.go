@@ -42,9 +42,10 @@ func TestASnapshotNamesTheRecordInAHungHandlersHandAndItsAge(t *testing.T) {
 
 func TestHandledCountsEachFinishedRecordOnceAndNoSkippedOne(t *testing.T) {
 	judge := func(r troupe.Record) error {
-		if r.Offset == 60 {
+		switch r.Offset {
+		case 60:
 			panic(errBoom)
-		} else if r.Offset == 30 {
+		case 30:
 			return errBoom
 		}
 		return nil
