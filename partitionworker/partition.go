@@ -138,6 +138,7 @@ func (p *Partition) move(to kafka.Position, id kafka.TopicID) {
 	p.meter.note(time.Time{})
 	p.meter.due.Store(0)
 	p.strikes, p.orders.moved = nil, true
+	p.runner.interrupt()
 }
 
 // Drain lets the work that was started finish, and starts no more. The channel
