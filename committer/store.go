@@ -13,6 +13,8 @@ type Identity struct {
 	MemberID   string
 	InstanceID string
 	Generation int32
+	// Joining says that the member's join is out, and that the commit must not wait behind it.
+	Joining bool
 }
 
 // Offset is what is stored for one partition.

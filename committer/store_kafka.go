@@ -69,7 +69,11 @@ func (s *KafkaStore) Save(ctx context.Context, as Identity, offsets map[kafka.To
 		}
 		req.Topics = append(req.Topics, t)
 	}
-	resp, err := actors.Ask[*kmsg.OffsetCommitResponse](ctx, s.Coordinator.On(s.Lane), req)
+	lane := s.Lane
+	if as.Joining {
+		lane = nil
+	}
+	resp, err := actors.Ask[*kmsg.OffsetCommitResponse](ctx, s.Coordinator.On(lane), req)
 	if err != nil {
 		return failAll(offsets, err)
 	}

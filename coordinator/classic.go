@@ -30,6 +30,8 @@ type classic struct {
 	rejoin  string
 	joinAt  time.Time
 	joining bool // from JoinGroup until SyncGroup is answered
+	// parked says that a JoinGroup is out, and that commits are waiting for it.
+	parked bool
 
 	// joinedWith and claimed are the topics and the partitions that the latest join named.
 	joinedWith []string
@@ -110,6 +112,8 @@ func (c *classic) advance() {
 		return
 	case c.stopping && !c.joining && !c.committing && c.generation >= 0:
 		c.resume() // a join failed, and the last commit cannot wait for another
+	case c.stopping && c.parked && c.generation >= 0:
+		c.overtakeJoin()
 	case c.stopping || c.joining || c.view == nil:
 	default:
 		c.noticeChanges()

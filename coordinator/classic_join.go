@@ -47,8 +47,18 @@ func (c *classic) join() {
 	}
 	c.round++
 	c.joining, c.rejoin, c.joinedWith, c.dealt = true, "", c.topics, nil
+	c.parked = true
 	c.suspend()
 	c.send(req, c.RebalanceTimeout+joinGrace)
+}
+
+// overtakeJoin lets the last commit go out beside a join, which may wait for another member
+// for longer than a stop does. The coordinator takes commits of the old generation until it
+// answers the join. Committing stays unset, since a refusal means only that the answer is on its way.
+func (c *classic) overtakeJoin() {
+	as := c.identity()
+	as.Joining, c.parked = true, false
+	c.do(resume{as})
 }
 
 // The reasons of a join that only continues an unfinished one, and of a cooperative rebalance's second round.
@@ -58,6 +68,9 @@ const (
 )
 
 func (c *classic) joined(in answered) {
+	if c.parked = false; c.stopping {
+		c.suspend()
+	}
 	resp, _ := in.response.(*kmsg.JoinGroupResponse)
 	if errors.Is(in.err, kafka.MemberIDRequired) && resp != nil {
 		c.memberID, c.joining, c.rejoin = resp.MemberID, false, retrying

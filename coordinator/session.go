@@ -131,7 +131,11 @@ func (s *session) alive(at time.Time) {
 
 func (s *session) resume() {
 	s.committing = true
-	s.do(resume{committer.Identity{MemberID: s.memberID, InstanceID: s.InstanceID, Generation: s.generation}})
+	s.do(resume{s.identity()})
+}
+
+func (s *session) identity() committer.Identity {
+	return committer.Identity{MemberID: s.memberID, InstanceID: s.InstanceID, Generation: s.generation}
 }
 
 func (s *session) suspend() {

@@ -196,15 +196,33 @@ func TestAStopDuringARebalanceStillCommits(t *testing.T) {
 	var l link
 	first := s.member(l.through, hourly)
 	first.CatchUp()
-	release := hold[*kmsg.JoinGroupRequest](&l)
+	release := hold[*kmsg.SyncGroupRequest](&l)
 	var second *rig.Member
-	awaitMore[*kmsg.JoinGroupRequest](t, &l, 1, func() { second = s.member() })
+	awaitMore[*kmsg.SyncGroupRequest](t, &l, 1, func() { second = s.member() })
 	first.Stop()
 	s.awaitBeats(&l, 2)
 	release()
 	rig.Is(t, first.Result(), nil)
 	s.Feed(fed)
 	s.complete(2*fed, second)
+}
+
+func TestAStopCommitsThoughItsJoinWaitsForAnotherMember(t *testing.T) {
+	s := newScene(t, troupe.ClassicProtocol, 2)
+	var own, slow link
+	stopping, other := s.caughtUp(own.through, hourly), s.member(slow.through, hourly)
+	awaitShares(t, 1, stopping, other)
+	s.Feed(fed)
+	s.sink.Exactly(t, 2, 2*fed)
+
+	release := hold[*kmsg.JoinGroupRequest](&slow)
+	var third *rig.Member
+	awaitMore[*kmsg.JoinGroupRequest](t, &own, 1, func() { third = s.member() })
+	partition := owned(stopping)[0].Partition
+	stopping.Close()
+	rig.Equal(t, "committed", s.Offsets()[partition], 2*fed)
+	release()
+	s.complete(2*fed, other, third)
 }
 
 func TestAMemberThatGivesUpLeavesTheGroup(t *testing.T) {
