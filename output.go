@@ -2,10 +2,10 @@ package troupe
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/committer"
@@ -60,11 +60,13 @@ func (c *Consumer) transactions(life context.Context, group *actors.Coordinator,
 	if !s.exactlyOnce() {
 		return nil
 	}
-	var mu sync.Mutex
-	prepared := false
+	// The turn is held across requests, so waiting for it must end with the caller's context.
+	turn, prepared := semaphore.NewWeighted(1), false
 	prepare := func(ctx context.Context) error {
-		mu.Lock()
-		defer mu.Unlock()
+		if err := turn.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer turn.Release(1)
 		if prepared {
 			return nil
 		}
