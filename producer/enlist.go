@@ -55,8 +55,7 @@ func (t *Transaction) includes(tp kafka.TopicPartition, pin int16) bool {
 // enlist adds the partitions that are waiting.
 func (t *Transaction) enlist() {
 	p := t.transactor
-	t.talking.Lock()
-	defer t.talking.Unlock()
+	defer t.talk()()
 	var waiting []kafka.TopicPartition
 	t.mu.Lock()
 	for tp, added := range t.partitions {
@@ -117,8 +116,7 @@ func (t *Transaction) AddOffsets(ctx context.Context, offsets GroupOffsets) erro
 	if err := t.admits(); err != nil || len(offsets.Offsets) == 0 {
 		return err
 	}
-	t.talking.Lock()
-	defer t.talking.Unlock()
+	defer t.talk()()
 	if err := t.admits(); err != nil {
 		return err
 	}

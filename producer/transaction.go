@@ -32,7 +32,8 @@ type Transaction struct {
 	unclean atomic.Bool
 
 	// talking is held across each exchange with a coordinator, so that the end comes after them all.
-	talking sync.Mutex
+	// It is a channel, since a goroutine that waits for a mutex stops the clock of testing/synctest.
+	talking chan struct{}
 
 	mu sync.Mutex
 	// partitions says of each one that was sent to whether the coordinator has it.
@@ -119,8 +120,7 @@ func (t *Transaction) end(ctx context.Context) error {
 	if err := p.Flush(ctx); err != nil {
 		return err
 	}
-	t.talking.Lock()
-	defer t.talking.Unlock()
+	defer t.talk()()
 	if t.failed() == nil {
 		doubt, err := t.tell(ctx, true)
 		if t.committed = err == nil; t.committed {
@@ -200,4 +200,10 @@ func (t *Transaction) ceiling(api kmsg.Key) int16 {
 // implicit reports whether a request with this pin, or with 0 for none, adds its partition or group by itself.
 func (t *Transaction) implicit(api kmsg.Key, pin int16) bool {
 	return t.modern && (pin == 0 || pin > lastOfOldProtocol[api])
+}
+
+// talk waits for the turn to talk to a coordinator.
+func (t *Transaction) talk() (done func()) {
+	t.talking <- struct{}{}
+	return func() { <-t.talking }
 }

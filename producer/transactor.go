@@ -51,7 +51,7 @@ func (p *Producer) Begin(ctx context.Context) (*Transaction, error) {
 		return nil, err
 	}
 	txn := &Transaction{
-		transactor: t, id: t.id, modern: t.modern, ended: make(chan struct{}),
+		transactor: t, id: t.id, modern: t.modern, ended: make(chan struct{}), talking: make(chan struct{}, 1),
 		partitions: map[kafka.TopicPartition]bool{},
 	}
 	txn.send = p.sendFunc(txn)
