@@ -75,7 +75,7 @@ func converse(ctx context.Context, cfg troupe.Config) []finding {
 		}
 	}
 	if cfg.SASL != nil {
-		authenticated.Detail = "authenticated with " + strings.ToUpper(string(cfg.SASL.Mechanism))
+		authenticated.Detail = "authenticated with " + strings.ToUpper(cfg.SASL.Mechanism)
 	}
 
 	err := greet(ctx, cfg)

@@ -94,7 +94,9 @@ func (f *consumeFlags) run(ctx context.Context, s *session, topics []string) err
 		}
 		consumer.Stop()
 	}
-	if err := consumer.Wait(); err != nil {
+	if err := consumer.Wait(); errors.Is(err, troupe.ErrDrainTimeout) {
+		return errors.New("stopped with a write unfinished, as the output was not being read; its last line may be cut short, and that write is not committed")
+	} else if err != nil {
 		return err
 	} else if err := errors.Join(p.failure(), unfinished); err != nil {
 		return err

@@ -119,6 +119,16 @@ func TestASignalCommitsAndAClosedPipeStops(t *testing.T) {
 	rig.Equal(t, "committed", sum(s.Offsets()), 3)
 }
 
+func TestAReaderThatHasStalledDoesNotHoldUpASignal(t *testing.T) {
+	s := newShell(t, 1)
+	s.pipe("a\n"+strings.Repeat("x", 500_000), "produce", s.Topic).exits(0)
+	p := spawn(t, "consume", s.Topic, "-g", s.Group, "--from", "1", "-b", s.brokers())
+	_, err := p.output.Read(make([]byte, 1))
+	rig.Is(t, err, nil)
+	rig.Equal(t, "exit code", p.stop(syscall.SIGINT), exitFailed)
+	rig.Equal(t, "committed", sum(s.Offsets()), 1)
+}
+
 func TestTheApplicationsConfigLendsItsTopicsButNotItsIdentity(t *testing.T) {
 	s := newShell(t, 1)
 	config := configFile(t, fmt.Sprintf(`{brokers: [%s], group: %s, topics: [%s], start_at: none,

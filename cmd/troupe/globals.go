@@ -140,7 +140,7 @@ type unreported struct{ zapcore.Core }
 func (u unreported) With(fields []zap.Field) zapcore.Core { return unreported{u.Core.With(fields)} }
 
 func (u unreported) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
-	for _, e := range []telemetry.Event{telemetry.HandlerFailed{}, telemetry.ConsumerFailed{}, telemetry.SendFailed{}} {
+	for _, e := range []telemetry.Event{telemetry.HandlerFailed{}, telemetry.HandlerAbandoned{}, telemetry.ConsumerFailed{}, telemetry.SendFailed{}} {
 		if entry.Message == e.Kind().Message {
 			return checked
 		}
