@@ -59,14 +59,15 @@ func (s *sink[T]) writer(ctx context.Context, topic string) (*serde.Writer[[]byt
 // step returns the last step of one handler call. It counts what it emits.
 func (s *sink[T]) step(emitted *int64) step[T] {
 	var (
+		usual  = troupe.To(s.Topic)
 		out    Output[T]
 		topic  string
 		writer *serde.Writer[[]byte, T]
 	)
 	return func(ctx context.Context, r *troupe.Record, v T) (err error) {
-		out = Output[T]{troupe.To(s.Topic), serde.Message[[]byte, T]{
-			Key: r.Key, Value: v, Tombstone: r.Value == nil, Headers: r.Headers, Timestamp: r.Timestamp,
-		}}
+		// Field by field, since a literal would be built and then copied.
+		out.To, out.Key, out.Value, out.NoKey, out.Tombstone = usual, r.Key, v, false, r.Value == nil
+		out.Headers, out.Timestamp = r.Headers, r.Timestamp
 		if s.Route != nil {
 			if err := s.Route(ctx, serde.Record[T]{Record: *r, Value: v}, &out); err != nil {
 				return troupe.InStage("route", err)
