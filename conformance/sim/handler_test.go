@@ -1,0 +1,173 @@
+package sim_test
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/conformance/history"
+)
+
+const longestHang = 5 * time.Second
+
+var errPlanned = errors.New("planned failure")
+
+func (m *member) handler() troupe.Handler {
+	each := func(ctx context.Context, r troupe.Record) error { return m.handle(ctx, []troupe.Record{r}) }
+	switch m.w.Handler {
+	case "batches":
+		return troupe.Batches(func(ctx context.Context, b troupe.Batch) error { return m.handle(ctx, slices.Collect(b.All())) })
+	case "actors":
+		return troupe.Actors(func(troupe.Partition) troupe.Actor { return troupe.Actor{Record: each, Init: m.init} })
+	case "collect":
+		return troupe.Collect(troupe.Limits{Records: 7, Wait: 300 * time.Millisecond}, func(ctx context.Context, c troupe.Collection) error {
+			return m.handle(ctx, slices.Collect(c.All()))
+		})
+	}
+	return troupe.Each(each)
+}
+
+// misbehaves reports whether to, this once.
+func (m *member) misbehaves(oneIn int) bool {
+	return m.w.Handlers && m.w.storming.Err() == nil && m.dice.oneIn(oneIn)
+}
+
+func (m *member) init(context.Context) error {
+	if m.misbehaves(10) {
+		m.w.write(history.Event{Kind: history.Fault, Member: m.name, Note: "Init fails"})
+		return errPlanned
+	}
+	return nil
+}
+
+// poisoned reports whether a record always fails. Unless a policy moves it out of the way, it is cured with the calm.
+func (w *world) poisoned(r troupe.Record) bool {
+	return w.Handlers && r.Value[len(r.Value)-1] == poisonMark && (w.storming.Err() == nil || w.Then == troupe.Skip || w.Then == troupe.DeadLetter)
+}
+
+// call is one call of the handler.
+type call struct {
+	*member
+	// open holds the records that it has not ended yet.
+	open []troupe.Record
+	// retry says that they come from the retry topic.
+	retry bool
+}
+
+func (m *member) handle(ctx context.Context, records []troupe.Record) error {
+	// Events reach the journal through a goroutine. This lets those of the same instant come first.
+	if !sleep(ctx, time.Nanosecond) {
+		return ctx.Err()
+	}
+	from, known := troupe.PartitionOf(ctx)
+	c := &call{m, records, known && from.Topic == retries}
+	c.tell(history.Started, records)
+	defer func() { c.tell(history.Failed, c.open) }()
+	if err := c.work(ctx); err != nil {
+		return err
+	}
+	if !m.w.Deferred || m.dice.oneIn(4) {
+		c.end(history.Finished, len(c.open))
+		return nil
+	}
+	ack := troupe.Defer(ctx)
+	c.end(history.Deferred, len(c.open))
+	time.AfterFunc(m.dice.upTo(300*time.Millisecond), func() {
+		if m.misbehaves(20) {
+			c.blame(records, "deferred acks failed")
+			m.w.write(history.Event{Kind: history.Fault, Member: m.name, Note: "an ack fails"})
+			ack.Done(errPlanned)
+			return
+		}
+		c.tell(history.Settled, records)
+		ack.Done(nil)
+	})
+	return nil
+}
+
+// work is the body of a call, with all the ways in which one goes wrong.
+func (c *call) work(ctx context.Context) error {
+	if !sleep(ctx, c.dice.upTo(pick(c.dice, time.Millisecond, 60*time.Millisecond))) {
+		return ctx.Err()
+	}
+	if c.w.Output != "none" {
+		for _, r := range c.open {
+			if err := troupe.Emit(ctx, r, troupe.To(output), troupe.Message{Key: r.Key, Value: originOf(r).encode()}); err != nil {
+				return err
+			}
+		}
+	}
+	if i := slices.IndexFunc(c.open, c.w.poisoned); i >= 0 {
+		culprit := c.open[i]
+		c.blame(c.open[i:i+1], "calls met poison")
+		err := pick(c.dice, errPlanned, errPlanned, errPlanned, troupe.Poison(errPlanned))
+		if c.w.Handler == "batches" && c.dice.oneIn(2) {
+			c.end(history.Finished, i)
+			return troupe.FailedAt(culprit.Offset, err)
+		}
+		return err
+	}
+	if !c.misbehaves(12) {
+		return nil
+	}
+	switch c.dice.n(8) {
+	case 0:
+		c.blame(c.open, "calls panicked")
+		panic(errPlanned)
+	case 1:
+		c.blame(c.open, "calls left by Goexit")
+		runtime.Goexit()
+	case 2:
+		c.blame(c.open, "calls hung")
+		c.tell(history.Hung, c.open)
+		time.Sleep(c.dice.upTo(longestHang))
+		return nil
+	case 3:
+		c.blame(c.open, "calls were slow")
+		c.w.write(history.Event{Kind: history.Fault, Member: c.name, Note: "a call is slow"})
+		sleep(ctx, c.dice.upTo(longestHang))
+		return ctx.Err()
+	case 4:
+		c.w.count("calls asked to be retried later")
+		return troupe.RetryAfter(c.dice.upTo(1500*time.Millisecond), errPlanned)
+	}
+	c.blame(c.open, "calls failed")
+	return errPlanned
+}
+
+// blame notes that a policy has cause to set records aside.
+func (c *call) blame(records []troupe.Record, how string) {
+	c.w.count(how)
+	for _, r := range records {
+		c.w.mark(originOf(r), blamed)
+	}
+}
+
+func (c *call) end(kind history.Kind, n int) {
+	c.tell(kind, c.open[:n])
+	c.open = c.open[n:]
+}
+
+// tell writes an event for each run of the records. One that has gone through the retry topic has given up its place
+// in its partition, so only its fate is noted.
+func (c *call) tell(kind history.Kind, records []troupe.Record) {
+	var events []history.Event
+	for _, r := range records {
+		if (kind == history.Finished || kind == history.Settled) && !c.link.dead.Load() {
+			c.w.mark(originOf(r), succeeded)
+		}
+		if c.retry {
+			continue
+		}
+		if n := len(events); n == 0 || events[n-1].Partition != r.Partition || !events[n-1].Adjoins(r.Offset) {
+			events = append(events, history.Event{Kind: kind, Member: c.name, Topic: r.Topic, Partition: r.Partition, SameCall: n > 0})
+		}
+		events[len(events)-1].Add(r.Offset, history.Digest(r.Key, r.Value))
+	}
+	for _, e := range events {
+		c.w.write(e)
+	}
+}

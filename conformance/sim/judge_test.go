@@ -1,0 +1,164 @@
+package sim_test
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/conformance/history"
+	"github.com/troupe-go/troupe/internal/envelope"
+)
+
+// origin is where a record lies.
+type origin struct {
+	troupe.TopicPartition
+	offset int64
+}
+
+func originOf(r troupe.Record) origin {
+	return origin{troupe.TopicPartition{Topic: r.Topic, Partition: r.Partition}, r.Offset}
+}
+
+func placeOf(r *kgo.Record) origin {
+	return origin{troupe.TopicPartition{Topic: r.Topic, Partition: r.Partition}, r.Offset}
+}
+
+func (o origin) encode() []byte { return fmt.Appendf(nil, "%v@%d", o.TopicPartition, o.offset) }
+
+// fate is a set of things that have happened to a record.
+type fate uint8
+
+const (
+	succeeded fate = 1 << iota
+	// blamed: a call of it went wrong by the handler's own doing.
+	blamed
+	skipped
+	deadLettered
+	retried
+)
+
+var fateNames = map[fate]string{skipped: "skipped", deadLettered: "dead-lettered", retried: "sent to the retry topic"}
+
+// fates is what a run knows beyond its history.
+type fates struct {
+	noting     sync.Mutex
+	of         map[origin]fate
+	counts     tally
+	complaints []string
+}
+
+func (f *fates) mark(o origin, with fate) {
+	f.noting.Lock()
+	defer f.noting.Unlock()
+	f.of[o] |= with
+}
+
+func (f *fates) count(what string) {
+	f.noting.Lock()
+	defer f.noting.Unlock()
+	f.counts[what]++
+}
+
+// complain fails the run for something that the history's rules do not cover.
+func (w *world) complain(format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	w.remark("", func() string { return "FAILED: " + text })
+	w.noting.Lock()
+	defer w.noting.Unlock()
+	w.complaints = append(w.complaints, text)
+}
+
+// read returns a topic's committed records, through franz-go.
+func (w *world) read(topic string) []*kgo.Record {
+	for _, p := range w.Fake.PartitionInfos(topic) {
+		if p.HighWatermark > 0 {
+			return w.ReadAll(topic)
+		}
+	}
+	return nil
+}
+
+func (w *world) entryOf(r *kgo.Record) origin {
+	entry, err := envelope.Decode(r.Value)
+	if err != nil {
+		w.complain("%s: %v", placeOf(r).encode(), err)
+	}
+	return originOf(entry.Record)
+}
+
+// readLog returns the input as the checker takes it, once it has checked that each record ended up where it should.
+func (w *world) readLog() *history.Log {
+	outputs, letters := map[string]int{}, map[origin]int{}
+	for _, r := range w.read(output) {
+		outputs[string(r.Value)]++
+	}
+	for _, r := range w.read(deadLetters) {
+		letters[w.entryOf(r)]++
+	}
+	for _, r := range w.read(retries) {
+		w.of[w.entryOf(r)] |= w.of[placeOf(r)]
+	}
+	log := &history.Log{ByKey: w.Concurrency > 1}
+	var previous *kgo.Record
+	for _, r := range w.read(input) {
+		o := placeOf(r)
+		fate, name := w.of[o], string(o.encode())
+		log.Add(input, r.Partition, r.Offset, r.Key, history.Digest(r.Key, r.Value))
+		for range outputs[name] + letters[o] {
+			log.AddOutput(input, r.Partition, r.Offset)
+		}
+		switch {
+		case previous != nil && previous.Partition == r.Partition && bytes.Compare(previous.Value, r.Value) >= 0:
+			w.complain("%s: the producer wrote %s after %s", name, r.Value, previous.Value)
+		case fate&blamed == 0 && (fate&(skipped|deadLettered|retried) != 0 || letters[o] > 0):
+			w.complain("%s was set aside, though no call of it went wrong", name)
+		case fate&skipped != 0 || letters[o] > 0:
+		case fate&succeeded == 0:
+			w.complain("%s never succeeded, and is no dead letter", name)
+		case w.Output != "none" && outputs[name] == 0:
+			w.complain("%s has no output", name)
+		}
+		previous = r
+	}
+	return log
+}
+
+func (w *world) judge(totals tally) {
+	checker := history.NewChecker(w.readLog(), history.Options{
+		Grace: sessionTimeout + heartbeat, Settle: settle, AllCommits: true, ExactlyOnce: w.exactlyOnce(),
+	})
+	for _, l := range w.lines {
+		if l.remark == nil {
+			checker.Observe(l.Event)
+		}
+	}
+	report := checker.Report()
+	var first history.Event
+	for i, v := range report.Violations {
+		if w.complaints = append(w.complaints, v.Error()); i == 0 {
+			first = v.Event
+		}
+	}
+	if len(w.complaints) > 0 {
+		const most = 5
+		w.t.Errorf("%s\n%+v\n%s", strings.Join(w.complaints[:min(len(w.complaints), most)], "\n"), w.plan, w.excerpt(first))
+	}
+
+	for what, n := range w.counts {
+		totals[what] += n
+	}
+	for _, what := range []string{"runs", "runs with assignor " + w.Assignor, "runs with handler " + w.Handler, "runs with output " + w.Output} {
+		totals[what]++
+	}
+	if w.faultless() {
+		totals["runs without faults"]++
+	}
+	totals["records"] += report.Records
+	totals["records finished again after a fault"] += report.Duplicates
+	totals["ownerships"] += report.Ownerships
+	totals["commits"] += report.Commits
+}
