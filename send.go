@@ -32,7 +32,8 @@ type (
 var (
 	// ErrDeliveryTimeout fails a record that was not acknowledged within delivery_timeout.
 	ErrDeliveryTimeout = producer.ErrDeliveryTimeout
-	// ErrOutcomeUnknown is part of a failure after which the record may be in the log, or the transaction committed.
+	// ErrOutcomeUnknown is part of a failure after which the record may be in the log, the transaction
+	// committed, or the topic or group changed.
 	ErrOutcomeUnknown = producer.ErrOutcomeUnknown
 )
 

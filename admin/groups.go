@@ -177,13 +177,18 @@ func (m *Member) own(topic string, numbers []int32) {
 
 // DeleteGroup deletes a group that has no members, and its offsets.
 func DeleteGroup(ctx context.Context, c *actors.Cluster, name string) error {
-	return atCoordinator(ctx, c, "deleting", name, func(coordinator *actors.Coordinator) error {
+	var earlier doubt
+	err := atCoordinator(ctx, c, "deleting", name, func(coordinator *actors.Coordinator) error {
 		req := kmsg.NewPtrDeleteGroupsRequest()
 		req.Groups = []string{name}
 		resp, err := actors.Ask[*kmsg.DeleteGroupsResponse](ctx, coordinator.On(nil), req)
-		if err != nil || len(resp.Groups) == 0 {
-			return cmp.Or(err, actors.ErrUnanswered)
+		switch {
+		case errors.As(err, new(kafka.Code)):
+			return err // from the search for the coordinator: the response has no code of its own
+		case err != nil || len(resp.Groups) == 0:
+			return earlier.note(cmp.Or(err, actors.ErrUnanswered))
 		}
-		return kafka.ErrorFor(resp.Groups[0].ErrorCode)
+		return earlier.note(kafka.ErrorFor(resp.Groups[0].ErrorCode))
 	})
+	return earlier.outcome(err, kafka.GroupIDNotFound)
 }

@@ -48,7 +48,7 @@ func CreateTopic(ctx context.Context, c *actors.Cluster, spec TopicSpec) error {
 
 // GrowTopic raises a topic's partition count to total, and waits for the brokers to know of it.
 func GrowTopic(ctx context.Context, c *actors.Cluster, topic string, total int32) error {
-	return change(ctx, c, "growing", topic, total, func(controller actors.Destination, millis int32) error {
+	return change(ctx, c, "growing", topic, max(total, 1), func(controller actors.Destination, millis int32) error {
 		req := kmsg.NewPtrCreatePartitionsRequest()
 		req.Topics, req.TimeoutMillis = []kmsg.CreatePartitionsRequestTopic{{Topic: topic, Count: total}}, millis
 		resp, err := actors.Ask[*kmsg.CreatePartitionsResponse](ctx, controller, req)
@@ -89,6 +89,7 @@ func change(ctx context.Context, c *actors.Cluster, doing, topic string, partiti
 	sockets, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	lane := actors.NewLane(sockets)
+	var earlier doubt
 	err := actors.Retry(ctx, func() error {
 		view, err := c.Refresh(ctx)
 		if err != nil {
@@ -105,9 +106,13 @@ func change(ctx context.Context, c *actors.Cluster, doing, topic string, partiti
 		if err = ask(c.At(controller.Addr, lane), int32(millis)); errors.Is(err, kafka.UnknownTopicOrPartition) {
 			return actors.Final(err) // the controller knows best
 		}
-		return err
+		return earlier.note(err)
 	})
-	if err != nil {
+	var gone error
+	if partitions == 0 {
+		gone = kafka.UnknownTopicOrPartition
+	}
+	if err = earlier.outcome(err, gone); err != nil {
 		return fmt.Errorf("%s topic %q: %w", doing, topic, err)
 	}
 	awaitSpread(ctx, c, topic, int(partitions))
