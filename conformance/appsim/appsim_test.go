@@ -151,7 +151,7 @@ func TestAnInterruptedRunGivesNoVerdictAndCleansUp(t *testing.T) {
 
 func TestBadArgumentsAreRefusedByName(t *testing.T) {
 	for arg, want := range map[string]string{
-		"-client=sarama": "-client", "-records=0": "-records", "-records=100000001": "-records", "-duration=0s": "-duration",
+		"-client=sarama": "-client", "-records=0": "-records", "-records=50000001": "-records", "-duration=0s": "-duration",
 		"-faults=-1": "-faults", "-faults=61": "-duration", "troupe.yaml": "-config", "-config=missing.yaml": "missing.yaml",
 	} {
 		var stderr bytes.Buffer

@@ -106,13 +106,19 @@ func (s *seat) start() (*life, error) {
 	l := &life{name: s.spec.Name, log: filepath.Join(s.dir, s.spec.Name+".log"), exited: make(chan *os.ProcessState, 1)}
 	self, selfErr := os.Executable()
 	spec, specErr := json.Marshal(s.spec)
-	events, eventsErr := os.Create(filepath.Join(s.dir, l.name+historySuffix))
-	defer events.Close()
-	log, logErr := os.Create(l.log)
-	defer log.Close()
-	if err := errors.Join(selfErr, specErr, eventsErr, logErr); err != nil {
+	if err := errors.Join(selfErr, specErr); err != nil {
 		return nil, err
 	}
+	events, err := os.Create(filepath.Join(s.dir, l.name+historySuffix))
+	if err != nil {
+		return nil, err
+	}
+	defer events.Close()
+	log, err := os.Create(l.log)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
 	cmd := exec.Command(self)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), memberVariable+"="+string(spec)), events, log
 	stdin, err := cmd.StdinPipe()

@@ -2,7 +2,7 @@
 
 // Appsim runs a small application on Kafka under faults, and reports loss, duplicates, order and exactly-once.
 //
-//	go run -C conformance ./appsim                         # on three brokers that it starts itself
+//	go run -C conformance ./appsim                                # on three brokers that it starts itself
 //	go run -C conformance ./appsim -config /path/to/troupe.yaml   # on a test cluster of yours
 //
 // It exits with 0 if every guarantee held, 1 if one was broken, and 2 if the run could not be completed.
@@ -28,8 +28,8 @@ const (
 	incomplete = 2
 )
 
-// maxRecords keeps a producer's record numbers within 32 bits, and the check within about 5 GB.
-const maxRecords = 100_000_000
+// maxRecords keeps the check within about 8 GB.
+const maxRecords = 50_000_000
 
 type options struct {
 	client, config, dir  string
