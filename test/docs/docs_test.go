@@ -1,0 +1,122 @@
+// Package docs_test checks the README and docs/: their Go compiles, and their links lead somewhere.
+package docs_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/troupe-go/troupe/internal/rig"
+)
+
+const module = "github.com/troupe-go/troupe"
+
+func pages(t *testing.T) map[string]string {
+	docs, _ := filepath.Glob("../../docs/*.md")
+	top, _ := filepath.Glob("../../*.md")
+	texts := map[string]string{}
+	for _, name := range append(docs, top...) {
+		text, err := os.ReadFile(name)
+		rig.Is(t, err, nil)
+		texts[name] = string(text)
+	}
+	return texts
+}
+
+// given is what a snippet may take from the reader's own program.
+const given = `
+var (
+	ctx       context.Context
+	cfg       troupe.Config
+	client    *troupe.Client
+	handler   troupe.Handler
+	r         troupe.Record
+	mux       *http.ServeMux
+	bill      func(context.Context, troupe.Record) error
+	authorize func(*http.Request) error
+)
+
+type (
+	Order   struct { ID string; Cents int64 }
+	Invoice struct { Order, Region string; Cents int64 }
+)
+`
+
+var importable = []string{
+	"context", "database/sql", "encoding/json", "errors", "fmt", "log", "net/http", "os", "testing", "time",
+	"github.com/asynkron/protoactor-go/actor",
+	"github.com/prometheus/client_golang/prometheus", "github.com/prometheus/client_golang/prometheus/promhttp",
+	module, module + "/deadletter", module + "/kafka", module + "/pipeline", module + "/troupetest",
+	module + "/serde", module + "/serde/avro", module + "/serde/registry",
+	module + "/telemetry", module + "/telemetry/dashboard", module + "/telemetry/health",
+	module + "/telemetry/operator", module + "/telemetry/prom", module + "/telemetry/tracing",
+}
+
+// program makes a file of a snippet, which is a file already, or declarations, or statements.
+func program(t *testing.T, snippet string) string {
+	if strings.HasPrefix(snippet, "package ") {
+		return snippet
+	}
+	if _, err := parser.ParseFile(token.NewFileSet(), "", "package p\n"+snippet, 0); err != nil {
+		body, err := parser.ParseExpr("func() {\n" + snippet + "}")
+		rig.Is(t, err, nil)
+		for _, statement := range body.(*ast.FuncLit).Body.List {
+			if assign, ok := statement.(*ast.AssignStmt); ok && assign.Tok == token.DEFINE {
+				for _, name := range assign.Lhs {
+					snippet += fmt.Sprintf("_ = %s\n", name)
+				}
+			}
+		}
+		snippet = "func _() error {\n" + snippet + "return nil\n}\n"
+	}
+	file := "package p\n"
+	for _, pkg := range importable {
+		if regexp.MustCompile(`[^\w."]` + path.Base(pkg) + `\.[A-Z]`).MatchString(given + snippet) {
+			file += fmt.Sprintf("import %q\n", pkg)
+		}
+	}
+	return file + given + snippet
+}
+
+func TestEverySnippetCompiles(t *testing.T) {
+	dir, overlay := t.TempDir(), map[string]string{}
+	var packages []string
+	for name, text := range pages(t) {
+		for i, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(text, -1) {
+			pkg := fmt.Sprintf("%s-%d", strings.TrimSuffix(filepath.Base(name), ".md"), i+1)
+			source := filepath.Join(dir, pkg+".go")
+			rig.Is(t, os.WriteFile(source, []byte(program(t, block[1])), 0o600), nil)
+			overlay[filepath.Join(pkg, "snippet.go")], packages = source, append(packages, "./"+pkg)
+		}
+	}
+	if len(packages) == 0 {
+		t.Fatal("no snippet was found")
+	}
+	text, err := json.Marshal(map[string]map[string]string{"Replace": overlay})
+	rig.Is(t, err, nil)
+	rig.Is(t, os.WriteFile(filepath.Join(dir, "overlay.json"), text, 0o600), nil)
+	build := exec.CommandContext(t.Context(), "go", append([]string{"build", "-overlay", filepath.Join(dir, "overlay.json")}, packages...)...)
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+}
+
+func TestEveryLinkLeadsToAFile(t *testing.T) {
+	for name, text := range pages(t) {
+		prose := regexp.MustCompile("(?s)```.*?```|`[^`]*`").ReplaceAllString(text, "")
+		for _, link := range regexp.MustCompile(`\]\(([^)#:]+)[)#]`).FindAllStringSubmatch(prose, -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(name), link[1])); err != nil {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
+	}
+}
