@@ -62,20 +62,25 @@ linters:
           files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/committer, desc: *up}
+        client:
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,internal/envelope,committer}/**", "${base-path}/telemetry/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/admin, desc: *up}
+            - {pkg: github.com/troupe-go/troupe/stream, desc: *up}
         partitionworker:
-          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,admin,stream}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/partitionworker, desc: *up}
         coordinator:
-          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,partitionworker}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,admin,stream,partitionworker}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/coordinator, desc: *up}
         root:
-          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,partitionworker,coordinator}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,admin,stream,partitionworker,coordinator}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe$, desc: *up}
         layers:
-          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,partitionworker,coordinator}/**", "${base-path}/telemetry/*.go", "${base-path}/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,admin,stream,partitionworker,coordinator}/**", "${base-path}/telemetry/*.go", "${base-path}/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/pipeline, desc: *up}
             - {pkg: github.com/troupe-go/troupe/deadletter, desc: *up}
@@ -83,7 +88,7 @@ linters:
             - {pkg: github.com/troupe-go/troupe/troupetest, desc: *up}
             - {pkg: github.com/troupe-go/troupe/telemetry/, desc: *up}
         programs:
-          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,partitionworker,coordinator,pipeline,deadletter,serde,troupetest,telemetry}/**", "${base-path}/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,admin,stream,partitionworker,coordinator,pipeline,deadletter,serde,troupetest,telemetry}/**", "${base-path}/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/cmd, desc: *up}
             - {pkg: github.com/troupe-go/troupe/examples, desc: *up}

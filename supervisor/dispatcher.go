@@ -1,5 +1,10 @@
 package supervisor
 
+import (
+	"context"
+	"runtime/pprof"
+)
+
 // throughput is how many messages an actor handles before it yields its
 // thread; the value is protoactor's own.
 const throughput = 300
@@ -28,5 +33,7 @@ func (d *dispatcher) Schedule(drain func()) {
 func (*dispatcher) Throughput() int { return throughput }
 
 func (d *dispatcher) keepDraining() {
+	// The goroutine has the profiler labels of whoever sent the message, and would pass them on.
+	pprof.SetGoroutineLabels(context.Background())
 	guard(d.drain, func(error) { go d.run() })
 }
