@@ -120,12 +120,7 @@ func TestCappedChild(t *testing.T) {
 	refusal := os.Getenv(refusalVariable)
 	m.Events.Wait(t, "an error that says "+refusal, func(events []telemetry.Event) bool {
 		return slices.ContainsFunc(events, func(e telemetry.Event) bool {
-			switch e := e.(type) {
-			case telemetry.PartitionHeld:
-				return strings.Contains(e.Err.Error(), refusal)
-			default:
-				return strings.Contains(fmt.Sprint(e), refusal)
-			}
+			return strings.Contains(fmt.Sprint(e), refusal)
 		})
 	})
 	rig.Equal(t, "records delivered", len(sink.All()), 0)

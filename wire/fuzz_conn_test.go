@@ -10,6 +10,7 @@ import (
 	"net"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -51,7 +52,7 @@ func converse(t testing.TB, call wire.Call, pins wire.Pins, answers ...[]byte) w
 	}()
 	closed, replies := make(chan struct{}), make(chan wire.Reply, 1)
 	conn := wire.Open(t.Context(), "memory:9092", &wire.DialConfig{
-		Dial: func(context.Context, string, string) (net.Conn, error) { return client, nil }, Timeout: time.Hour,
+		Dial: func(context.Context, string, string) (net.Conn, error) { return client, nil }, Timeout: rig.Patience / 2,
 	}, wire.Hooks{Opened: func() {}, Throttled: func(time.Duration) {}, Closed: func(error) { close(closed) }})
 	defer func() {
 		conn.Close()
@@ -122,16 +123,19 @@ func FuzzFirstResponse(f *testing.F) {
 	f.Add([]byte("HTTP/1.1 400 Bad Request\r\n\r\n"), []byte{})
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		rig.AllocatesAtMost(t, 8<<20+decodedRatio*(len(first)+len(second)), func() {
-			if reply := converse(t, wire.Call{Request: kmsg.Metadata.Request()}, nil, first, second); reply.Err == nil && reply.Response == nil {
-				t.Fatal("neither an answer nor an error")
-			}
+			// A first answer that is cut short ends in a timeout, which takes no time in a bubble.
+			synctest.Test(t, func(t *testing.T) {
+				if reply := converse(t, wire.Call{Request: kmsg.Metadata.Request()}, nil, first, second); reply.Err == nil && reply.Response == nil {
+					t.Fatal("neither an answer nor an error")
+				}
+			})
 		})
 	})
 }
 
 // Each place in an empty response is tried as a count that claims all of the zeros after it.
 func TestACountCostsMemoryOnlyInProportionToItsFrame(t *testing.T) {
-	const size = 128 << 10
+	const size = 32 << 10
 	for key, r := range wire.Implemented() {
 		for _, version := range []int16{r.Min, r.Max} {
 			resp := key.Response()

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -68,15 +67,20 @@ func survey(t *testing.T, name string, c *testcluster.Cluster) server {
 	return s
 }
 
-// realKafka tries SASL on a broker of its own, of the release in KAFKA_VERSION.
 func realKafka(t *testing.T) server {
 	s := survey(t, "Kafka", testcluster.Real(t))
-	secured := sync.OnceValue(func() *testcluster.Kafka { return startWithSASL(t) })
-	s.real, s.open = true, func(t *testing.T, api kmsg.Key) *testcluster.Cluster {
+	s.real, s.open = true, func(t *testing.T, _ kmsg.Key) *testcluster.Cluster { return testcluster.Real(t) }
+	return s
+}
+
+// withSASL has real Kafka try SASL on a broker of the test's own, of the release in KAFKA_VERSION.
+func withSASL(t *testing.T, s server) server {
+	addr, unsecured := startWithSASL(t).Addr(1, 2), s.open
+	s.open = func(t *testing.T, api kmsg.Key) *testcluster.Cluster {
 		if isSASL(api) {
-			return testcluster.At(t, secured().Addr(1, 2))
+			return testcluster.At(t, addr)
 		}
-		return testcluster.Real(t)
+		return unsecured(t, api)
 	}
 	return s
 }

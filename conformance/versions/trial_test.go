@@ -13,6 +13,7 @@ import (
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/internal/testcluster"
+	"github.com/troupe-go/troupe/kafka"
 )
 
 // A trial is one round on one server, with a topic of two partitions.
@@ -41,7 +42,10 @@ func newTrial(t *testing.T, s server, c *testcluster.Cluster, sent *tap, pins ma
 func (r *trial) create() {
 	req := kmsg.NewPtrCreateTopicsRequest()
 	req.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: r.Topic, NumPartitions: int32(r.Partitions), ReplicationFactor: 1}}
-	rig.Equal(r.T, "the error code", request[*kmsg.CreateTopicsResponse](r.T, r.Client(), req).Topics[0].ErrorCode, 0)
+	// The name is new, so the topic exists only if the request was sent twice.
+	if code := request[*kmsg.CreateTopicsResponse](r.T, r.Client(), req).Topics[0].ErrorCode; kafka.Code(code) != kafka.TopicAlreadyExists {
+		r.ok(kafka.ErrorFor(code))
+	}
 	r.T.Cleanup(func() { r.DeleteTopic(r.Topic) })
 	r.Ends(r.Topic)
 }

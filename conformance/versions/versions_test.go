@@ -63,6 +63,9 @@ func sideBySide(t *testing.T) (start func(string, func(*testing.T)), wait func()
 // Each version goes to the first server that can take it: real Kafka, then the oldest release that kfake poses as.
 func TestEveryClaimedVersionWorks(t *testing.T) {
 	servers := allServers(t)
+	if servers[0].real {
+		servers[0] = withSASL(t, servers[0])
+	}
 	start, wait := sideBySide(t)
 	defer wait()
 	claimed := wire.Implemented()
