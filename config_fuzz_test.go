@@ -40,7 +40,7 @@ func FuzzLoadConfig(f *testing.F) {
 func TestARepeatedKeyIsRefusedOnceHoweverOftenItRepeats(t *testing.T) {
 	rig.AllocatesAtMost(t, 16<<20, func() {
 		_, err := load(t, minimal+strings.Repeat("rack: a\n", 2000))
-		rig.ErrorAs[error](t, err, "line 5: this key is already defined at line 4")
+		_ = rig.ErrorAs[error](t, err, "line 5: this key is already defined at line 4")
 	})
 }
 
@@ -52,7 +52,7 @@ func TestAliasesCannotBlowAConfigUp(t *testing.T) {
 	}
 	rig.AllocatesAtMost(t, 32<<20, func() {
 		_, err := load(t, text.String())
-		rig.ErrorAs[error](t, err, "aliasing")
+		_ = rig.ErrorAs[error](t, err, "aliasing")
 	})
 }
 

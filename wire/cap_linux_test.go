@@ -43,7 +43,7 @@ func bomb(codec wire.Codec) flood {
 	body := bytes.Repeat(peerCompress(codec, make([]byte, piece)), oversized/piece)
 	if codec == wire.Snappy {
 		frame := xerialFrame(make([]byte, piece))
-		body = append(frame[:16:16], bytes.Repeat(frame[16:], oversized/piece)...)
+		body = slices.Concat(frame[:16], bytes.Repeat(frame[16:], oversized/piece))
 	}
 	log := batchAt(0, wire.None, numbered(0), holding(body), func(b *kmsg.RecordBatch) { b.Attributes = int16(codec) })
 	return flood{api: kmsg.Fetch, start: fetchBody(4, kmsg.FetchResponseTopicPartition{HighWatermark: 1, LastStableOffset: 1, RecordBatches: log})}
@@ -63,7 +63,7 @@ func TestOversizedInputIsRefusedUnderAMemoryCap(t *testing.T) {
 	}{
 		"first frame":   {flood{api: kmsg.ApiVersions, zeros: oversized}, "above the limit of 1048576"},
 		"frame":         {flood{api: kmsg.Metadata, zeros: oversized}, "above the limit of 104857600"},
-		"fetch entries": {flood{kmsg.Fetch, endingIn(oversized / partitionBytes), oversized}, "above the limit of"},
+		"fetch entries": {flood{kmsg.Fetch, endingIn(oversized / partitionBytes), oversized}, "above the limit of 8 MiB"},
 		"batch":         {flood{kmsg.Fetch, endingIn(oversized, kmsg.FetchResponseTopicPartition{}), oversized}, tooLarge},
 		"gzip bomb":     {bomb(wire.Gzip), tooLarge},
 		"snappy bomb":   {bomb(wire.Snappy), tooLarge},
@@ -120,7 +120,8 @@ func TestCappedChild(t *testing.T) {
 	refusal := os.Getenv(refusalVariable)
 	m.Events.Wait(t, "an error that says "+refusal, func(events []telemetry.Event) bool {
 		return slices.ContainsFunc(events, func(e telemetry.Event) bool {
-			return strings.Contains(fmt.Sprint(e), refusal)
+			held, _ := e.(telemetry.PartitionHeld) // which prints as its partition alone
+			return strings.Contains(fmt.Sprint(e, held.Err), refusal)
 		})
 	})
 	rig.Equal(t, "records delivered", len(sink.All()), 0)

@@ -88,12 +88,12 @@ type fetchReader struct {
 
 // maxEntryBytes limits what a response holds besides records. That takes several
 // times its size in memory, and no budget counts it.
-const maxEntryBytes = 32 << 20
+const maxEntryBytes = 8 << 20
 
 // more reports whether to read another entry of an array.
 func (f *fetchReader) more(count int) bool {
 	if f.size-f.left > maxEntryBytes {
-		f.malformed("what it holds besides records is above the limit of 32 MiB")
+		f.malformed("what it holds besides records is above the limit of 8 MiB")
 	}
 	return count > 0 && f.err == nil
 }
