@@ -51,7 +51,7 @@ func (s *settings) checkExactlyOnce(p *schema.Problems) {
 	p.Check(s.readCommitted(), "isolation", "aborted records would become committed output; set it to read_committed"+or)
 	p.Check(s.Client == nil || s.Client.settings.Producer.TransactionalID != s.Producer.TransactionalID,
 		"producer.transactional_id", "is the client's too, so each would fence the other; connect the client without it")
-	s.checkLeast(p, "exactly-once (producer.transactional_id)", sinceKafka25)
+	s.checkLeast(p, "exactly-once", "producer.transactional_id", sinceKafka25)
 }
 
 // transactions returns nil unless the consumer is exactly-once.
