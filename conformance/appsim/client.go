@@ -82,9 +82,7 @@ func (a access) config() (troupe.Config, error) {
 	}
 	cfg := troupe.Config{Brokers: a.Brokers}
 	if a.Proxies != nil {
-		cfg.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, a.Proxies[addr])
-		}
+		cfg.Dialer = func(ctx context.Context, _, addr string) (net.Conn, error) { return dialLink(ctx, a.Proxies[addr]) }
 	}
 	return cfg, nil
 }

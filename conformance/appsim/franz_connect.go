@@ -34,7 +34,7 @@ func franzOptions(a access, more ...kgo.Opt) ([]kgo.Opt, error) {
 		kgo.Rack(cfg.Rack),
 		kgo.RequestTimeoutOverhead(requestTimeout),
 		kgo.MetadataMinAge(time.Second),
-		kgo.WithLogger(kgo.BasicLogger(a.log, kgo.LogLevelWarn, func() string { return time.Now().Format("15:04:05.000 ") })),
+		kgo.WithLogger(kgo.BasicLogger(a.log, kgo.LogLevelInfo, func() string { return time.Now().Format("15:04:05.000 ") })),
 	}
 	if cfg.Dialer != nil {
 		opts = append(opts, kgo.Dialer(cfg.Dialer))

@@ -5,7 +5,9 @@ package main
 import (
 	"context"
 	"net"
+	"os"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -46,6 +48,21 @@ func newLink(broker string) (*link, error) {
 	return l, nil
 }
 
+// dialLink waits for the link to say that it has reached its broker. A cut link or a dead broker thus refuses the
+// connection, as it would with no proxy. One that opened and then closed would pass for a wrong TLS setting.
+func dialLink(ctx context.Context, addr string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if _, err := conn.Read(make([]byte, 1)); err != nil {
+		_ = conn.Close()
+		return nil, &net.OpError{Op: "dial", Net: "tcp", Addr: conn.RemoteAddr(), Err: os.NewSyscallError("connect", syscall.ECONNREFUSED)}
+	}
+	return conn, nil
+}
+
 // impair begins a fault, and returns what ends it.
 func (l *link) impair(kind faultKind) (heal func()) {
 	l.count(kind, 1, kind == cutLink)
@@ -81,6 +98,7 @@ func (l *link) serve(client net.Conn) {
 	if err != nil {
 		return
 	}
+	_, _ = client.Write([]byte{0}) // for dialLink; the pumps find out if it failed
 	defer context.AfterFunc(era, func() { _, _ = client.Close(), broker.Close() })()
 	// A stalled request reaches the broker even if its client has hung up since, as it can on a real network.
 	var requests sync.WaitGroup

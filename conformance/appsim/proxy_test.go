@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"syscall"
 	"testing"
 	"time"
 
@@ -20,18 +21,13 @@ func connection(t *testing.T) (l *link, client, broker net.Conn) {
 	l, err = newLink(listener.Addr().String())
 	rig.Is(t, err, nil)
 	t.Cleanup(l.close)
-	client = dial(t, l)
+	client, err = dialLink(t.Context(), l.listener.Addr().String())
+	rig.Is(t, err, nil)
+	t.Cleanup(func() { client.Close() })
 	broker, err = listener.Accept()
 	rig.Is(t, err, nil)
 	t.Cleanup(func() { broker.Close() })
 	return l, client, broker
-}
-
-func dial(t *testing.T, l *link) net.Conn {
-	conn, err := net.Dial("tcp", l.listener.Addr().String())
-	rig.Is(t, err, nil)
-	t.Cleanup(func() { conn.Close() })
-	return conn
 }
 
 func receive(conn net.Conn, within time.Duration) error {
@@ -47,11 +43,12 @@ func pass(from, to net.Conn, within time.Duration) error {
 	return receive(to, within)
 }
 
-func TestACutLinkClosesItsConnectionsAndNewOnes(t *testing.T) {
+func TestACutLinkClosesItsConnectionsAndRefusesNewOnes(t *testing.T) {
 	l, client, _ := connection(t)
 	l.impair(cutLink)
 	rig.Is(t, receive(client, time.Minute), io.EOF)
-	rig.Is(t, receive(dial(t, l), time.Minute), io.EOF)
+	_, err := dialLink(t.Context(), l.listener.Addr().String())
+	rig.Is(t, err, syscall.ECONNREFUSED)
 }
 
 func TestAStalledRequestArrivesLateEvenIfItsClientHasGone(t *testing.T) {
