@@ -43,6 +43,8 @@ type link struct {
 	weather atomic.Pointer[weather]
 	// dead says that the process has crashed.
 	dead atomic.Bool
+	// joinedAt is when a join reached the broker that it has not answered, and zero if there is none.
+	joinedAt atomic.Int64
 }
 
 // dialKey stands for a dial, where weather lists keys.
@@ -138,10 +140,16 @@ func (l *link) exchange(open context.Context, broker net.Conn, request []byte) [
 	if m == cutRequest || !l.pause(open, there) || m == swallow {
 		return nil
 	}
+	if key == kmsg.JoinGroup && !l.admitJoin(open) {
+		return nil
+	}
 	if _, err := broker.Write(request); err != nil {
 		return nil
 	}
 	reply := readFrame(broker)
+	if key == kmsg.JoinGroup {
+		l.joinedAt.Store(0)
+	}
 	l.w.witness(l.name, key, request, reply)
 	if m == cutReply || m == stallReply && !l.pause(open, stall) {
 		return nil

@@ -46,6 +46,8 @@ type world struct {
 	// busy counts the goroutines that a run waits for before it is judged.
 	busy    sync.WaitGroup
 	sockets atomic.Int64
+	// lastJoin is when any member's join last reached the broker.
+	lastJoin atomic.Int64
 
 	witnessing sync.Mutex
 	committed  map[troupe.TopicPartition]int64
@@ -63,6 +65,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		"group.consumer.heartbeat.interval.ms": fmt.Sprint(heartbeat.Milliseconds()),
 		"group.consumer.session.timeout.ms":    fmt.Sprint(sessionTimeout.Milliseconds()),
 	}))
+	refuseSASL(w.Fake)
 	return w
 }
 
