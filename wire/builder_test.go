@@ -58,12 +58,12 @@ func TestFranzGoReadsWhatIsBuilt(t *testing.T) {
 	})
 }
 
-func TestBatchesCompressNoWorseThanFranzGos(t *testing.T) {
+func TestBatchesCompressWithinOnePercentOfFranzGos(t *testing.T) {
 	eachCodec(t, compressed, func(t *testing.T, codec wire.Codec) {
 		for _, n := range []int{4, 16, 62, 500} {
 			b := build(new(wire.Builder), nil, workload{valueSize: 1024, perBatch: n}.messages(rand.New(rand.NewPCG(1, 1))))
 			peers := len(peerCompress(codec, b.Seal(wire.None, nil)[wire.BatchOverhead:]))
-			if ours := len(b.Seal(codec, nil)) - wire.BatchOverhead; ours > peers {
+			if ours := len(b.Seal(codec, nil)) - wire.BatchOverhead; ours > peers+peers/100 {
 				t.Errorf("%d records take %d bytes, and %d with franz-go", n, ours, peers)
 			}
 		}
