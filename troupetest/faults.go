@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/telemetry"
 )
 
 // Rebalance takes all of the consumer's partitions away through the group: they drain and commit, and their handlers
@@ -48,9 +49,20 @@ func (c *Consumer) Crash() {
 func (c *Consumer) CrashWorker(topic string, partition int32) {
 	c.k.t.Helper()
 	tp := troupe.TopicPartition{Topic: topic, Partition: partition}
-	c.await("a worker to crash", func() error {
+	crashes := func() int64 {
+		counts := c.Snapshot().Counts
+		return counts[telemetry.ActorRestarted{}.Kind().Name] + counts[telemetry.ActorGaveUp{}.Kind().Name]
+	}
+	before := crashes()
+	c.await("a worker to exist", func() error {
 		if !c.Kill("consumer/member/partitions/" + tp.String()) {
 			return fmt.Errorf("the consumer has none for %v", tp)
+		}
+		return nil
+	})
+	c.await("a worker to crash", func() error {
+		if crashes() == before {
+			return errors.New("it is still running")
 		}
 		return nil
 	})
