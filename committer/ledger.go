@@ -60,6 +60,12 @@ type term struct {
 	end context.CancelFunc
 }
 
+func newTerm(as Identity) *term {
+	t := &term{Identity: as}
+	t.ctx, t.end = context.WithCancel(context.Background())
+	return t
+}
+
 type entry struct {
 	partition kafka.TopicPartition
 	progress  *Progress
@@ -129,6 +135,11 @@ func (l *Ledger) Forget(partitions []kafka.TopicPartition) (behind bool) {
 			_, due := l.due[e]
 			behind = behind || now.Offset != e.stored.Offset && (due || !l.cfg.Manual)
 			l.settle(e, fmt.Errorf("committing %v: %w", tp, ErrNotOwned))
+			if e.doubtful && l.term != nil {
+				// A commit that still waits for its socket must not follow the release, which may leave the epoch as it is.
+				l.term.end()
+				l.term = newTerm(l.term.Identity)
+			}
 			delete(l.entries, tp)
 			e.progress.abandon()
 		}
@@ -147,10 +158,8 @@ func (l *Ledger) settle(e *entry, err error) {
 // Resume lets commits go out under an identity.
 func (l *Ledger) Resume(as Identity) {
 	l.Suspend()
-	next := &term{Identity: as}
-	next.ctx, next.end = context.WithCancel(context.Background())
 	l.mu.Lock()
-	l.term = next
+	l.term = newTerm(as)
 	l.mu.Unlock()
 	l.handle.Send(wake{})
 }

@@ -125,7 +125,11 @@ func (l *Ledger) transact(out *round, offsets map[kafka.TopicPartition]Offset) e
 	for tp, o := range offsets {
 		group.Offsets[tp] = producer.Offset{Position: o.Position, Metadata: o.Metadata}
 	}
-	_ = txn.AddOffsets(t.Life, group)
+	// Under KIP-848 a member can give a partition up and keep its epoch, so the group may take offsets that are no
+	// longer its own. If it still owns them now, they were pending before any next owner could ask, and that one waits.
+	if err := txn.AddOffsets(t.Life, group); err == nil && !l.ownsAll(out) {
+		return cmp.Or(txn.Abort(t.Life), errWithdrawn)
+	}
 	return txn.Commit(t.Life)
 }
 
