@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"iter"
 	"log"
 	"slices"
 	"time"
@@ -133,7 +134,7 @@ func (f filler) produce(ctx context.Context, count int) error {
 	requests, inFlight := errgroup.WithContext(ctx)
 	requests.SetLimit(16)
 	for i := 0; i < count && inFlight.Err() == nil; i++ {
-		for leader, partitions := range leaders {
+		for leader, partitions := range inRequests(leaders) {
 			topic := kmsg.ProduceRequestTopic{Topic: f.Topic.Topic}
 			for _, partition := range partitions {
 				batch := f.distinct[(i+int(partition)*stride)%len(f.distinct)]
@@ -156,6 +157,19 @@ func (f filler) produce(ctx context.Context, count int) error {
 		}
 	}
 	return errors.Join(requests.Wait(), ctx.Err())
+}
+
+// inRequests yields each leader's partitions in groups whose batches fit in one request.
+func inRequests(leaders map[int32][]int32) iter.Seq2[int32, []int32] {
+	return func(yield func(int32, []int32) bool) {
+		for leader, partitions := range leaders {
+			for group := range slices.Chunk(partitions, 250) {
+				if !yield(leader, group) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // verify checks that every partition is whole, and that the brokers serve batches as they were made: neither
