@@ -59,12 +59,9 @@ func (h *harness) interleave(ctx context.Context, clients []client, topicOf func
 	for range h.runs {
 		for _, c := range clients {
 			topic := topicOf(c)
-			result, err := h.execute(ctx, c, jobFor(topic))
+			result, err := h.read(ctx, c, jobFor(topic), topic)
 			if err != nil {
 				return nil, err
-			}
-			if err := checkTotals(topic, result.Totals); err != nil {
-				return nil, fmt.Errorf("%s: %w", c.name, err)
 			}
 			results.add(c, rateColumn, float64(topic.Total())/result.Elapsed.Seconds())
 			results.add(c, cpuColumn, float64(result.CPU)/float64(topic.Total()))

@@ -88,12 +88,9 @@ func (r consumeResults) measure(ctx context.Context, h *harness, w workload.Work
 	for run := range h.runs {
 		for _, c := range clients {
 			topic := topics[size(c)]
-			result, err := h.execute(ctx, c, jobFor(topic))
+			result, err := h.read(ctx, c, jobFor(topic), topic)
 			if err != nil {
 				return err
-			}
-			if err := checkTotals(topic, result.Totals); err != nil {
-				return fmt.Errorf("%s on %s: %w", c.name, w.Name, err)
 			}
 			records := float64(topic.Total())
 			r.cpu.add(c, w.Name, float64(result.CPU)/records)

@@ -140,6 +140,18 @@ func (h *harness) execute(ctx context.Context, c client, job child.Job) (result 
 	return result, json.Unmarshal(output, &result)
 }
 
+// read runs a job that reads a whole topic, and checks what its handler saw.
+func (h *harness) read(ctx context.Context, c client, job child.Job, topic workload.Topic) (child.Result, error) {
+	result, err := h.execute(ctx, c, job)
+	if err != nil {
+		return result, err
+	}
+	if err := checkTotals(topic, result.Totals); err != nil {
+		return result, fmt.Errorf("%s on %s: %w", c.name, topic.Name, err)
+	}
+	return result, nil
+}
+
 // provenance says how and where a suite's figures were measured.
 func (h *harness) provenance(suite string) string {
 	command, broker := "go run . -brokers BROKERS", "a Kafka cluster"

@@ -23,7 +23,7 @@ func latencySuite(ctx context.Context, h *harness) (report, error) {
 		sending := child.Sending{Records: max(1, int64(latencySeconds*child.LatencyRate*h.scale)), Codec: "snappy", Linger: linger}
 		for run := range h.runs {
 			for _, c := range clients {
-				result, _, err := h.send(ctx, c, sending)
+				result, err := h.send(ctx, c, child.Job{Partitions: standardPartitions, Sending: sending})
 				if err != nil {
 					return report{}, err
 				}

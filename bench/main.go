@@ -35,6 +35,7 @@ var suites = []suite{
 	{"pipeline", pipelineSuite},
 	{"rebalance", rebalanceSuite},
 	{"partitions", partitionsSuite},
+	{"sweep", sweepSuite},
 	{"tls", tlsSuite},
 	{"prometheus", prometheusSuite},
 	{"pipe", pipeSuite},

@@ -35,10 +35,7 @@ func partitionsSuite(ctx context.Context, h *harness) (report, error) {
 				if run == 0 {
 					job.Idle = 2 * h.stall // this run also warms the broker up, so its reading is not counted
 				}
-				result, err := h.execute(ctx, c, job)
-				if err == nil {
-					err = checkTotals(topic, result.Totals)
-				}
+				result, err := h.read(ctx, c, job, topic)
 				if err != nil {
 					return report{}, err
 				}

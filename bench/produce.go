@@ -46,15 +46,13 @@ func produceSuite(ctx context.Context, h *harness) (report, error) {
 	targets := table{{"workload", "codec", "records per CPU-second over franz-go's", "bytes over franz-go's", "target", ""}}
 	for _, w := range cases {
 		// Half of the consume suite's records, since kfake keeps them all in memory.
-		sending := child.Sending{Records: max(1, int64(float64(w.Records/2)*h.scale)), Codec: w.codec, Linger: defaultLinger, Samples: samplesOf(w.Workload)}
+		sending := h.sending(w.Workload, w.Records/2, w.codec)
 		records := float64(sending.Records)
 		for run := range h.runs {
 			for _, c := range clients {
-				result, written, err := h.send(ctx, c, sending)
+				result, err := h.send(ctx, c, child.Job{Partitions: standardPartitions, Sending: sending})
 				if err != nil {
 					return report{}, err
-				} else if written != sending.Records {
-					return report{}, fmt.Errorf("%s sent %d records of %s, and the topic holds %d", c.name, sending.Records, w.Name, written)
 				}
 				cpu.add(c, w.Name, float64(result.CPU)/records)
 				rate.add(c, w.Name, records/result.Elapsed.Seconds()/1e6)
@@ -83,12 +81,17 @@ func produceSuite(ctx context.Context, h *harness) (report, error) {
 	}, nil
 }
 
+// sending describes sending the given number of records, times -scale.
+func (h *harness) sending(w workload.Workload, records int64, codec string) child.Sending {
+	return child.Sending{Records: max(1, int64(float64(records)*h.scale)), Codec: codec, Linger: defaultLinger, Samples: samplesOf(w)}
+}
+
 func samplesOf(w workload.Workload) []child.Sample {
 	random := mathrand.New(mathrand.NewPCG(1, 2))
-	samples := make([]child.Sample, sampleBytes/w.ValueBytes)
+	samples := make([]child.Sample, max(1, sampleBytes/max(w.ValueBytes, 100)))
 	for i := range samples {
 		record := w.Record(random)
-		samples[i].Value = record.Value
+		samples[i].Key, samples[i].Value = record.Key, record.Value
 		for _, h := range record.Headers {
 			samples[i].Headers = append(samples[i].Headers, child.Header{Key: h.Key, Value: h.Value})
 		}
@@ -96,12 +99,16 @@ func samplesOf(w workload.Workload) []child.Sample {
 	return samples
 }
 
-// send runs a job on a topic of its own, and returns how many records that came to hold.
-func (h *harness) send(ctx context.Context, c client, sending child.Sending) (result child.Result, written int64, err error) {
-	name := "troupe-bench-" + rand.Text()
-	written, err = workload.WithEmptyTopic(ctx, h.brokers, name, standardPartitions, func() (err error) {
-		result, err = h.execute(ctx, c, child.Job{Group: name, Topic: name, Sending: sending})
+// send runs a job on a topic of its own, and checks how many records that came to hold.
+func (h *harness) send(ctx context.Context, c client, job child.Job) (result child.Result, err error) {
+	job.Topic = "troupe-bench-" + rand.Text()
+	job.Group = job.Topic
+	written, err := workload.WithEmptyTopic(ctx, h.brokers, job.Topic, job.Partitions, func() (err error) {
+		result, err = h.execute(ctx, c, job)
 		return err
 	})
-	return result, written, err
+	if err == nil && written != job.Sending.Records {
+		err = fmt.Errorf("%s sent %d records, and the topic holds %d", c.name, job.Sending.Records, written)
+	}
+	return result, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"os"
 	"sync"
 
@@ -12,16 +13,24 @@ import (
 	"github.com/troupe-go/troupe/bench/internal/child"
 )
 
+// style is how a consumer departs from the defaults: with pools, decoding each value, or with no group.
+type style struct{ pooled, typed, alone bool }
+
 // By default franz-go starts at the earliest offset, checks CRCs and commits what was polled.
-func consumer(pooled bool) child.Task {
+func consumer(s style) child.Task {
 	return child.Consumer(func(ctx context.Context, job child.Job, tally *child.Tally) error {
 		opts := []kgo.Opt{
 			kgo.SeedBrokers(job.Brokers...),
-			kgo.ConsumerGroup(job.Group),
 			kgo.ConsumeTopics(job.Topic),
 			kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		}
-		if pooled {
+		if !s.alone {
+			opts = append(opts, kgo.ConsumerGroup(job.Group))
+		}
+		if job.Via != "" {
+			opts = append(opts, kgo.Dialer(job.Dial))
+		}
+		if s.pooled {
 			opts = append(opts, kgo.WithPools(new(pools)))
 		}
 		if job.CAFile != "" {
@@ -44,8 +53,11 @@ func consumer(pooled bool) child.Task {
 				return err
 			}
 			fetches.EachRecord(func(r *kgo.Record) {
+				if s.typed && json.Unmarshal(r.Value, new(child.Order)) != nil {
+					return // the totals will show it
+				}
 				tally.Add(r.Partition, r.Value, header(r, job.Header))
-				if pooled {
+				if s.pooled {
 					r.Recycle()
 				}
 			})

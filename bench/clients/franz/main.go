@@ -11,8 +11,10 @@ import (
 
 func main() {
 	child.Main(map[string]child.Task{
-		"consume":       consumer(false),
-		"consume-pools": consumer(true),
+		"consume":       consumer(style{}),
+		"consume-pools": consumer(style{pooled: true}),
+		"typed":         consumer(style{typed: true}),
+		"stream":        consumer(style{alone: true}),
 		"produce":       child.Producer(connectProducer),
 		"pipeline":      child.Pipeline(transact),
 		"latency":       child.Latency(connectProducer, consumeValues),

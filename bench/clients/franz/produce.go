@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -10,7 +11,10 @@ import (
 
 var codecs = map[string]kgo.CompressionCodec{
 	"none": kgo.NoCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+	"gzip": kgo.GzipCompression(),
 }
+
+const defaultBatchBytes = 1_000_012 // franz-go's
 
 // By default franz-go is idempotent, with acks=all.
 func connectProducer(job child.Job, meter *child.Meter) (send func(*child.Sample), finish func() error, err error) {
@@ -20,10 +24,11 @@ func connectProducer(job child.Job, meter *child.Meter) (send func(*child.Sample
 		kgo.Dialer(meter.Dial),
 		kgo.ProducerBatchCompression(codecs[job.Sending.Codec]),
 		kgo.ProducerLinger(job.Sending.Linger),
+		kgo.ProducerBatchMaxBytes(int32(cmp.Or(job.Sending.MaxBytes(), defaultBatchBytes))),
 	)
 	answer := func(_ *kgo.Record, err error) { meter.Answer(err) }
 	send = func(s *child.Sample) {
-		r := &kgo.Record{Topic: job.Topic, Value: s.Value}
+		r := &kgo.Record{Topic: job.Topic, Key: s.Key, Value: s.Value}
 		if h := s.Headers; h != nil {
 			r.Headers = []kgo.RecordHeader{kgo.RecordHeader(h[0]), kgo.RecordHeader(h[1]), kgo.RecordHeader(h[2])}
 		}

@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/bench/internal/child"
+	"github.com/troupe-go/troupe/serde"
 )
 
 // By default Troupe reads only committed records, checks CRCs and commits every second.
@@ -17,7 +19,7 @@ func consumer(handler func(tally *child.Tally, key string) troupe.Handler, reuse
 }
 
 func configFor(job child.Job) troupe.Config {
-	cfg := troupe.Config{Brokers: job.Brokers, Group: job.Group, Topics: []string{job.Topic}, StartAt: troupe.Earliest}
+	cfg := troupe.Config{Brokers: job.Brokers, Group: job.Group, Topics: []string{job.Topic}, StartAt: troupe.Earliest, Dialer: job.Dial}
 	if job.CAFile != "" {
 		cfg.TLS = &troupe.TLSConfig{CAFile: job.CAFile}
 	}
@@ -38,6 +40,36 @@ func batches(tally *child.Tally, key string) troupe.Handler {
 		}
 		return nil
 	})
+}
+
+func actors(tally *child.Tally, key string) troupe.Handler {
+	return troupe.Actors(func(troupe.Partition) troupe.Actor {
+		return troupe.Actor{Record: func(_ context.Context, r troupe.Record) error {
+			tally.Add(r.Partition, r.Value, header(r.Headers, key))
+			return nil
+		}}
+	})
+}
+
+func typed(tally *child.Tally, key string) troupe.Handler {
+	return serde.Each(serde.JSON[child.Order](), func(_ context.Context, r serde.Record[child.Order]) error {
+		tally.Add(r.Partition, r.Record.Value, header(r.Headers, key))
+		return nil
+	})
+}
+
+func stream(ctx context.Context, job child.Job, tally *child.Tally) error {
+	client, err := troupe.Connect(ctx, troupe.Config{Brokers: job.Brokers})
+	if err != nil {
+		return err
+	}
+	for r, err := range client.Stream(ctx, troupe.TopicPartition{Topic: job.Topic}, troupe.StreamOptions{}) {
+		if err != nil {
+			return errors.Join(err, client.Close(context.WithoutCancel(ctx)))
+		}
+		tally.Add(r.Partition, r.Value, nil)
+	}
+	return nil
 }
 
 func header(headers troupe.Headers, key string) (value []byte) {

@@ -16,6 +16,9 @@ func main() {
 		"each-reuse":    consumer(each, true),
 		"batches-reuse": consumer(batches, true),
 		"each-scraped":  child.Consumer(scraped),
+		"actors":        consumer(actors, false),
+		"typed":         consumer(typed, false),
+		"stream":        child.Consumer(stream),
 
 		"produce":  child.Producer(connectProducer),
 		"pipeline": child.Pipeline(transact),

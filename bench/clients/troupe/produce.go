@@ -14,11 +14,11 @@ func connectProducer(job child.Job, meter *child.Meter) (send func(*child.Sample
 	client, err := troupe.Connect(ctx, troupe.Config{
 		Brokers:  job.Brokers,
 		Dialer:   meter.Dial,
-		Producer: troupe.ProducerConfig{Compression: troupe.Compression(job.Sending.Codec), Linger: cmp.Or(job.Sending.Linger, troupe.Zero)},
+		Producer: troupe.ProducerConfig{Compression: troupe.Compression(job.Sending.Codec), Linger: cmp.Or(job.Sending.Linger, troupe.Zero), MaxRecordBytes: troupe.Size(job.Sending.MaxBytes())},
 	})
 	to, answer := troupe.To(job.Topic), func(_ troupe.Metadata, err error) { meter.Answer(err) }
 	return func(s *child.Sample) {
-		m := troupe.Message{Value: s.Value}
+		m := troupe.Message{Key: s.Key, Value: s.Value}
 		if h := s.Headers; h != nil {
 			m.Headers = troupe.NewHeaders(troupe.Header(h[0]), troupe.Header(h[1]), troupe.Header(h[2]))
 		}

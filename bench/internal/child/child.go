@@ -3,9 +3,12 @@
 package child
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"log"
+	"net"
 	"os"
 	"runtime/pprof"
 	"strings"
@@ -24,8 +27,18 @@ type Job struct {
 	Stall        time.Duration // above zero: the handler blocks for this long, and the heap is watched
 	Idle         time.Duration // above zero: the client stays for this long after the last record, and is watched
 	CAFile       string        // if set, the client connects with TLS and trusts this authority
+	Via          string        // if set, the address of a link that all connections go through
 	Sending      Sending
 	CPUProfile   string
+}
+
+// Dial opens a connection to a broker.
+func (j Job) Dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, cmp.Or(j.Via, addr))
+	if err == nil && j.Via != "" {
+		_, err = fmt.Fprintln(conn, addr)
+	}
+	return conn, err
 }
 
 // Result is what a run measured.
@@ -33,6 +46,8 @@ type Result struct {
 	Totals     []Totals      // by partition
 	CPU        time.Duration // user and system, from making the client to the last record
 	Elapsed    time.Duration // from the first record to the last, plus the CPU time before the first over the cores
+	Start      time.Duration // from making the client to the first record
+	Stop       time.Duration // from the last record until the client is closed
 	PeakRSS    int64
 	LiveHeap   int64         // the most seen during a stall
 	Written    int64         // bytes, by a producer

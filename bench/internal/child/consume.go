@@ -17,14 +17,14 @@ type Totals struct{ Records, ValueBytes, HeaderBytes int64 }
 // Tally is the handler's work, the same for every client. Calls for different partitions may run at once; those for
 // one partition may not.
 type Tally struct {
-	slots      []slot
-	job        Job
-	unfinished atomic.Int64
-	first      sync.Once
-	began      time.Time
-	cpuBefore  time.Duration
-	result     Result
-	stop       context.CancelFunc
+	slots              []slot
+	job                Job
+	unfinished         atomic.Int64
+	first              sync.Once
+	made, began, ended time.Time
+	cpuBefore          time.Duration
+	result             Result
+	stop               context.CancelFunc
 }
 
 type slot struct {
@@ -49,6 +49,7 @@ func (t *Tally) reach(s *slot) {
 	t.first.Do(func() {
 		// The wait to join the group must not count, but a first fetch that was decoded whole before any of it was
 		// delivered must. So the clock starts earlier by the least time that the work so far can have taken.
+		t.result.Start = time.Since(t.made)
 		t.began = time.Now().Add(-(CPUTime() - t.cpuBefore) / time.Duration(runtime.NumCPU()))
 		if t.job.Stall > 0 {
 			t.result.LiveHeap = watchHeap(t.job.Stall)
@@ -57,7 +58,8 @@ func (t *Tally) reach(s *slot) {
 	})
 	s.milestone = t.job.PerPartition
 	if s.Records == s.milestone && t.unfinished.Add(-1) == 0 {
-		t.result.Elapsed, t.result.CPU = time.Since(t.began), CPUTime()-t.cpuBefore
+		t.ended = time.Now()
+		t.result.Elapsed, t.result.CPU = t.ended.Sub(t.began), CPUTime()-t.cpuBefore
 		if t.job.Idle > 0 {
 			go t.watchIdle()
 		} else {
@@ -100,7 +102,7 @@ func Consumer(consume func(context.Context, Job, *Tally) error) Task {
 		ctx, stop := context.WithCancel(context.Background())
 		defer stop()
 		// CPU counts from here, not from the first record: some clients have decoded a whole fetch by then.
-		t := &Tally{slots: make([]slot, job.Partitions), job: job, stop: stop, cpuBefore: CPUTime()}
+		t := &Tally{slots: make([]slot, job.Partitions), job: job, stop: stop, made: time.Now(), cpuBefore: CPUTime()}
 		t.unfinished.Store(int64(job.Partitions))
 		for i := range t.slots {
 			t.slots[i].milestone = 1
@@ -111,6 +113,7 @@ func Consumer(consume func(context.Context, Job, *Tally) error) Task {
 		if ctx.Err() == nil {
 			return Result{}, errors.New("the client stopped before the last record")
 		}
+		t.result.Stop = time.Since(t.ended)
 		for i := range t.slots {
 			t.result.Totals = append(t.result.Totals, t.slots[i].Totals)
 		}

@@ -17,10 +17,18 @@ type Sending struct {
 	Samples []Sample
 }
 
+// MaxBytes returns the limit on a record that the samples need, or 0 if a client's default will do.
+func (s Sending) MaxBytes() int {
+	if len(s.Samples) == 0 || len(s.Samples[0].Value) < 900_000 {
+		return 0
+	}
+	return len(s.Samples[0].Value) + 1024
+}
+
 // Sample is the content of one record. It has three headers, or none.
 type Sample struct {
-	Value   []byte
-	Headers []Header
+	Key, Value []byte
+	Headers    []Header
 }
 
 // Header is one header of a sample.
@@ -31,6 +39,7 @@ type Header struct {
 
 // Meter counts what a producer writes and what it hears back.
 type Meter struct {
+	job                 Job
 	written, unanswered atomic.Int64
 	failure             atomic.Pointer[error]
 	answered            chan struct{}
@@ -38,7 +47,7 @@ type Meter struct {
 
 // Dial opens a connection whose writes are counted.
 func (m *Meter) Dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+	conn, err := m.job.Dial(ctx, network, addr)
 	return meteredConn{conn, m}, err
 }
 
@@ -68,7 +77,7 @@ type Connector func(Job, *Meter) (send func(*Sample), finish func() error, err e
 // Producer makes a task that sends the job's records from one goroutine, as fast as the client takes them.
 func Producer(connect Connector) Task {
 	return func(job Job) (Result, error) {
-		meter := &Meter{answered: make(chan struct{})}
+		meter := &Meter{job: job, answered: make(chan struct{})}
 		meter.unanswered.Store(job.Sending.Records)
 		began, cpuBefore := time.Now(), CPUTime()
 		send, finish, err := connect(job, meter)

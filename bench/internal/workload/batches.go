@@ -13,6 +13,7 @@ import (
 const (
 	// A topic repeats this many cycles of batches: too many for a processor to learn, and few enough to make at once.
 	distinctCycles = 256
+	distinctBytes  = 32 << 20 // for fewer cycles of large batches
 	// A fixed time keeps the batches, and so the topics' names, the same from run to run.
 	timestamp = 1_767_225_600_000
 
@@ -30,7 +31,7 @@ func (w Workload) batches() ([][]byte, error) {
 		return nil, err
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	batches := make([][]byte, distinctCycles*len(w.PerBatch))
+	batches := make([][]byte, min(distinctCycles, distinctBytes/(w.ValueBytes*w.PerBatch[0]))*len(w.PerBatch))
 	for i := range batches {
 		count := int32(w.PerBatch[i%len(w.PerBatch)])
 		batch := kmsg.RecordBatch{

@@ -56,7 +56,9 @@ func (w Workload) Fill(ctx context.Context, brokers []string, partitions int, re
 		return topic, nil
 	}
 	log.Printf("filling %s", topic.Topic)
-	if err = f.recreate(ctx); err == nil {
+	if err = f.recreate(ctx); err == nil && w.Transactional {
+		err = f.transact(ctx, brokers, int(cycles))
+	} else if err == nil {
 		err = f.produce(ctx, int(cycles)*len(w.PerBatch))
 	}
 	if err == nil {
@@ -80,20 +82,25 @@ func (f filler) recreate(ctx context.Context) error {
 	if _, err := f.admin.DeleteTopic(ctx, name); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return err
 	}
-	configs := map[string]*string{"retention.ms": new("-1"), "compression.type": new("producer"), "min.insync.replicas": new("1")}
+	configs := map[string]*string{"retention.ms": new("-1"), "compression.type": new("producer"), "min.insync.replicas": new("1"), "max.message.bytes": new("16777216")}
 	// A controller writes 10,000 records at most for one request.
 	const mostAtOnce = 5000
-	_, err := f.admin.CreateTopic(ctx, int32(min(f.Topic.Partitions, mostAtOnce)), 1, configs, name)
-	for have := mostAtOnce; have < f.Topic.Partitions && err == nil; have += mostAtOnce {
-		grown, askErr := f.admin.UpdatePartitions(ctx, min(f.Topic.Partitions, have+mostAtOnce), name)
+	all := f.Topic.Partitions + f.Topic.Empty
+	_, err := f.admin.CreateTopic(ctx, int32(min(all, mostAtOnce)), 1, configs, name)
+	for have := mostAtOnce; have < all && err == nil; have += mostAtOnce {
+		grown, askErr := f.admin.UpdatePartitions(ctx, min(all, have+mostAtOnce), name)
 		err = errors.Join(askErr, grown.Error())
 	}
 	if err != nil {
 		return err
 	}
 	// Real brokers learn of the topic a moment after the controller has answered.
+	return f.awaitEnds(ctx, 0)
+}
+
+func (f filler) awaitEnds(ctx context.Context, want int64) (err error) {
 	for range 3000 {
-		if err = f.expectOffsets(ctx, f.admin.ListEndOffsets, 0); err == nil {
+		if err = f.expectOffsets(ctx, f.admin.ListEndOffsets, want); err == nil {
 			break
 		}
 		time.Sleep(100 * time.Millisecond)
@@ -114,11 +121,15 @@ func (f filler) expectOffsets(ctx context.Context, list func(context.Context, ..
 	return nil
 }
 
-// leaders returns the partitions that each broker leads.
+// leaders returns the partitions that each broker leads, less the empty ones.
 func (f filler) leaders(ctx context.Context) (map[int32][]int32, error) {
 	topics, err := f.admin.ListTopics(ctx, f.Topic.Topic)
 	led := map[int32][]int32{}
-	topics.EachPartition(func(p kadm.PartitionDetail) { led[p.Leader] = append(led[p.Leader], p.Partition) })
+	topics.EachPartition(func(p kadm.PartitionDetail) {
+		if int(p.Partition) < f.Topic.Partitions {
+			led[p.Leader] = append(led[p.Leader], p.Partition)
+		}
+	})
 	return led, errors.Join(err, topics.Error())
 }
 
@@ -134,7 +145,7 @@ func (f filler) produce(ctx context.Context, count int) error {
 	requests, inFlight := errgroup.WithContext(ctx)
 	requests.SetLimit(16)
 	for i := 0; i < count && inFlight.Err() == nil; i++ {
-		for leader, partitions := range inRequests(leaders) {
+		for leader, partitions := range inRequests(leaders, len(f.distinct[0])) {
 			topic := kmsg.ProduceRequestTopic{Topic: f.Topic.Topic}
 			for _, partition := range partitions {
 				batch := f.distinct[(i+int(partition)*stride)%len(f.distinct)]
@@ -160,10 +171,10 @@ func (f filler) produce(ctx context.Context, count int) error {
 }
 
 // inRequests yields each leader's partitions in groups whose batches fit in one request.
-func inRequests(leaders map[int32][]int32) iter.Seq2[int32, []int32] {
+func inRequests(leaders map[int32][]int32, batchBytes int) iter.Seq2[int32, []int32] {
 	return func(yield func(int32, []int32) bool) {
 		for leader, partitions := range leaders {
-			for group := range slices.Chunk(partitions, 250) {
+			for group := range slices.Chunk(partitions, 1+4<<20/batchBytes) {
 				if !yield(leader, group) {
 					return
 				}
@@ -175,10 +186,10 @@ func inRequests(leaders map[int32][]int32) iter.Seq2[int32, []int32] {
 // verify checks that every partition is whole, and that the brokers serve batches as they were made: neither
 // recompressed nor regrouped.
 func (f filler) verify(ctx context.Context) error {
-	if err := f.expectOffsets(ctx, f.admin.ListEndOffsets, f.Topic.PerPartition); err != nil {
+	if err := f.expectOffsets(ctx, f.admin.ListEndOffsets, f.Topic.end()); err != nil {
 		return err
 	}
-	if err := f.expectOffsets(ctx, f.admin.ListStartOffsets, 0); err != nil {
+	if err := f.expectOffsets(ctx, f.admin.ListStartOffsets, 0); err != nil || f.Topic.Transactional {
 		return err
 	}
 	leaders, err := f.leaders(ctx)

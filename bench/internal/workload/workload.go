@@ -18,19 +18,23 @@ type Workload struct {
 	Codec       kgo.CompressionCodec
 	PerBatch    []int // the record counts that successive batches cycle through
 	Records     int64 // enough to cost the fastest client about half a second of CPU
+	// Empty is how many more partitions a topic has, with no records.
+	Empty int
+	// Transactional gives each batch a transaction, and adds aborted ones.
+	Transactional bool
 }
 
 // The five standard workloads.
 var (
-	Small   = Workload{"small", "100 B, uncompressed, 16 KB batches", 100, false, kgo.NoCompression(), []int{148}, 8_000_000}
-	Tiny    = Workload{"tiny", "200 B, uncompressed, 1 to 3 per batch", 200, false, kgo.NoCompression(), []int{1, 2, 3}, 3_000_000}
-	Headers = Workload{"headers", "200 B and 3 headers, snappy, 16 KB batches", 200, true, kgo.SnappyCompression(), []int{56}, 2_500_000}
-	LZ4     = Workload{"lz4", "1 KB JSON, lz4, 64 KB batches", 1024, false, kgo.Lz4Compression(), []int{63}, 1_200_000}
-	Zstd    = Workload{"zstd", "1 KB JSON, zstd, 64 KB batches", 1024, false, kgo.ZstdCompression(), []int{63}, 600_000}
+	Small   = Workload{Name: "small", About: "100 B, uncompressed, 16 KB batches", ValueBytes: 100, Codec: kgo.NoCompression(), PerBatch: []int{148}, Records: 8_000_000}
+	Tiny    = Workload{Name: "tiny", About: "200 B, uncompressed, 1 to 3 per batch", ValueBytes: 200, Codec: kgo.NoCompression(), PerBatch: []int{1, 2, 3}, Records: 3_000_000}
+	Headers = Workload{Name: "headers", About: "200 B and 3 headers, snappy, 16 KB batches", ValueBytes: 200, Headers: true, Codec: kgo.SnappyCompression(), PerBatch: []int{56}, Records: 2_500_000}
+	LZ4     = Workload{Name: "lz4", About: "1 KB JSON, lz4, 64 KB batches", ValueBytes: 1024, Codec: kgo.Lz4Compression(), PerBatch: []int{63}, Records: 1_200_000}
+	Zstd    = Workload{Name: "zstd", About: "1 KB JSON, zstd, 64 KB batches", ValueBytes: 1024, Codec: kgo.ZstdCompression(), PerBatch: []int{63}, Records: 600_000}
 )
 
 // Keyed is Small with keys, drawn at random from a thousand.
-var Keyed = Workload{"keyed", "100 B, 1,000 keys, uncompressed, 16 KB batches", 100, false, kgo.NoCompression(), []int{140}, 1_000_000}
+var Keyed = Workload{Name: "keyed", About: "100 B, 1,000 keys, uncompressed, 16 KB batches", ValueBytes: 100, Codec: kgo.NoCompression(), PerBatch: []int{140}, Records: 1_000_000}
 
 // The header that handlers look up is the last of the three.
 const (
