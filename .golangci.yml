@@ -38,49 +38,56 @@ linters:
           files: ["${base-path}/kafka/**", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/wire, desc: &up imports point down the layers}
-        telemetry:
+        sasl:
           files: ["${base-path}/{kafka,wire}/**", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/sasl, desc: *up}
+        telemetry:
+          files: ["${base-path}/{kafka,wire,sasl}/**", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/telemetry$, desc: *up}
         supervisor:
-          files: ["${base-path}/{kafka,wire}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/supervisor, desc: *up}
         actors:
-          files: ["${base-path}/{kafka,wire,supervisor}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,supervisor}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/actors, desc: *up}
         producer:
-          files: ["${base-path}/{kafka,wire,supervisor,actors}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/producer, desc: *up}
+        admin:
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer}/**", "${base-path}/telemetry/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/admin, desc: *up}
         envelope:
-          files: ["${base-path}/{kafka,wire,supervisor,actors,producer}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/internal/envelope, desc: *up}
         committer:
-          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin,internal/envelope}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/committer, desc: *up}
-        client:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,internal/envelope,committer}/**", "${base-path}/telemetry/*.go", "!$test"]
+        stream:
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin,internal/envelope,committer}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
-            - {pkg: github.com/troupe-go/troupe/admin, desc: *up}
             - {pkg: github.com/troupe-go/troupe/stream, desc: *up}
         partitionworker:
-          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,admin,stream}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin,internal/envelope,committer,stream}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/partitionworker, desc: *up}
         coordinator:
-          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,admin,stream,partitionworker}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin,internal/envelope,committer,stream,partitionworker}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/coordinator, desc: *up}
         root:
-          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,admin,stream,partitionworker,coordinator}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin,internal/envelope,committer,stream,partitionworker,coordinator}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe$, desc: *up}
         layers:
-          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,admin,stream,partitionworker,coordinator}/**", "${base-path}/telemetry/*.go", "${base-path}/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin,internal/envelope,committer,stream,partitionworker,coordinator}/**", "${base-path}/telemetry/*.go", "${base-path}/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/pipeline, desc: *up}
             - {pkg: github.com/troupe-go/troupe/deadletter, desc: *up}
@@ -88,7 +95,7 @@ linters:
             - {pkg: github.com/troupe-go/troupe/troupetest, desc: *up}
             - {pkg: github.com/troupe-go/troupe/telemetry/, desc: *up}
         programs:
-          files: ["${base-path}/{kafka,wire,supervisor,actors,producer,internal/envelope,committer,admin,stream,partitionworker,coordinator,pipeline,deadletter,serde,troupetest,telemetry}/**", "${base-path}/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin,internal/envelope,committer,stream,partitionworker,coordinator,pipeline,deadletter,serde,troupetest,telemetry}/**", "${base-path}/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/cmd, desc: *up}
             - {pkg: github.com/troupe-go/troupe/examples, desc: *up}
