@@ -47,6 +47,8 @@ func runMember(encoded string) error {
 	}
 	cfg := troupe.Config{Brokers: spec.Brokers, Group: spec.Group, Topics: []string{spec.In}, StartAt: troupe.Earliest}
 	cfg.Membership = troupe.MembershipConfig{Protocol: spec.Protocol, SessionTimeout: 3 * time.Second, HeartbeatInterval: 200 * time.Millisecond}
+	// kfake never times the session of a member that died during its join, so only the rebalance's timeout removes it.
+	cfg.Membership.RebalanceTimeout, cfg.DrainTimeout = 12*time.Second, 5*time.Second
 	cfg.Producer.TransactionalID, cfg.Failure.Then = spec.ID, troupe.DeadLetter
 	checked := pipeline.Filter(pipeline.From(serde.Bytes()), func(_ context.Context, r serde.Record[[]byte]) (bool, error) {
 		if poisonous(r.Offset) {
