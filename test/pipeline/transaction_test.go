@@ -69,6 +69,50 @@ func TestARebalanceInsideATransactionThatOutlastsItAbortsItAndRepeatsNothing(t *
 	})
 }
 
+// A member may keep its epoch when it gives a partition up, and the group checks no more than that.
+func TestOffsetsThatTheGroupTakesAfterTheirPartitionsMovedCommitNoOutput(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, testcluster.Fake(t), 4, 50)
+	s.Protocol = troupe.ConsumerProtocol
+	cfg := s.config()
+	cfg.Commit = troupe.CommitConfig{Interval: time.Hour, Every: 4 * 50}
+	cfg.DrainTimeout = 200 * time.Millisecond
+	first, g := s.caughtInTransaction(t, cfg)
+	var moved atomic.Bool
+	var putOff rig.Log[struct{}]
+	s.Fake.ControlKey(kmsg.TxnOffsetCommit.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		req, resp := request.(*kmsg.TxnOffsetCommitRequest), request.ResponseKind().(*kmsg.TxnOffsetCommitResponse)
+		if req.TransactionalID != cfg.Producer.TransactionalID {
+			return nil, nil, false
+		}
+		var code int16
+		if moved.Load() {
+			s.Fake.DropControl()
+		} else {
+			s.Fake.KeepControl()
+			putOff.Add(struct{}{})
+			code = kerr.CoordinatorLoadInProgress.Code
+		}
+		for _, topic := range req.Topics {
+			answer := kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic}
+			for _, p := range topic.Partitions {
+				answer.Partitions = append(answer.Partitions, kmsg.TxnOffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code})
+			}
+			resp.Topics = append(resp.Topics, answer)
+		}
+		return resp, nil, true
+	})
+	g.open()
+	putOff.WaitLen(t, 1)
+	second := s.Start(s.config(), inBatches(s.emit))
+	rig.Await[telemetry.Assigned](second, 1)
+	second.CatchUp()
+	moved.Store(true)
+	rig.Await[telemetry.TransactionAborted](first, 1)
+	s.finish(first, second)
+	rig.Equal(t, "output", s.values(s.out), s.inputs(50))
+}
+
 func TestATransactionEndsBeforeItsMemberJoinsAgain(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, testcluster.New(t), 4, 50)

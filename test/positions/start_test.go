@@ -147,3 +147,29 @@ func TestAnIdleOffsetIsCommittedAgainEveryHour(t *testing.T) {
 		rig.Equal(t, "committed", r.Offsets()[0], 3)
 	})
 }
+
+func TestAStartWaitsForOffsetsThatAnOpenTransactionHolds(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, testcluster.Virtual(t), 1)
+		r.Feed(10)
+		r.Commit(r.Group, r.Topic, 0, 2, "")
+		cfg := r.Config()
+		cfg.Producer.TransactionalID = r.Name("txn")
+		client, err := troupe.Connect(t.Context(), cfg)
+		rig.Is(t, err, nil)
+		var sink rig.Sink
+		var m *rig.Member
+		rig.Is(t, client.Transact(t.Context(), func(txn *troupe.Transaction) error {
+			err := txn.AddOffsets(t.Context(), troupe.GroupOffsets{
+				Group: r.Group, Offsets: map[troupe.TopicPartition]troupe.Offset{r.TP(0): troupe.OffsetAt(7)},
+			})
+			m = r.Start(r.Config(), sink.Handler())
+			time.Sleep(10 * time.Second) // virtual
+			return err
+		}), nil)
+		m.CatchUp()
+		rig.Equal(t, "delivered", sink.Offsets(0), rig.Range(7, 10))
+		rig.Is(t, client.Close(t.Context()), nil)
+	})
+}
