@@ -58,28 +58,28 @@ linters:
           files: ["${base-path}/{kafka,wire,sasl,supervisor,actors}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/producer, desc: *up}
-        admin:
+        committer:
           files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer}/**", "${base-path}/telemetry/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/committer, desc: *up}
+        admin:
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,committer}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/admin, desc: *up}
         envelope:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,committer,admin}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/internal/envelope, desc: *up}
-        committer:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin,internal/envelope}/**", "${base-path}/telemetry/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/committer, desc: *up}
         stream:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin,internal/envelope,committer}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,committer,admin,internal/envelope}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/stream, desc: *up}
         partitionworker:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin,internal/envelope,committer,stream}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,committer,admin,internal/envelope,stream}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/partitionworker, desc: *up}
         coordinator:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin,internal/envelope,committer,stream,partitionworker}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,committer,admin,internal/envelope,stream,partitionworker}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/coordinator, desc: *up}
         root:
