@@ -73,6 +73,19 @@ func TestADeadLetterIsSeenAndReplayedAfterAFix(t *testing.T) {
 	})
 }
 
+func TestAFirstReplayNeedsLittlePatience(t *testing.T) {
+	troupetest.Run(t, func(t *testing.T, k *troupetest.Cluster) {
+		k.Patience = 5 * time.Second
+		k.Feed(topic, "bad")
+		cfg := troupe.Config{Failure: troupe.FailureConfig{Then: troupe.DeadLetter}}
+		c := k.Start(cfg, troupe.Each(func(context.Context, troupe.Record) error { return troupe.Poison(errBad) }))
+		c.WaitHandled()
+		c.Replay()
+		c.WaitHandled()
+		rig.Equal(t, "replays", c.DeadLetters()[0].Replays, 1)
+	})
+}
+
 func TestAHeldRecordCanBeReleased(t *testing.T) {
 	troupetest.Run(t, func(t *testing.T, k *troupetest.Cluster) {
 		k.Send(troupe.To(topic), oneBad...)
