@@ -91,7 +91,7 @@ func TestDeadLettersAreListedShownReplayedAndResolved(t *testing.T) {
 	dlq("resolve", ids[1], "mistyped").exits(exitPartial, "Resolved 1 dead letter.", "1 id matched no open entry")
 	dlq("show", ids[1]).exits(exitFailed, "no open entry")
 	dlq("replay", "--all", "--stage", "decode").exits(0, "Replayed 0")
-	dlq("replay", "--all").exits(0, "Replayed 2")
+	dlq("replay", "--all").exits(0, "Replayed 2", "metadata_interval")
 	rig.Equal(t, "replayed", handled.Wait(t, "the replays", func(all []string) bool { return len(all) == 2 }), []string{"first secret", "third"})
 	member.Close()
 	plan := s.run("groups", "reset", s.Group, "--to", "earliest").exits(0, "repeats 3").stdout

@@ -52,8 +52,8 @@ the keys of encrypted entries are the config's, unless flags name others.`,
 	cmd.AddCommand(
 		f.filtered(&cobra.Command{Use: "list", Short: "List the open entries, without their records", Args: cobra.NoArgs, RunE: f.opened((*dlq).list)}),
 		&cobra.Command{Use: "show ID", Short: "Show one entry, with its record", Args: needs("entry's id"), RunE: f.opened((*dlq).show)},
-		f.closing("replay", "Give entries back to the group that failed on them, and close them", "Replayed", (*deadletter.Store).Replay),
-		f.closing("resolve", "Close entries for good, without replaying them", "Resolved", (*deadletter.Store).Resolve),
+		f.closing("replay", "Give entries back to the group that failed on them, and close them", "Replayed", (*dlq).replay),
+		f.closing("resolve", "Close entries for good, without replaying them", "Resolved", (*dlq).Resolve),
 	)
 	return cmd
 }
@@ -102,7 +102,15 @@ func (o output) progress() func(deadletter.Progress) {
 	}
 }
 
-func (f *dlqFlags) closing(name, short, did string, act func(*deadletter.Store, context.Context, deadletter.Filter) (deadletter.Result, error)) *cobra.Command {
+func (d *dlq) replay(ctx context.Context, filter deadletter.Filter) (deadletter.Result, error) {
+	result, err := d.Replay(ctx, filter)
+	if result.Closed > 0 {
+		d.notef("A topic's first replay reaches running consumers within their metadata_interval, 30s by default.")
+	}
+	return result, err
+}
+
+func (f *dlqFlags) closing(name, short, did string, act func(*dlq, context.Context, deadletter.Filter) (deadletter.Result, error)) *cobra.Command {
 	cmd := f.filtered(&cobra.Command{
 		Use:   name + " {ID... | --all}",
 		Short: short,
@@ -114,7 +122,7 @@ func (f *dlqFlags) closing(name, short, did string, act func(*deadletter.Store, 
 			return nil
 		},
 		RunE: f.opened(func(d *dlq, ctx context.Context) error {
-			result, err := act(d.Store, ctx, d.filter)
+			result, err := act(d, ctx, d.filter)
 			if missing := len(d.filter.IDs) - result.Closed; err == nil && missing > 0 && (d.filter.Limit == 0 || result.Closed < d.filter.Limit) {
 				err = fmt.Errorf("%s matched no open entry in %s", counted(missing, "id"), d.Topic())
 			}
