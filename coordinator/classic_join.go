@@ -20,6 +20,8 @@ func (c *classic) joinIfNeeded() {
 	maps.DeleteFunc(keep, func(tp kafka.TopicPartition, _ bool) bool { return !c.cooperative || !c.wants(tp.Topic) })
 	c.revokeAllBut(keep)
 	switch {
+	case c.revoking > 0 && !c.committing && c.generation >= 0:
+		c.resume() // a join failed, and the next waits for the revoke, which waits for its last commit
 	case c.revoking > 0 || !c.due(c.joinAt):
 	case len(c.topics) == 0:
 		// Java's sticky assignor may deal partitions to a member that wants none.

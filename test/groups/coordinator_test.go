@@ -225,6 +225,27 @@ func TestAStopCommitsThoughItsJoinWaitsForAnotherMember(t *testing.T) {
 	s.complete(2*fed, other, third)
 }
 
+func TestATopicDroppedDuringAJoinThatFailsGetsItsLastCommit(t *testing.T) {
+	s := newScene(t, troupe.ClassicProtocol, 2)
+	kept, added := s.Cluster.Topic(1), s.Cluster.Topic(1)
+	var l link
+	m := s.member(l.through, hourly, topics(s.Topic, kept))
+	m.CatchUp()
+
+	lift := on(&l, func(e *exchange, req *kmsg.SyncGroupRequest) kmsg.Response {
+		e.forward() // so that the group takes commits, as it does when it gives this answer itself
+		return refusal(req, kafka.RebalanceInProgress)
+	})
+	awaitMore[*kmsg.SyncGroupRequest](t, &l, 1, func() {
+		rig.Is(t, m.Subscribe(troupe.Subscription{Topics: []string{s.Topic, kept, added}}), nil)
+	})
+	rig.Is(t, m.Subscribe(troupe.Subscription{Topics: []string{kept, added}}), nil)
+	rig.Is(t, rig.Await[telemetry.Revoked](m, 1).Err, nil)
+	lift()
+	awaitShares(t, 2, m)
+	s.complete(fed, m)
+}
+
 func TestAMemberThatGivesUpLeavesTheGroup(t *testing.T) {
 	s := newScene(t, troupe.ClassicProtocol, 2)
 	m := s.member(func(c *troupe.Config) {
