@@ -72,7 +72,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		Fail:     fail,
 	}
 	if s.Commit.Store != nil {
-		commits.Store = committer.AppStore{Offsets: s.Commit.Store, Timeout: s.RequestTimeout}
+		commits.Store = committer.NewAppStore(s.Commit.Store, s.RequestTimeout)
 	} else if s.Group == "" {
 		commits.Store = &committer.MemoryStore{}
 	}

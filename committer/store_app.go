@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 )
@@ -33,20 +35,26 @@ type OffsetStore interface {
 
 // AppStore is the Store that an OffsetStore backs.
 type AppStore struct {
-	Offsets OffsetStore
-	// Timeout bounds each call.
-	Timeout time.Duration
+	offsets OffsetStore
+	timeout time.Duration
+	// saving is held during a Save. One may outlive its committer, and must not be overtaken by the next one's.
+	saving *semaphore.Weighted
+}
+
+// NewAppStore returns a store that gives each call of offsets so much time.
+func NewAppStore(offsets OffsetStore, timeout time.Duration) AppStore {
+	return AppStore{offsets, timeout, semaphore.NewWeighted(1)}
 }
 
 // Load implements Store.
 func (s AppStore) Load(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]Loaded {
-	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	var stored map[kafka.TopicPartition]StoredOffset
 	var err error
 	select {
 	case err = <-supervisor.Contain(func() (err error) {
-		stored, err = s.Offsets.Load(ctx, partitions)
+		stored, err = s.offsets.Load(ctx, partitions)
 		return err
 	}):
 	case <-ctx.Done():
@@ -65,13 +73,17 @@ func (s AppStore) Load(ctx context.Context, partitions []kafka.TopicPartition) m
 
 // Save implements Store.
 func (s AppStore) Save(ctx context.Context, _ Identity, offsets map[kafka.TopicPartition]Offset) map[kafka.TopicPartition]error {
-	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
+	if err := s.saving.Acquire(ctx, 1); err != nil {
+		return failAll(offsets, fmt.Errorf("offset store: waiting for an earlier Save: %w", err))
+	}
+	defer s.saving.Release(1)
 	stored := make(map[kafka.TopicPartition]StoredOffset, len(offsets))
 	for tp, offset := range offsets {
 		stored[tp] = StoredOffset{Next: offset.Offset, Metadata: offset.Metadata, Rewind: offset.Rewind}
 	}
-	if err := <-supervisor.Contain(func() error { return s.Offsets.Save(ctx, stored) }); err != nil {
+	if err := <-supervisor.Contain(func() error { return s.offsets.Save(ctx, stored) }); err != nil {
 		return failAll(offsets, fmt.Errorf("offset store: %w", err))
 	}
 	return nil

@@ -26,7 +26,7 @@ func TestALoadThatIgnoresItsContextFailsAtTheTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, tp := deaf{release: make(chan struct{})}, kafka.TopicPartition{Topic: "t"}
 		defer close(store.release)
-		loaded := committer.AppStore{Offsets: store, Timeout: time.Second}.Load(t.Context(), []kafka.TopicPartition{tp})
+		loaded := committer.NewAppStore(store, time.Second).Load(t.Context(), []kafka.TopicPartition{tp})
 		if !errors.Is(loaded[tp].Err, context.DeadlineExceeded) {
 			t.Fatalf("got %+v", loaded[tp])
 		}

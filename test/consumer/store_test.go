@@ -4,10 +4,13 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
+	"github.com/troupe-go/troupe/telemetry"
 )
 
 // table is an OffsetStore, whose first calls fail.
@@ -57,6 +60,43 @@ func TestAnOffsetStoreReplacesKafkasCommits(t *testing.T) {
 	m.Close()
 	equal(t, "stored", []int64{s.offsets[r.TP(0)].Next, s.offsets[r.TP(1)].Next}, []int64{10, 2})
 	equal(t, "committed to Kafka", len(r.Offsets()), 0)
+}
+
+// slowTable is a table whose first Save is already on its way, so that its context cannot call it back.
+type slowTable struct {
+	table
+	saves              atomic.Int32
+	sent, land, landed chan struct{}
+}
+
+func (s *slowTable) Save(ctx context.Context, offsets map[troupe.TopicPartition]troupe.StoredOffset) error {
+	if s.saves.Add(1) == 1 {
+		defer close(s.landed)
+		close(s.sent)
+		<-s.land
+	}
+	return s.table.Save(ctx, offsets)
+}
+
+func TestASaveThatOutlivesItsCommitterDoesNotUndoASeek(t *testing.T) {
+	r := fed(t, 1, 10)
+	s := &slowTable{sent: make(chan struct{}), land: make(chan struct{}), landed: make(chan struct{})}
+	s.offsets = map[troupe.TopicPartition]troupe.StoredOffset{r.TP(0): {Next: 6}}
+	cfg := r.Config()
+	cfg.Commit.Store, cfg.RequestTimeout = s, time.Second
+	m := r.Start(cfg, new(rig.Sink).Handler())
+	m.CatchUp()
+	<-s.sent
+	m.Pause()
+	is(t, m.Seek(t.Context(), map[troupe.TopicPartition]int64{r.TP(0): 2}), nil)
+	equal(t, "killed", m.Kill("consumer/committer"), true)
+	m.Events.Wait(t, "the next commit's outcome", func([]telemetry.Event) bool {
+		return len(rig.Events[telemetry.Committed](m))+len(rig.Events[telemetry.CommitFailed](m)) > 0
+	})
+	close(s.land)
+	<-s.landed
+	m.Close()
+	equal(t, "stored", s.offsets[r.TP(0)].Next, 2)
 }
 
 func TestLastProcessedAdaptsAStoreOfLastOffsets(t *testing.T) {
