@@ -46,8 +46,6 @@ func (c *Client) bound(ctx context.Context, meant time.Duration) (context.Contex
 	return context.WithTimeoutCause(ctx, meant+limit, fmt.Errorf("no success within request_timeout (%v): %w", limit, context.DeadlineExceeded))
 }
 
-func (s *settings) readCommitted() bool { return s.Isolation == ReadCommitted }
-
 // Metadata returns the brokers and the given topics, or all topics if none is given. A missing topic has an Err.
 func (c *Client) Metadata(ctx context.Context, topics ...string) (ClusterMetadata, error) {
 	ctx, cancel := c.bound(ctx, 0)

@@ -35,6 +35,8 @@ type settings struct {
 	protection envelope.Protection
 }
 
+func (s *settings) readCommitted() bool { return s.Isolation == ReadCommitted }
+
 // Validate returns every fault that would keep Run from starting with this config, each a [ConfigError].
 func (c Config) Validate() error {
 	var p schema.Problems

@@ -78,7 +78,7 @@ func (c *Consumer) lookUp(ctx context.Context, timestamp int64, partitions []Top
 	for _, tp := range partitions {
 		times[tp] = timestamp
 	}
-	return c.cluster.Offsets(ctx, times, c.settings.Isolation == ReadCommitted)
+	return c.cluster.Offsets(ctx, times, c.settings.readCommitted())
 }
 
 // Commit stores the progress of every owned partition, and waits until that is

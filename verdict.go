@@ -26,6 +26,10 @@ func Terminal(err error) error { return partitionworker.Terminal(err) }
 // count as done. err may be any other error that a handler can return.
 func FailedAt(offset int64, err error) error { return partitionworker.FailedAt(offset, err) }
 
+// Postpone ends a handler's call with no failure. The records before offset are
+// done, and the rest are delivered again after d. Nothing is logged or counted.
+func Postpone(offset int64, d time.Duration) error { return partitionworker.Postpone(offset, d) }
+
 // InStage names the step at which a record failed, for its dead letter's Stage.
 // err may be any other error that a handler can return, and keeps its meaning.
 func InStage(stage string, err error) error { return partitionworker.InStage(stage, err) }
