@@ -8,13 +8,11 @@ import (
 	"time"
 
 	"go.uber.org/zap/zapcore"
+
+	"github.com/troupe-go/troupe/internal/brief"
 )
 
-const (
-	journalLength = 100
-	// longestText is how much of an error's text is worth showing to a person.
-	longestText = 1000
-)
+const journalLength = 100
 
 // Notice is an event, put into words.
 type Notice struct {
@@ -80,7 +78,7 @@ func noticeOf(source string, e Event) Notice {
 		switch text := fmt.Sprint(values.Fields[f.Key]); f.Key {
 		case "event", "stack":
 		case "error":
-			n.Error = Shorten(text)
+			n.Error = brief.Text(text)
 		case "topic", "partition", "path", "addr":
 			n.place += " " + text
 			fallthrough
@@ -88,14 +86,6 @@ func noticeOf(source string, e Event) Notice {
 			detail = append(detail, f.Key+"="+text)
 		}
 	}
-	n.Detail = Shorten(strings.Join(detail, " "))
+	n.Detail = brief.Text(strings.Join(detail, " "))
 	return n
-}
-
-// Shorten cuts text, such as a handler's error, to what a page or a probe's answer has room for.
-func Shorten(text string) string {
-	if len(text) <= longestText {
-		return text
-	}
-	return strings.ToValidUTF8(text[:longestText], "") + "…"
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/brief"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 	"github.com/troupe-go/troupe/telemetry/health"
@@ -126,7 +127,7 @@ func (s *state) turnTo(q query) {
 	for i, r := range s.Rows {
 		if r.Failure != nil {
 			short := *r.Failure
-			short.Error = telemetry.Shorten(short.Error)
+			short.Error = brief.Text(short.Error)
 			s.Rows[i].Failure = &short
 		}
 	}
@@ -150,7 +151,7 @@ func rootOf(c troupe.ClientSnapshot, q query) node {
 
 // fold keeps, of many children, those that are searched for, then those that are in trouble or have been.
 func fold(n supervisor.Node, q query) node {
-	folded := node{Name: n.Name, State: n.State, Restarts: n.Restarts, Error: telemetry.Shorten(n.LastError)}
+	folded := node{Name: n.Name, State: n.State, Restarts: n.Restarts, Error: brief.Text(n.LastError)}
 	if len(n.Children) > mostLeaves {
 		interest := func(child supervisor.Node) int {
 			switch {

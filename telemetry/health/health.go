@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/brief"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
@@ -105,7 +106,7 @@ func (o Options) Consumer(s troupe.Snapshot) Consumer {
 	c := Consumer{Name: s.Name, Status: Idle, NotReady: o.notReady(s)}
 	switch {
 	case s.Error != "":
-		c.Status, c.Reason = Failed, telemetry.Shorten(s.Error)
+		c.Status, c.Reason = Failed, brief.Text(s.Error)
 		return c
 	case !s.Reachable && s.Counts[telemetry.ConnectionFailed{}.Kind().Name] > 0:
 		c.Status, c.Reason = Stalled, "no broker can be reached"
@@ -132,7 +133,7 @@ func (o Options) Partition(p telemetry.Partition) Problem {
 	case p.State == telemetry.Held, p.State == telemetry.Retrying, p.State == telemetry.Restarting:
 		v.Status, v.Reason = Failing, "its worker crashed"
 		if f := p.Failure; f != nil && f.Offset >= p.Position {
-			v.Offset, v.Reason = f.Offset, cmp.Or(telemetry.Shorten(f.Error), "the handler failed")
+			v.Offset, v.Reason = f.Offset, cmp.Or(brief.Text(f.Error), "the handler failed")
 		}
 	case p.State == telemetry.Paused:
 		v.Status, v.Reason = Paused, "it was paused"
