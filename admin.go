@@ -123,7 +123,7 @@ func (c *Client) Offsets(ctx context.Context, at Origin, partitions ...TopicPart
 	return admin.Offsets(ctx, c.cluster, timestamp, c.settings.readCommitted(), partitions...)
 }
 
-// OffsetAt returns the Offset that has a group read from offset next.
+// OffsetAt returns the Offset at which a group resumes with the record at offset.
 func OffsetAt(offset int64) Offset { return Offset{Position: kafka.At(offset)} }
 
 // CommitOffsets stores offsets for a group that has no members. What it refuses is in an [*OffsetsError].

@@ -94,16 +94,20 @@ const (
 
 type (
 	// Assignor is a way to deal partitions out: a Name, and an Assign function
-	// that turns an AssignorGroup into an AssignorPlan.
+	// that turns an AssignorGroup into an AssignorPlan. If it is Cooperative,
+	// members keep their partitions through a rebalance.
 	Assignor = assignor.Assignor
-	// AssignorGroup is the members, and each topic's partition count.
+	// AssignorGroup is the Members, each with its ID and Topics, and each topic's count of Partitions.
 	AssignorGroup = assignor.Group
 	// AssignorPlan lists each member's partitions, by member id.
 	AssignorPlan = assignor.Plan
 
 	// OffsetStore keeps offsets in the application's own database, through Load and Save.
+	// Load leaves out the partitions that have none. Save must keep the higher
+	// offset, unless Rewind is set. Calls that fail are tried again.
 	OffsetStore = committer.OffsetStore
-	// StoredOffset is one partition's entry in an OffsetStore.
+	// StoredOffset is one partition's entry in an OffsetStore: the Next offset to
+	// read, Troupe's own Metadata, and Rewind, which a seek or a reset sets.
 	StoredOffset = committer.StoredOffset
 )
 

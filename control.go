@@ -93,9 +93,9 @@ func (c *Consumer) Commit(ctx context.Context) error {
 	}
 }
 
-// Release ends the hold on one record by setting it aside with action: Skip or
-// DeadLetter. The offset is the one that the Snapshot and PartitionHeld give. If a batch is
-// held there, it is split, and only the records that fail alone are set aside.
+// Release ends the hold on one record by setting it aside with action: Skip,
+// DeadLetter or DeadLetterAndStop. The offset is the one that the Snapshot and PartitionHeld give.
+// If a batch is held there, it is split, and only the records that fail alone are set aside.
 func (c *Consumer) Release(ctx context.Context, tp TopicPartition, offset int64, action Action) error {
 	p, err := c.member.Partition(ctx, tp)
 	if err != nil {

@@ -11,7 +11,14 @@
 // [Each] takes one record at a time, and [Batches] consecutive records of one
 // partition. [Actors] builds a stateful handler for each partition, and [Collect]
 // gathers records across partitions for a bulk write. Any of them may finish its
-// work later, with [Defer]. Different partitions are handled concurrently.
+// work later, with [Defer], and write to other topics with [Emit], exactly once if
+// there is a transactional id. [PerTopic] combines handlers, and [Handler.With]
+// wraps one in middleware. Different partitions are handled concurrently.
+//
+// # Configuration
+//
+// [Config] is one schema for code and for YAML, which [LoadConfig] reads. A zero
+// field means its default, and [Zero] means zero.
 //
 // # Failures
 //
@@ -25,4 +32,12 @@
 //
 // [Run] blocks until its context ends. [Start] returns a [Consumer] to pause,
 // seek, commit and inspect. Events go to the log, and to [Config.Subscribers].
+// A [Monitor] lists a process's consumers for the metrics, probes and dashboard
+// under telemetry/.
+//
+// # Sending, and reading without a group
+//
+// [Connect] returns a [Client]. [Client.Send] returns a [Future], and
+// [Client.Transact] makes sends atomic. [Client.Stream] and [Client.Fetch] read one
+// partition. Its other methods manage topics, groups and offsets.
 package troupe

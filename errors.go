@@ -18,15 +18,15 @@ type (
 	// Code is a broker's error code. Its text is Kafka's name for it, and
 	// package kafka has a constant for each.
 	Code = kafka.Code
-	// RecordError is the record at which a consumer stopped.
+	// RecordError is the record at which a consumer stopped: its Topic, Partition and Offset, and Err.
 	RecordError = partitionworker.RecordError
-	// CommitError is a commit that failed, with its group, partition, offset and class.
+	// CommitError is a commit that failed, with its Group, Topic, Partition, Offset, Class and Err.
 	CommitError = committer.Error
 	// GroupError is a refusal by the group's coordinator that no retry can overcome.
 	GroupError = coordinator.GroupError
 	// VersionError is a broker that lacks a needed or a pinned API version.
 	VersionError = wire.VersionError
-	// SetupError is a server that is not Kafka, or that wants other security settings.
+	// SetupError is a server that is not Kafka, or that wants other security settings. Its Fix names the one to change.
 	SetupError = wire.SetupError
 	// PanicError is a recovered panic, with its Stack.
 	PanicError = supervisor.PanicError

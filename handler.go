@@ -30,7 +30,9 @@ type binding struct {
 
 type (
 	// Actor is the handler of one partition, as a set of functions that are called
-	// one at a time: Init, Record or Batch, Call, Cast, Flush and Terminate.
+	// one at a time: Init, Record or Batch, Call, Cast, Flush and Terminate. Set
+	// exactly one of Record and Batch; the rest are optional. [partitionworker.Actor]
+	// gives their signatures, and says when each is called.
 	Actor = partitionworker.Actor
 	// Partition is a handler's hold on its own partition. It has the Topic and
 	// the Partition number, and the methods Position, SeekTo, CommitAfter and After.

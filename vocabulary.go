@@ -7,15 +7,19 @@ import (
 
 type (
 	// Record is one record of a partition: Topic, Partition, Offset, Timestamp,
-	// Key, Value and Headers. It is safe to keep, unless reuse_buffers is set.
+	// Key, Value and Headers. A nil Key or Value is Kafka's null. It is safe to
+	// keep, unless reuse_buffers is set, but it pins the buffer of the records
+	// fetched with it: copy what you keep for long.
 	Record = kafka.Record
 	// Batch is consecutive records of one partition. Range over its All method.
+	// It also has Len, Bytes, Topic, Partition, FirstOffset and LastOffset.
 	Batch = wire.Batch
 	// Headers is a record's headers, in order. Get looks one up, and All yields them.
+	// With and Without return a changed copy.
 	Headers = kafka.Headers
-	// Header is one key and value of Headers.
+	// Header is one Key and Value of Headers.
 	Header = kafka.Header
-	// TopicPartition names one partition of one topic.
+	// TopicPartition names one Partition of one Topic.
 	TopicPartition = kafka.TopicPartition
 )
 

@@ -31,7 +31,7 @@ type (
 	requestsReady struct{}
 )
 
-// request is one call of Add or Remove. Requests wait in a queue beside the
+// request is one call of Add, Remove or Hurry. Requests wait in a queue beside the
 // mailbox, which would drop them at a stop and leave done uncalled.
 type request struct {
 	name  string

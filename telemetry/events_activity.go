@@ -10,7 +10,7 @@ import (
 
 // The events of this file come with every request or handler call. Only verbose
 // subscribers get them. They are neither logged nor in a snapshot's Counts, and
-// with no such subscriber they are never made.
+// with no such subscriber they are made only if a Monitor's totals need them.
 
 // RequestStarted reports a request on its way to a broker. API is Kafka's name
 // for it, such as Fetch, Produce, Metadata, OffsetCommit, JoinGroup, SyncGroup,
