@@ -57,18 +57,21 @@ func endingIn(n uint32, partitions ...kmsg.FetchResponseTopicPartition) []byte {
 
 func TestOversizedInputIsRefusedUnderAMemoryCap(t *testing.T) {
 	const partitionBytes, tooLarge = 30, "larger than max_batch_bytes"
+	aborts := fetchBody(4, kmsg.FetchResponseTopicPartition{})
+	aborts = binary.BigEndian.AppendUint32(aborts[:len(aborts)-8], oversized/16) // their count comes before the records' length
 	for name, c := range map[string]struct {
 		flood
 		refusal string
 	}{
-		"first frame":   {flood{api: kmsg.ApiVersions, zeros: oversized}, "above the limit of 1048576"},
-		"frame":         {flood{api: kmsg.Metadata, zeros: oversized}, "above the limit of 104857600"},
-		"fetch entries": {flood{kmsg.Fetch, endingIn(oversized / partitionBytes), oversized}, "above the limit of 8 MiB"},
-		"batch":         {flood{kmsg.Fetch, endingIn(oversized, kmsg.FetchResponseTopicPartition{}), oversized}, tooLarge},
-		"gzip bomb":     {bomb(wire.Gzip), tooLarge},
-		"snappy bomb":   {bomb(wire.Snappy), tooLarge},
-		"lz4 bomb":      {bomb(wire.LZ4), tooLarge},
-		"zstd bomb":     {bomb(wire.Zstd), tooLarge},
+		"first frame": {flood{api: kmsg.ApiVersions, zeros: oversized}, "above the limit of 1048576"},
+		"frame":       {flood{api: kmsg.Metadata, zeros: oversized}, "above the limit of 104857600"},
+		"partitions":  {flood{kmsg.Fetch, endingIn(oversized / partitionBytes), oversized}, "above the limit of 100,000"},
+		"aborts":      {flood{kmsg.Fetch, aborts, oversized}, "above the limit of 8 MiB"},
+		"batch":       {flood{kmsg.Fetch, endingIn(oversized, kmsg.FetchResponseTopicPartition{}), oversized}, tooLarge},
+		"gzip bomb":   {bomb(wire.Gzip), tooLarge},
+		"snappy bomb": {bomb(wire.Snappy), tooLarge},
+		"lz4 bomb":    {bomb(wire.LZ4), tooLarge},
+		"zstd bomb":   {bomb(wire.Zstd), tooLarge},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if out, err := runCapped(t, serve(t, c.flood), c.refusal); err != nil {

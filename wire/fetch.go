@@ -86,9 +86,12 @@ type fetchReader struct {
 	size int
 }
 
-// maxEntryBytes limits what a response holds besides records. That takes several
-// times its size in memory, and no budget counts it.
-const maxEntryBytes = 8 << 20
+// These limit what a response holds besides records. That takes several times
+// its size in memory, and no budget counts it.
+const (
+	maxEntryBytes = 8 << 20
+	maxPartitions = 100_000
+)
 
 // more reports whether to read another entry of an array.
 func (f *fetchReader) more(count int) bool {
@@ -108,9 +111,12 @@ func (f *fetchReader) topic(partitions []FetchedPartition) []FetchedPartition {
 	} else {
 		p.Topic = f.string()
 	}
-	count := f.length()
-	partitions = slices.Grow(partitions, min(count, trustedCount))
-	for ; f.more(count); count-- {
+	for count := f.length(); f.more(count); count-- {
+		if len(partitions) == maxPartitions {
+			f.malformed("its partitions are above the limit of 100,000")
+		} else if len(partitions) == cap(partitions) {
+			partitions = slices.Grow(partitions, max(len(partitions), min(count, trustedCount)))
+		}
 		partitions = append(partitions, p)
 		f.partition(&partitions[len(partitions)-1])
 	}
