@@ -120,7 +120,7 @@ func (c *committer) send(ctx actor.Context) {
 		}
 		topic, outputs := e.partition.Topic, e.progress.outputUpTo(e.target)
 		// The position may be in a log that no longer exists. Its output is still owed.
-		gone := view.Replaced(topic, e.target.topicID) || e.failure != nil && errors.Is(view.Topics[topic].Err, kafka.UnknownTopicOrPartition)
+		gone := view.Replaced(topic, e.target.topicID) || e.refusedAsUnknown() && errors.Is(view.Topics[topic].Err, kafka.UnknownTopicOrPartition)
 		if gone && len(outputs) == 0 {
 			e.stored, e.doubtful, e.storedAt = e.target, false, time.Now()
 			c.settle(e, nil)

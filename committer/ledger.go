@@ -81,6 +81,11 @@ type entry struct {
 	failure  *Error    // of the latest commit
 }
 
+// refusedAsUnknown reports whether the coordinator knew no such partition at the latest commit.
+func (e *entry) refusedAsUnknown() bool {
+	return e.failure != nil && errors.Is(e.failure, kafka.UnknownTopicOrPartition)
+}
+
 // waiter is one call of Commit.
 type waiter struct {
 	left int
