@@ -54,7 +54,7 @@ func loadConfig(path string) (cfg Config, err error) {
 			// The parser's own message repeats the value, which may be a password.
 			return cfg, errors.New("a value starts with * but names no YAML anchor; put quotes around it")
 		case err != nil:
-			return cfg, err
+			return cfg, explainSyntax(text, err)
 		case doc != nil && found:
 			return cfg, errors.New("the file has more than one YAML document; remove the --- between them")
 		case doc != nil:
@@ -64,6 +64,24 @@ func loadConfig(path string) (cfg Config, err error) {
 	problems := schema.Problems{}
 	cfg.resolved(&problems)
 	return cfg, errors.Join(problems...)
+}
+
+// explainSyntax adds to the parser's error the first line with a slip that pasting often brings.
+func explainSyntax(text []byte, err error) error {
+	if !strings.HasPrefix(err.Error(), "yaml: ") {
+		return err
+	}
+	for i, line := range strings.Split(string(text), "\n") {
+		switch line = strings.TrimLeft(line, " "); {
+		case strings.HasPrefix(line, "\t"):
+			return fmt.Errorf("%w; line %d is indented with a tab: use spaces", err, i+1)
+		case strings.HasPrefix(line, "```"):
+			return fmt.Errorf("%w; line %d is a Markdown fence: remove it", err, i+1)
+		case strings.Contains(line, ":\u00a0"):
+			return fmt.Errorf("%w; line %d has a no-break space after its colon: use a plain one", err, i+1)
+		}
+	}
+	return err
 }
 
 func nextDocument(documents *yaml.Decoder) (doc *Config, err error) {

@@ -124,11 +124,13 @@ func TestABadFileNamesTheKeyAndTheFix(t *testing.T) {
 
 func TestAFileThatIsNotOneSmallDocumentIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                             "brokers",
-		minimal + "---\n" + minimal:    "more than one",
-		minimal + "group: again":       "already defined",
-		"brokers:\n\t- a:1":            "line 2",
-		strings.Repeat("# x\n", 2<<20): "4 MiB",
+		"":                                    "brokers",
+		minimal + "---\n" + minimal:           "more than one",
+		minimal + "group: again":              "already defined",
+		"brokers:\n\t- a:1":                   "line 2 is indented with a tab",
+		"```yaml\n" + minimal:                 "line 1 is a Markdown fence",
+		minimal + "start_at:\u00a0earliest\n": "line 4 has a no-break space",
+		strings.Repeat("# x\n", 2<<20):        "4 MiB",
 	} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "troupe.yaml") {
 			t.Errorf("got %v, want the file's name and %q", err, want)
