@@ -106,7 +106,8 @@ func (m *manager) noteTopics(s subscribed, version int) error {
 		} else if err != nil && !actors.Retriable(err) {
 			return fmt.Errorf("topic %q: %w", name, err)
 		}
-		if missing[name] = errors.Is(err, kafka.UnknownTopicOrPartition); missing[name] && !m.missing[name] {
+		// A queue is among the topics because it has just been found, which the view may not show yet.
+		if missing[name] = errors.Is(err, kafka.UnknownTopicOrPartition); missing[name] && !m.missing[name] && !s.queues[name] {
 			m.emit(telemetry.TopicMissing{Topic: name})
 		}
 	}

@@ -138,6 +138,7 @@ func (r *runner) loop() {
 		case r.drain != "" && r.window.outstanding == 0 && r.quiet():
 			return
 		default:
+			r.review()
 			r.sleep()
 		}
 	}
@@ -161,12 +162,7 @@ func (r *runner) takeOrders() {
 		r.counter, r.topicID = p.progress.Current()
 		r.displaced, r.failures = nil, 0
 	}
-	r.struck = p.pruneStrikes()
-	if r.troubled = r.struck || r.failures > 0; !r.troubled {
-		p.state = telemetry.Running
-	} else if p.state == telemetry.Restarting {
-		p.state = telemetry.Retrying
-	}
+	r.noteTrouble()
 	letters := len(p.mail)
 	p.mu.Unlock()
 
@@ -184,6 +180,29 @@ func (r *runner) takeOrders() {
 		r.flush(true)
 	}
 	r.readMail(letters)
+}
+
+// noteTrouble brings the partition's state up to date. It needs the lock.
+func (r *runner) noteTrouble() {
+	p := r.p
+	r.struck = p.pruneStrikes()
+	if r.troubled = r.struck || r.failures > 0; !r.troubled {
+		p.state = telemetry.Running
+	} else if p.state == telemetry.Restarting {
+		p.state = telemetry.Retrying
+	}
+}
+
+// review comes before a sleep, since an outcome may have ended the trouble after the orders were taken.
+func (r *runner) review() {
+	if !r.troubled {
+		return
+	}
+	r.p.mu.Lock()
+	defer r.p.mu.Unlock()
+	if r.p.runner == r && r.ctx.Err() == nil && !r.p.orders.moved {
+		r.noteTrouble()
+	}
 }
 
 // rewind forgets all work, and goes back to the progress.
