@@ -107,7 +107,7 @@ func (h *harness) send(ctx context.Context, c client, job child.Job) (result chi
 		result, err = h.execute(ctx, c, job)
 		return err
 	})
-	if err == nil && written != job.Sending.Records {
+	if err == nil && c.task == troupeProducer.task && written != job.Sending.Records { // a latency job adds its warm-up
 		err = fmt.Errorf("%s sent %d records, and the topic holds %d", c.name, job.Sending.Records, written)
 	}
 	return result, err
