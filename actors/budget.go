@@ -24,9 +24,11 @@ const (
 type Budget struct {
 	size int // of each share
 
-	mu        sync.Mutex
-	used      [shares]int
-	accounts  int
+	mu       sync.Mutex
+	used     [shares]int
+	accounts int
+	// expected is the part of used[Fetched] that fetchers hold for responses that have not come.
+	expected  int
 	overdrawn *Account
 	waiting   [shares][]claim
 }
@@ -61,6 +63,7 @@ type Account struct {
 	held      [shares]int
 	overdraft [shares]int
 	closed    bool
+	fetcher   bool
 }
 
 // Open returns a new account.
@@ -86,6 +89,9 @@ func (a *Account) Close() {
 	}
 	for share := range shares {
 		b.used[share] -= a.held[share]
+	}
+	if a.fetcher {
+		b.expected -= a.held[Fetched]
 	}
 	b.serve()
 }
@@ -198,6 +204,9 @@ func (l *Lease) resize(n int) {
 	default:
 		a.held[l.share] += n - l.size
 		b.used[l.share] += n - l.size
+		if a.fetcher {
+			b.expected += n - l.size
+		}
 	}
 	l.size = n
 }
@@ -216,9 +225,9 @@ func (l *Lease) split(to *Account, n int) Lease {
 // merge adds another lease of the same account and share to this one.
 func (l *Lease) merge(other Lease) { l.size += other.size }
 
-// roomy reports whether at least half of the fetched share is free.
-func (b *Budget) roomy() bool {
+// delivered returns the fetched bytes that partitions hold.
+func (b *Budget) delivered() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.used[Fetched] <= b.size/2
+	return b.used[Fetched] - b.expected
 }

@@ -87,6 +87,13 @@ func (f *Fetchers) Supervisor() *supervisor.Supervisor { return f.tree }
 // Config returns the settings that the fetchers were made with.
 func (f *Fetchers) Config() FetchConfig { return f.cfg }
 
+// brokers returns the number of fetchers.
+func (f *Fetchers) brokers() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.fetchers)
+}
+
 // FeedSpec says what to read and who gets it.
 type FeedSpec struct {
 	Partition kafka.TopicPartition

@@ -1,7 +1,6 @@
 package actors
 
 import (
-	"math/bits"
 	"slices"
 	"time"
 
@@ -12,9 +11,6 @@ import (
 )
 
 const (
-	// A chunk is what one response holds for one partition.
-	minChunkBytes = 64 << 10
-	maxChunkBytes = 1 << 20
 	// maxResponseBytes is the most that one request asks for.
 	maxResponseBytes = 16 << 20
 	// leastResponseBytes is the least free memory that is worth a request.
@@ -33,17 +29,15 @@ const (
 
 // fetchRequest is a request that is out.
 type fetchRequest struct {
-	lane       *lane
-	feeds      map[*Feed]bool // nil for the session's
-	chunkBytes int
-	full       bool // it depends on no earlier request
-	parks      bool // it may sit at the broker for the whole max wait
-	spoiled    bool // the session must start anew after it
+	lane    *lane
+	feeds   map[*Feed]bool // nil for the session's
+	full    bool           // it depends on no earlier request
+	parks   bool           // it may sit at the broker for the whole max wait
+	spoiled bool           // the session must start anew after it
 
 	// These belong to the socket's reader until the reply.
-	lease   Lease
-	room    int
-	largest int // of any partition's bytes
+	lease Lease
+	room  int
 }
 
 // covers reports whether the request asked for the position of the slot's present feed.
@@ -57,89 +51,50 @@ func (r *fetchRequest) covers(sl *slot) bool {
 	return sl.asked == sl.feed
 }
 
-// chunkBytes sizes chunks so that two for every partition leave a third of the
-// fetched share free: stalled partitions then cannot starve the rest.
-func (f *fetcher) chunkBytes() (size int, fair bool) {
-	part := f.cfg.Budget.FairPart() / 3
-	size = min(max(part, f.chunkFloor), maxChunkBytes, f.cfg.Budget.ShareSize()/4)
-	return size, size <= part
-}
-
-// growChunks makes room for batches of this size. A broker sends a batch that
-// exceeds the chunk size only as the first of a response, one per round trip.
-func (f *fetcher) growChunks(batch int) {
-	if batch > f.chunkFloor {
-		f.chunkFloor = min(1<<bits.Len(uint(batch)), maxChunkBytes)
-	}
-}
-
-// readiness returns the test for whether a slot's feed has credit: it may have one
-// chunk in hand and one more on the way, the second only if memory allows.
-func (f *fetcher) readiness(chunkBytes int, fair bool) func(*slot) bool {
-	allowance := int64(chunkBytes + chunkBytes/2)
-	if !fair && !f.cfg.Budget.roomy() {
-		allowance = 0
-	}
-	return func(sl *slot) bool {
-		feed := sl.feed
-		if feed == nil || sl.oversized > 0 || feed.closed.Load() {
-			return false
-		}
-		if feed.prefetched.Load() <= allowance {
-			return true
-		}
-		// Set before looking again, so that a release in between is not missed.
-		feed.starved.Store(true)
-		return feed.prefetched.Load() <= allowance
-	}
-}
-
 // send puts out the one request that is due, if any.
 func (f *fetcher) send() {
 	defer f.spare.Release()
 	if f.side.out != nil {
 		return
 	}
-	chunkBytes, fair := f.chunkBytes()
-	ready := f.readiness(chunkBytes, fair)
 	switch {
 	case f.sendOversized():
 	case f.main.out == nil:
-		f.sendMain(ready, chunkBytes)
+		f.sendMain(f.credit())
 	case f.main.out.parks:
-		f.sendSide(ready, chunkBytes)
+		f.sendSide(f.credit())
 	}
 }
 
-func (f *fetcher) sendMain(ready func(*slot) bool, chunkBytes int) {
+func (f *fetcher) sendMain(c credit) {
 	count := f.session.size
 	for _, sl := range f.session.stale {
-		if is := ready(sl); is && !sl.inSession {
+		if is := c.ready(sl); is && !sl.inSession {
 			count++
 		} else if !is && sl.inSession {
 			count--
 		}
 	}
-	lease, ok := f.reserve(count, chunkBytes)
+	lease, ok := f.reserve(c.responseBytes(count))
 	if !ok {
 		return
 	}
-	out := &fetchRequest{lane: &f.main, chunkBytes: chunkBytes, full: f.session.epoch == 0, lease: lease, room: lease.Size()}
+	out := &fetchRequest{lane: &f.main, full: f.session.epoch == 0, lease: lease, room: lease.Size()}
 	req := kmsg.NewPtrFetchRequest()
-	f.session.fill(req, ready, chunkBytes)
+	f.session.fill(req, c)
 	out.parks = f.session.behind == 0 || f.cfg.MinBytes > 1
 	f.dispatch(out, req, f.cfg.MaxWait)
 }
 
-func (f *fetcher) sendSide(ready func(*slot) bool, chunkBytes int) {
+func (f *fetcher) sendSide(c credit) {
 	var slots []*slot
 	for _, sl := range f.session.stale {
-		if sl.asked == nil && ready(sl) {
+		if sl.asked == nil && c.ready(sl) {
 			slots = append(slots, sl)
 		}
 	}
-	if lease, ok := f.reserve(len(slots), chunkBytes); ok {
-		f.dispatchSide(&fetchRequest{chunkBytes: chunkBytes, lease: lease, room: lease.Size()}, slots)
+	if lease, ok := f.reserve(c.responseBytes(len(slots))); ok {
+		f.dispatchSide(&fetchRequest{lease: lease, room: lease.Size()}, slots, c)
 	}
 }
 
@@ -148,40 +103,37 @@ func (f *fetcher) sendOversized() bool {
 	for _, sl := range f.oversized {
 		if f.main.out == nil || !f.main.out.covers(sl) {
 			sl.asked = nil
-			f.dispatchSide(&fetchRequest{chunkBytes: sl.room.Size(), room: sl.room.Size()}, []*slot{sl})
+			f.dispatchSide(&fetchRequest{room: sl.room.Size()}, []*slot{sl}, credit{usual: sl.room.Size(), wide: sl.room.Size()})
 			return true
 		}
 	}
 	return false
 }
 
-// reserve leases memory for a response of count chunks. A long poll keeps its
+// reserve leases memory for a response. A long poll keeps its
 // lease while it is parked, so no broker may take more than its part.
-func (f *fetcher) reserve(count, chunkBytes int) (Lease, bool) {
-	if count == 0 || f.awaited {
+func (f *fetcher) reserve(wanted int) (Lease, bool) {
+	if wanted == 0 || f.awaited {
 		return Lease{}, false
 	}
 	if lease := f.spare; lease.Size() > 0 {
 		f.spare = Lease{}
 		return lease, true
 	}
-	f.mu.Lock()
-	part := f.cfg.Budget.ShareSize() / (2 * len(f.fetchers))
-	f.mu.Unlock()
-	most, self := min(count*chunkBytes, part, maxResponseBytes), f.self
+	most, self := min(wanted, f.cfg.Budget.ShareSize()/(2*f.brokers()), maxResponseBytes), f.self
 	lease, ok := f.account.reserve(min(most, leastResponseBytes), most, func(l Lease) { self(reserved{lease: l}) })
 	f.awaited = !ok
 	return lease, ok
 }
 
-func (f *fetcher) dispatchSide(out *fetchRequest, slots []*slot) {
+func (f *fetcher) dispatchSide(out *fetchRequest, slots []*slot, c credit) {
 	out.lane, out.full, out.feeds = &f.side, true, make(map[*Feed]bool, len(slots))
 	for _, sl := range slots {
 		out.feeds[sl.feed] = true
 	}
 	req := kmsg.NewPtrFetchRequest()
 	req.SessionEpoch = -1
-	addPartitions(req, slots, out.chunkBytes)
+	addPartitions(req, slots, c)
 	f.dispatch(out, req, min(f.sideWait, f.cfg.MaxWait))
 }
 
@@ -218,7 +170,6 @@ func (f *fetcher) dispatch(out *fetchRequest, req *kmsg.FetchRequest, wait time.
 // admit runs on the socket's reader. A broker exceeds the size that was asked
 // for when the first batch alone does; that is let in only if there is room now.
 func (r *fetchRequest) admit(n int) bool {
-	r.largest = max(r.largest, n)
 	if n > r.room {
 		if r.lease.account == nil {
 			return false

@@ -20,11 +20,16 @@ type slot struct {
 	queued    bool   // it is in session.stale
 	behind    bool   // it is in the session, and the log is known to have more
 	served    uint64 // when it last got records; the longest wait goes first
+	// chunkBytes is the most that the broker was last asked for.
+	chunkBytes int
 	// oversized is the size of a batch that found no room. It is fetched alone,
 	// once room has been leased for it.
 	oversized int
 	room      Lease
 }
+
+// lags reports whether the log is known to have more for the slot's feed.
+func (sl *slot) lags() bool { return sl.feed != nil && sl.feed.position.Offset < sl.feed.End.Load() }
 
 // session is the client's side of a fetch session (KIP-227): the broker
 // remembers each partition's position, so a request carries only what changed
@@ -85,16 +90,16 @@ func (s *session) setBehind(sl *slot, behind bool) {
 }
 
 // fill puts into req what makes the session hold exactly the slots that are ready.
-func (s *session) fill(req *kmsg.FetchRequest, ready func(*slot) bool, chunkBytes int) {
+func (s *session) fill(req *kmsg.FetchRequest, c credit) {
 	var asked []*slot
 	for _, sl := range s.stale {
 		sl.queued = false
-		if ready(sl) {
+		if c.ready(sl) {
 			if !sl.inSession {
 				s.size++
 			}
 			sl.inSession, sl.asked = true, sl.feed
-			s.setBehind(sl, sl.feed.position.Offset < sl.feed.End.Load())
+			s.setBehind(sl, sl.lags())
 			asked = append(asked, sl)
 			continue
 		}
@@ -114,12 +119,12 @@ func (s *session) fill(req *kmsg.FetchRequest, ready func(*slot) bool, chunkByte
 	clear(s.stale)
 	s.stale = s.stale[:0]
 	req.SessionID, req.SessionEpoch = s.id, s.epoch
-	addPartitions(req, asked, chunkBytes)
+	addPartitions(req, asked, c)
 }
 
 // addPartitions lists slots in a request. A broker fills a response in the
 // request's order until it is full, so the longest unserved go first.
-func addPartitions(req *kmsg.FetchRequest, slots []*slot, chunkBytes int) {
+func addPartitions(req *kmsg.FetchRequest, slots []*slot, c credit) {
 	slices.SortFunc(slots, func(a, b *slot) int {
 		return cmp.Or(cmp.Compare(a.served, b.served), a.partition.Compare(b.partition))
 	})
@@ -135,7 +140,8 @@ func addPartitions(req *kmsg.FetchRequest, slots []*slot, chunkBytes int) {
 		p.Partition = sl.partition.Partition
 		p.CurrentLeaderEpoch = sl.feed.leaderEpoch
 		p.FetchOffset = sl.feed.position.Offset
-		p.PartitionMaxBytes = int32(chunkBytes)
+		sl.chunkBytes = c.chunkBytes(sl)
+		p.PartitionMaxBytes = int32(sl.chunkBytes)
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions, p)
 	}
 }

@@ -84,6 +84,7 @@ func (f *fetcher) start(ctx actor.Context) {
 	f.self = supervisor.Self(ctx)
 	f.life, f.stop = context.WithCancel(context.Background())
 	f.account = f.cfg.Budget.Open()
+	f.account.fetcher = true
 	f.main.sockets, f.side.sockets = NewLane(f.life), NewLane(f.life)
 	f.session.slots, f.names = map[kafka.TopicPartition]*slot{}, map[kafka.TopicID]string{}
 	f.chunkFloor, f.sideWait = minChunkBytes, minSideWait
@@ -176,9 +177,6 @@ func (f *fetcher) take(req *fetchRequest, reply wire.Reply) {
 		return
 	}
 	f.responses++
-	if req.largest > req.chunkBytes {
-		f.growChunks(req.largest)
-	}
 	gotRecords := false
 	for i := range resp.Partitions {
 		p := &resp.Partitions[i]
@@ -246,6 +244,9 @@ func (f *fetcher) takePartition(req *fetchRequest, sl *slot, p *wire.FetchedPart
 		feed.End.Store(p.LastStable)
 	} else {
 		feed.End.Store(p.HighWatermark)
+	}
+	if sent := p.Chunk.Len() + p.Refused; sent > sl.chunkBytes {
+		f.growChunks(sent)
 	}
 	extent := p.Chunk.Scan(feed.position.Offset)
 	if extent.Next.Offset > feed.position.Offset || extent.Bad {
