@@ -47,8 +47,6 @@ func runMember(encoded string) error {
 	}
 	cfg := troupe.Config{Brokers: spec.Brokers, Group: spec.Group, Topics: []string{spec.In}, StartAt: troupe.Earliest}
 	cfg.Membership = troupe.MembershipConfig{Protocol: spec.Protocol, SessionTimeout: 3 * time.Second, HeartbeatInterval: 200 * time.Millisecond}
-	// kfake never times the session of a member that died during its join, so only the rebalance's timeout removes it.
-	cfg.Membership.RebalanceTimeout, cfg.DrainTimeout = 12*time.Second, 5*time.Second
 	cfg.Producer.TransactionalID, cfg.Failure.Then = spec.ID, troupe.DeadLetter
 	checked := pipeline.Filter(pipeline.From(serde.Bytes()), func(_ context.Context, r serde.Record[[]byte]) (bool, error) {
 		if poisonous(r.Offset) {
@@ -106,7 +104,7 @@ func TestThreeMembersThatAreKilledAtRandomGiveEachInputOnce(t *testing.T) {
 	var kafka *testcluster.Kafka
 	var cluster *testcluster.Cluster
 	if os.Getenv("TROUPE_TEST_BROKERS") == "" {
-		cluster = testcluster.Fake(t, kfake.BrokerConfigs(map[string]string{"group.consumer.heartbeat.interval.ms": "250", "group.consumer.session.timeout.ms": "3000"}))
+		cluster = testcluster.Fake(t, testcluster.TimeDeadMembers(), kfake.BrokerConfigs(map[string]string{"group.consumer.heartbeat.interval.ms": "250", "group.consumer.session.timeout.ms": "3000"}))
 	} else {
 		kafka = testcluster.StartKafka(t, 3, "group.consumer.session.timeout.ms=3000\n")
 		cluster = kafka.Cluster
