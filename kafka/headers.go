@@ -3,6 +3,7 @@ package kafka
 import (
 	"encoding/binary"
 	"iter"
+	"math/bits"
 )
 
 // Header is one header of a record. A nil Value is Kafka's null.
@@ -69,13 +70,15 @@ func (h Headers) With(more ...Header) Headers {
 	if n+len(more) == 0 {
 		return Headers{}
 	}
-	size := binary.MaxVarintLen32 + len(h.encoded)
-	for _, m := range more {
-		size += 2*binary.MaxVarintLen32 + len(m.Key) + len(m.Value)
+	size := varintSize(n+len(more)) + len(h.encoded) - at
+	for i := range more {
+		key, value := len(more[i].Key), len(more[i].Value)
+		size += varintSize(key) + key + varintSize(value) + value
 	}
 	b := binary.AppendVarint(make([]byte, 0, size), int64(n+len(more)))
 	b = append(b, h.encoded[at:]...)
-	for _, m := range more {
+	for i := range more {
+		m := &more[i]
 		b = append(binary.AppendVarint(b, int64(len(m.Key))), m.Key...)
 		length := int64(len(m.Value))
 		if m.Value == nil {
@@ -85,6 +88,9 @@ func (h Headers) With(more ...Header) Headers {
 	}
 	return Headers{b[:len(b):len(b)]}
 }
+
+// varintSize is the room for a length, which is also enough for the -1 that stands in for a 0.
+func varintSize(n int) int { return bits.Len(uint(n))/7 + 1 }
 
 // Without returns a copy that has no header with this key.
 func (h Headers) Without(key string) Headers {

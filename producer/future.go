@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -79,10 +78,7 @@ func (f Future) OnDone(callback func(Metadata, error)) {
 	o := f.outcome
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.callbacks) == cap(o.callbacks) {
-		o.callbacks = slices.Grow(o.callbacks, 3*len(o.callbacks)) // append grows a long slice in small steps
-	}
-	o.callbacks = append(o.callbacks, listener{callback, f.index})
+	o.callbacks.add(callback, f.index)
 	o.startCallbacks()
 }
 

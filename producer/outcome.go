@@ -26,7 +26,7 @@ type outcome struct {
 	followers []follower
 
 	mu                sync.Mutex
-	callbacks         []listener
+	callbacks         listeners
 	resolved, calling bool
 }
 
@@ -41,11 +41,6 @@ type span struct {
 type follower struct {
 	outcome *outcome
 	index   int32
-}
-
-type listener struct {
-	call  func(Metadata, error)
-	index int32
 }
 
 func newOutcome(p *Producer) *outcome {
@@ -99,7 +94,7 @@ func (o *outcome) startCallbacks() {
 }
 
 // runCallbacks goes on in a new goroutine when a callback takes this one down.
-func (o *outcome) runCallbacks(due []listener, counted bool) {
+func (o *outcome) runCallbacks(due listeners, counted bool) {
 	<-o.done
 	finished := false
 	defer func() {
@@ -116,9 +111,8 @@ func (o *outcome) runCallbacks(due []listener, counted bool) {
 	}()
 	for !finished {
 		for len(due) > 0 {
-			l := due[0]
-			due = due[1:]
-			l.call(o.result(l.index))
+			call, index := due.next()
+			call(o.result(index))
 		}
 		o.mu.Lock()
 		due, o.callbacks = o.callbacks, nil
