@@ -167,8 +167,8 @@ func (c *committer) finish(ctx actor.Context, msg saved) {
 	}
 	c.failures, c.failedIn = c.failures+1, out.term
 	c.backoff.Set(ctx, actors.RetryBackoff.Delay(c.failures), wake{})
-	for _, f := range failed {
-		c.cfg.Bus.Emit(telemetry.CommitFailed{Group: f.Group, TopicPartition: f.TopicPartition, Offset: f.Offset, Class: f.Class, Err: f.Err})
+	for f, others := range byCause(failed) {
+		c.cfg.Bus.Emit(telemetry.CommitFailed{Group: f.Group, TopicPartition: f.TopicPartition, Offset: f.Offset, Others: others, Class: f.Class, Err: f.Err})
 		if f.Class == telemetry.Terminal {
 			c.cfg.Fail(f)
 		}

@@ -3,6 +3,8 @@ package committer
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/kafka"
@@ -27,6 +29,27 @@ func (e *Error) Error() string {
 
 // Unwrap returns the cause, which is a kafka.Code if the broker refused.
 func (e *Error) Unwrap() error { return e.Err }
+
+// byCause yields the lowest partition's failure for each cause, and how many others share it.
+// One refusal for thousands of partitions is thus one line in the log.
+func byCause(failed []*Error) iter.Seq2[*Error, int] {
+	slices.SortFunc(failed, func(a, b *Error) int { return a.Compare(b.TopicPartition) })
+	var firsts []*Error
+	counts := map[string]int{}
+	for _, f := range failed {
+		cause := f.Err.Error()
+		if counts[cause]++; counts[cause] == 1 {
+			firsts = append(firsts, f)
+		}
+	}
+	return func(yield func(*Error, int) bool) {
+		for _, f := range firsts {
+			if !yield(f, counts[f.Err.Error()]-1) {
+				return
+			}
+		}
+	}
+}
 
 func advice(e *Error) string {
 	switch {

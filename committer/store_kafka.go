@@ -52,15 +52,45 @@ func (s *KafkaStore) Load(ctx context.Context, partitions []kafka.TopicPartition
 	return loaded
 }
 
-// Save commits all the offsets in one request.
+// Save commits the offsets in one request, or in turn if they are too many for one.
 func (s *KafkaStore) Save(ctx context.Context, as Identity, offsets map[kafka.TopicPartition]Offset) map[kafka.TopicPartition]error {
+	lane := s.Lane
+	if as.Joining {
+		lane = nil
+	}
+	errs := failAll(offsets, actors.ErrUnanswered)
+	unknown := map[string]bool{}
+	for part := range actors.CommitParts(s.Group, offsets, func(o Offset) string { return o.Metadata }) {
+		resp, err := actors.Ask[*kmsg.OffsetCommitResponse](ctx, s.Coordinator.On(lane), s.commitRequest(as, part, offsets))
+		if err != nil {
+			return failAll(offsets, err)
+		}
+		for _, t := range resp.Topics {
+			for _, p := range t.Partitions {
+				tp := kafka.TopicPartition{Topic: t.Topic, Partition: p.Partition}
+				if errs[tp] = kafka.ErrorFor(p.ErrorCode); errs[tp] == nil {
+					delete(errs, tp)
+				} else if s.Coordinator.Observe(errs[tp]); errors.Is(errs[tp], kafka.UnknownTopicOrPartition) {
+					unknown[t.Topic] = true
+				}
+			}
+		}
+	}
+	if len(unknown) > 0 {
+		// The next round then knows whether the topic is gone. If this fails, so be it.
+		_, _ = s.Cluster.Refresh(ctx, slices.Collect(maps.Keys(unknown))...)
+	}
+	return errs
+}
+
+func (s *KafkaStore) commitRequest(as Identity, part map[string][]int32, offsets map[kafka.TopicPartition]Offset) *kmsg.OffsetCommitRequest {
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group, req.MemberID, req.Generation = s.Group, as.MemberID, as.Generation
 	if as.InstanceID != "" {
 		req.InstanceID = &as.InstanceID
 	}
-	for topic, numbers := range actors.ByTopic(maps.Keys(offsets)) {
-		t := kmsg.OffsetCommitRequestTopic{Topic: topic}
+	for topic, numbers := range part {
+		t := kmsg.OffsetCommitRequestTopic{Topic: topic, Partitions: make([]kmsg.OffsetCommitRequestTopicPartition, 0, len(numbers))}
 		for _, number := range numbers {
 			offset := offsets[kafka.TopicPartition{Topic: topic, Partition: number}]
 			p := kmsg.NewOffsetCommitRequestTopicPartition()
@@ -69,29 +99,5 @@ func (s *KafkaStore) Save(ctx context.Context, as Identity, offsets map[kafka.To
 		}
 		req.Topics = append(req.Topics, t)
 	}
-	lane := s.Lane
-	if as.Joining {
-		lane = nil
-	}
-	resp, err := actors.Ask[*kmsg.OffsetCommitResponse](ctx, s.Coordinator.On(lane), req)
-	if err != nil {
-		return failAll(offsets, err)
-	}
-	errs := failAll(offsets, actors.ErrUnanswered)
-	var unknown []string
-	for _, t := range resp.Topics {
-		for _, p := range t.Partitions {
-			tp := kafka.TopicPartition{Topic: t.Topic, Partition: p.Partition}
-			if errs[tp] = kafka.ErrorFor(p.ErrorCode); errs[tp] == nil {
-				delete(errs, tp)
-			} else if s.Coordinator.Observe(errs[tp]); errors.Is(errs[tp], kafka.UnknownTopicOrPartition) {
-				unknown = append(unknown, t.Topic)
-			}
-		}
-	}
-	if len(unknown) > 0 {
-		// The next round then knows whether the topic is gone. If this fails, so be it.
-		_, _ = s.Cluster.Refresh(ctx, unknown...)
-	}
-	return errs
+	return req
 }

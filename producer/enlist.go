@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -141,7 +140,12 @@ func (t *Transaction) AddOffsets(ctx context.Context, offsets GroupOffsets) erro
 			}
 			added = true
 		}
-		return t.commitOffsets(ctx, group, offsets)
+		for part := range actors.CommitParts(offsets.Group, offsets.Offsets, func(o Offset) string { return o.Metadata }) {
+			if err := t.commitOffsets(ctx, group, offsets, part); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		return t.spoil(fmt.Errorf("adding offsets: %w", err))
@@ -149,7 +153,7 @@ func (t *Transaction) AddOffsets(ctx context.Context, offsets GroupOffsets) erro
 	return nil
 }
 
-func (t *Transaction) commitOffsets(ctx context.Context, group *actors.Coordinator, offsets GroupOffsets) error {
+func (t *Transaction) commitOffsets(ctx context.Context, group *actors.Coordinator, offsets GroupOffsets, part map[string][]int32) error {
 	req := kmsg.NewPtrTxnOffsetCommitRequest()
 	req.TransactionalID, req.ProducerID, req.ProducerEpoch = t.transactor.cfg.TransactionalID, t.id.id, t.id.epoch
 	req.Group = offsets.Group
@@ -160,7 +164,7 @@ func (t *Transaction) commitOffsets(ctx context.Context, group *actors.Coordinat
 		req.InstanceID = &offsets.InstanceID
 	}
 	failed := map[kafka.TopicPartition]error{}
-	for topic, numbers := range actors.ByTopic(maps.Keys(offsets.Offsets)) {
+	for topic, numbers := range part {
 		entry := kmsg.TxnOffsetCommitRequestTopic{Topic: topic}
 		for _, number := range numbers {
 			tp := kafka.TopicPartition{Topic: topic, Partition: number}

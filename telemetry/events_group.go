@@ -137,11 +137,13 @@ func (Committed) Kind() Kind {
 	return Kind{"committed", zap.DebugLevel, "committed"}
 }
 
-// CommitFailed reports one partition of a commit that failed.
+// CommitFailed reports a commit that failed, once for each cause. It names the lowest
+// partition that failed so, and Others counts the rest.
 type CommitFailed struct {
 	Group string `log:"-"`
 	kafka.TopicPartition
 	Offset int64
+	Others int
 	Class  CommitClass
 	Err    error
 }

@@ -1,7 +1,9 @@
 package client_test
 
 import (
+	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -104,4 +106,29 @@ func TestAGroupIsListedDescribedAndDeletedOnceItIsEmpty(t *testing.T) {
 			is(t, err, kafka.GroupIDNotFound)
 		})
 	}
+}
+
+// Kafka stores each offset with its group's name, and a request's offsets as one batch of at most 1 MiB.
+// A long name takes a few partitions past that, as 10,000 partitions do with a short one.
+func TestOffsetsThatExceedOneBatchOfTheCoordinatorAreAllCommitted(t *testing.T) {
+	const partitions = 50
+	s := anywhere(t, partitions)
+	s.Group += strings.Repeat("g", 20_000)
+	at := func(offset int64) (map[troupe.TopicPartition]troupe.Offset, map[int32]int64) {
+		offsets, want := map[troupe.TopicPartition]troupe.Offset{}, map[int32]int64{}
+		for p := range int32(partitions) {
+			offsets[s.TP(p)], want[p] = troupe.Offset{Position: kafka.At(offset), Metadata: strings.Repeat("m", 4000)}, offset
+		}
+		return offsets, want
+	}
+	offsets, want := at(1)
+	is(t, s.connect().CommitOffsets(s.ctx, s.Group, offsets), nil)
+	equal(t, "committed", s.Offsets(), want)
+
+	offsets, want = at(2)
+	client := s.connect(producing(troupe.ProducerConfig{TransactionalID: s.Name("txn")}))
+	is(t, client.Transact(s.ctx, func(txn *troupe.Transaction) error {
+		return txn.AddOffsets(s.ctx, troupe.GroupOffsets{Group: s.Group, Offsets: offsets})
+	}), nil)
+	rig.Eventually(t, "the transaction's offsets are stored", func() bool { return maps.Equal(s.Offsets(), want) })
 }

@@ -155,7 +155,10 @@ func TestABurstOfStaleCommitsCausesOneRejoin(t *testing.T) {
 		s.awaitBeats(&l, 2)
 		m.Close()
 		stale := slices.DeleteFunc(rig.Events[telemetry.CommitFailed](m), func(f telemetry.CommitFailed) bool { return f.Class != telemetry.Stale })
-		rig.Equal(t, "stale failures", len(stale), 64*len(codes))
+		rig.Equal(t, "stale failures", len(stale), len(codes))
+		for _, f := range stale {
+			rig.Equal(t, "the partition named, and the others", []int{int(f.Partition), f.Others}, []int{0, 63})
+		}
 		rig.Equal(t, "joins", count[telemetry.RebalanceStarted](m), 1+len(codes))
 	})
 }
