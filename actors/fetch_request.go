@@ -67,7 +67,7 @@ func (f *fetcher) send() {
 }
 
 func (f *fetcher) sendMain(c credit) {
-	count := f.session.size
+	count := f.session.size + len(f.session.waiting)
 	for _, sl := range f.session.stale {
 		if is := c.ready(sl); is && !sl.inSession {
 			count++

@@ -19,6 +19,7 @@ type slot struct {
 	inSession bool
 	queued    bool   // it is in session.stale
 	behind    bool   // it is in the session, and the log is known to have more
+	waits     bool   // it is in session.waiting
 	served    uint64 // when it last got records; the longest wait goes first
 	// chunkBytes is the most that the broker was last asked for.
 	chunkBytes int
@@ -38,9 +39,14 @@ type session struct {
 	id, epoch int32
 	slots     map[kafka.TopicPartition]*slot
 	stale     []*slot // those whose state the broker may have wrong
+	waiting   []*slot // those that lag and are kept out, in the order of their turns
 	size      int
 	behind    int
 }
+
+// maxBehind is how many partitions that lag may be in a session: enough to fill two responses. A broker
+// reads each one's log for every request, also once the response is full.
+const maxBehind = 2 * maxResponseBytes / minChunkBytes
 
 func (s *session) touch(sl *slot) {
 	if !sl.queued {
@@ -89,12 +95,30 @@ func (s *session) setBehind(sl *slot, behind bool) {
 	sl.behind = behind
 }
 
-// fill puts into req what makes the session hold exactly the slots that are ready.
+// takeTurns sends the stale slots that lag to the back of the line, and lets in from its front as many as fit.
+func (s *session) takeTurns(c credit) {
+	for _, sl := range s.stale {
+		if s.setBehind(sl, false); !sl.waits && sl.lags() && c.ready(sl) {
+			sl.waits, s.waiting = true, append(s.waiting, sl)
+		}
+	}
+	for room := maxBehind - s.behind; room > 0 && len(s.waiting) > 0; s.waiting = s.waiting[1:] {
+		if sl := s.waiting[0]; sl.waits {
+			if sl.waits = false; c.ready(sl) {
+				room--
+			}
+			s.touch(sl)
+		}
+	}
+}
+
+// fill puts into req what makes the session hold exactly the slots that are ready, and need not wait.
 func (s *session) fill(req *kmsg.FetchRequest, c credit) {
+	s.takeTurns(c)
 	var asked []*slot
 	for _, sl := range s.stale {
 		sl.queued = false
-		if c.ready(sl) {
+		if !sl.waits && c.ready(sl) {
 			if !sl.inSession {
 				s.size++
 			}

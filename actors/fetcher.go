@@ -122,7 +122,7 @@ func (f *fetcher) adopt(feed *Feed) {
 
 func (f *fetcher) vacate(sl *slot) {
 	sl.room.Release()
-	sl.feed, sl.asked, sl.oversized = nil, nil, 0
+	sl.feed, sl.asked, sl.oversized, sl.waits = nil, nil, 0, false
 	f.session.touch(sl)
 }
 

@@ -94,6 +94,7 @@ func StartFake(t testing.TB, opts ...kfake.Opt) *Cluster {
 }
 
 // Virtual is Fake on an in-memory network. Call it inside a testing/synctest bubble, with the bubble's t.
+// It has a broker for each of kfake.Ports, three by default; kfake.NumBrokers has no effect.
 func Virtual(t testing.TB, opts ...kfake.Opt) *Cluster {
 	t.Helper()
 	network := new(kfake.VirtualNetwork)

@@ -60,7 +60,7 @@ func TestStalledPartitionsLeaveTheOthersTheirMemory(t *testing.T) {
 
 func TestABusyPartitionDoesNotWaitForALongPollOfIdleOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, testcluster.Virtual(t, kfake.NumBrokers(1)), 4)
+		r := rig.New(t, testcluster.Virtual(t, kfake.Ports(9092)), 4)
 		backlog(t, r, 0, 3000)
 		cfg := r.Config()
 		cfg.MemoryLimit, cfg.Fetch.MaxWait = 2*troupe.MiB, 20*time.Second
@@ -78,9 +78,47 @@ func TestABusyPartitionDoesNotWaitForALongPollOfIdleOnes(t *testing.T) {
 	})
 }
 
+func TestLaggingPartitionsTakeTurnsInASession(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const partitions, each = 1200, 3
+		r := rig.New(t, testcluster.Virtual(t, kfake.Ports(9092)), partitions)
+		r.Feed(each)
+		// Once its response is full, Kafka gives a log's end with no records. kfake leaves the partition out.
+		told := map[int32]bool{}
+		var lagging rig.Log[int]
+		r.Fake.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			r.Fake.KeepControl()
+			req := request.(*kmsg.FetchRequest)
+			if len(req.Topics) == 0 {
+				return nil, nil, false
+			}
+			if len(told) == partitions {
+				caughtUp := func(p kmsg.FetchRequestTopicPartition) bool { return p.FetchOffset == each }
+				lagging.Add(len(slices.DeleteFunc(slices.Clone(req.Topics[0].Partitions), caughtUp)))
+				return nil, nil, false
+			}
+			ends := kmsg.FetchResponseTopic{TopicID: req.Topics[0].TopicID}
+			for _, asked := range req.Topics[0].Partitions {
+				end := kmsg.NewFetchResponseTopicPartition()
+				end.Partition, end.HighWatermark, end.LastStableOffset = asked.Partition, each, each
+				ends.Partitions, told[asked.Partition] = append(ends.Partitions, end), true
+			}
+			resp := req.ResponseKind().(*kmsg.FetchResponse)
+			resp.Topics = []kmsg.FetchResponseTopic{ends}
+			return resp, nil, true
+		})
+		var sink rig.Sink
+		r.Start(r.Config(), sink.Handler())
+		sink.Exactly(t, partitions, each)
+		if most := slices.Max(lagging.All()); most > 512 {
+			t.Fatalf("one request asked for %d partitions that lag", most)
+		}
+	})
+}
+
 func TestIdlePartitionsStayOutOfIncrementalFetches(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, testcluster.Virtual(t, kfake.NumBrokers(1)), 50)
+		r := rig.New(t, testcluster.Virtual(t, kfake.Ports(9092)), 50)
 		var sink rig.Sink
 		r.Start(r.Config(), sink.Handler()).CatchUp()
 		time.Sleep(5 * time.Second)
