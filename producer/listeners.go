@@ -26,7 +26,8 @@ func (ls *listeners) add(call callback, index int32) {
 	if len(all) == cap(all) {
 		all = slices.Grow(all, 3*len(all)) // append grows a long slice in small steps
 	}
-	*ls = append(all, listener{call, index, index + 1})
+	all = append(all, listener{call, index, index + 1})
+	*ls = all
 }
 
 // next takes the oldest call off a list that is not empty.
