@@ -26,6 +26,9 @@ func configFor(job child.Job) troupe.Config {
 	return cfg
 }
 
+// each must not be inlined: every caller would get a copy of the handler of its own, compiled differently.
+//
+//go:noinline
 func each(tally *child.Tally, key string) troupe.Handler {
 	return troupe.Each(func(_ context.Context, r troupe.Record) error {
 		tally.Add(r.Partition, r.Value, header(r.Headers, key))
