@@ -51,7 +51,7 @@ type group struct {
 }
 
 func TestGoroutinesSocketsAndHeapStayFlat(t *testing.T) {
-	s := &soak{Rig: rig.New(t, testcluster.New(t), partitions)}
+	s := &soak{Rig: rig.New(t, testcluster.Real(t), partitions)} // kfake would keep its log in the heap that is measured
 	var err error
 	if s.client, err = troupe.Connect(t.Context(), s.config()); err != nil {
 		t.Fatal(err)
