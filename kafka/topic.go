@@ -10,6 +10,9 @@ var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 type topicNameError string
 
 func (e topicNameError) Error() string {
+	if topicName.MatchString(string(e)) {
+		return fmt.Sprintf("%q is not a topic name, since Kafka reserves it", string(e))
+	}
 	return fmt.Sprintf("%.300q is not a topic name, which has 1 to 249 letters, digits, dots, underscores and hyphens", string(e))
 }
 
