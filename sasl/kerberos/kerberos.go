@@ -82,7 +82,11 @@ func (m *mechanism) ticket(ctx context.Context, host string) (ticket, error) {
 	defer krb.Destroy()
 	t := ticket{owner: krb.Credentials, obtained: time.Now()}
 	principal := m.service + "/" + strings.ToLower(host)
-	if t.Ticket, t.key, err = krb.GetServiceTicket(principal); err != nil {
+	// GetServiceTicket would log in too, but for a broker of another realm its error would not tell an outage from a refusal.
+	if err = krb.Login(); err == nil {
+		t.Ticket, t.key, err = krb.GetServiceTicket(principal)
+	}
+	if err != nil {
 		problem := fmt.Sprintf("no ticket for %s: %v", principal, err)
 		if failure, ok := errors.AsType[krberror.Krberror](err); ok && failure.RootCause == krberror.NetworkingError {
 			return ticket{}, errors.New(problem)

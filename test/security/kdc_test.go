@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -66,7 +67,7 @@ func startKDC(t *testing.T) *kdc {
 	return k
 }
 
-func (k *kdc) pointAt(addr string) {
+func (k *kdc) pointAt(addr string, moreLines ...string) {
 	write(k.t, k.path("krb5.conf"), fmt.Sprintf(`[libdefaults]
  default_realm = %[1]s
  dns_lookup_kdc = false
@@ -77,7 +78,7 @@ func (k *kdc) pointAt(addr string) {
  %[1]s = {
   kdc = %[2]s
  }
-`, realm, addr))
+`, realm, addr)+strings.Join(moreLines, "\n"))
 }
 
 func (k *kdc) path(name string) string { return filepath.Join(k.dir, name) }
@@ -123,11 +124,13 @@ func TestAKDCThatIsDownIsWaitedFor(t *testing.T) {
 			_ = conn.Close()
 		}
 	}()
-	k := &kdc{t, t.TempDir()}
-	k.pointAt(down.Addr().String())
-	keys := writeKeytab(t, k.path("keytab"), "alice", realm)
-	m, _ := start(r, secured(r, trusting(t), k.gssapi(troupe.KerberosConfig{Principal: "alice", KeytabFile: keys})))
-	m.AwaitFailure("no ticket for kafka/127.0.0.1")
-	rig.Await[telemetry.ConnectionFailed](m, 3)
-	m.Close()
+	for _, brokersRealm := range []string{realm, "OTHER.TEST"} {
+		k := &kdc{t, t.TempDir()}
+		k.pointAt(down.Addr().String(), "[domain_realm]", " 127.0.0.1 = "+brokersRealm)
+		keys := writeKeytab(t, k.path("keytab"), "alice", realm)
+		m, _ := start(r, secured(r, trusting(t), k.gssapi(troupe.KerberosConfig{Principal: "alice", KeytabFile: keys})))
+		m.AwaitFailure("no ticket for kafka/127.0.0.1")
+		rig.Await[telemetry.ConnectionFailed](m, 3)
+		m.Close()
+	}
 }
