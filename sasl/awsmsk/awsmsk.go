@@ -6,7 +6,6 @@
 package awsmsk
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -83,11 +82,11 @@ func (s signer) credentials(ctx context.Context) (sasl.AWSCredentials, error) {
 var regionOfHost = regexp.MustCompile(`\.kafka(?:-serverless)?\.([a-z]+(?:-[a-z]+)+-[0-9]+)\.`)
 
 func (s signer) region(host string) (string, error) {
-	if match := regionOfHost.FindStringSubmatch(strings.ToLower(host)); match != nil {
-		return cmp.Or(s.Region, match[1]), nil
-	}
 	if s.Region != "" {
 		return s.Region, nil
+	}
+	if match := regionOfHost.FindStringSubmatch(strings.ToLower(host)); match != nil {
+		return match[1], nil
 	}
 	cfg, err := s.sdk()
 	if err == nil && cfg.Region == "" {
@@ -105,6 +104,9 @@ func (s signer) start(ctx context.Context, host string) (talk wire.Conversation,
 	creds, err := s.credentials(ctx)
 	if err != nil {
 		return talk, err
+	}
+	if creds.AccessKeyID == "" || creds.SecretAccessKey.IsZero() {
+		return talk, &wire.SetupError{Problem: "the access key id or the secret access key is empty", Fix: "check sasl.aws.Provider"}
 	}
 	keys := aws.Credentials{AccessKeyID: creds.AccessKeyID, SecretAccessKey: creds.SecretAccessKey.Reveal(), SessionToken: creds.SessionToken.Reveal()}
 	query := url.Values{"Action": {"kafka-cluster:Connect"}, "X-Amz-Expires": {"900"}}

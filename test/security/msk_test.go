@@ -135,3 +135,9 @@ func TestMSKsRegionComesFromTheHostAndAWrongKeyIsTerminal(t *testing.T) {
 	keys.Region, keys.SecretAccessKey = "eu-west-1", troupe.NewSecret("wrong-"+mark)
 	rig.Is(t, refused(r, iam(r, keys), "access denied to the token [redacted]"), troupe.ErrCredentials)
 }
+
+func TestAnAWSProviderThatGivesNoKeysIsNamed(t *testing.T) {
+	t.Parallel()
+	r := mskStandIn(t, new(rig.Log[map[string]string]))
+	_ = refused(r, iam(r, troupe.AWSConfig{Region: "eu-west-1", Provider: constant(troupe.AWSCredentials{})}), "is empty", "sasl.aws.Provider")
+}
