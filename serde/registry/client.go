@@ -58,7 +58,11 @@ func New(cfg Config) (*Client, error) {
 		MaxIdleConnsPerHost: poolSize,
 		MaxConnsPerHost:     poolSize,
 	}
-	pool := &http.Client{Transport: limited{c.transport}}
+	pool := &http.Client{
+		Transport: limited{c.transport},
+		// A redirect would carry the credentials to any port of the host, with or without TLS.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	for _, raw := range cfg.URLs {
 		u, _ := url.Parse(raw) // it is valid; this lowers the scheme's case
 		server, err := sr.NewClient(sr.URLs(u.String()), sr.HTTPClient(pool), sr.UserAgent("troupe"), sr.PreReq(c.authenticate))
@@ -117,8 +121,11 @@ func (e *Error) Error() string {
 	if e.Code != 0 {
 		text += fmt.Sprintf(" (%d: %.500q)", e.Code, e.Message)
 	}
-	if e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden {
+	switch {
+	case e.Status == http.StatusUnauthorized, e.Status == http.StatusForbidden:
 		text += "; check Username and Password, or Token"
+	case e.Status >= http.StatusMultipleChoices && e.Status < http.StatusBadRequest:
+		text += "; redirects are not followed, so check URLs"
 	}
 	return text
 }

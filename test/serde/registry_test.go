@@ -201,3 +201,17 @@ func TestTLSChecksTheServer(t *testing.T) {
 	rig.Is(t, err, serde.ErrUnavailable)
 	says(t, failure(registry.New(registry.Config{URLs: []string{f.url}, TLS: &tls.Config{}})), "is not https")
 }
+
+func TestARedirectDoesNotTakeThePasswordOutOfTLS(t *testing.T) {
+	plain := newRegistry(t)
+	server := httptest.NewTLSServer(http.RedirectHandler(plain.url, http.StatusTemporaryRedirect))
+	defer server.Close()
+	roots := x509.NewCertPool()
+	roots.AddCert(server.Certificate())
+	c := connect(t, registry.Config{URLs: []string{server.URL}, TLS: &tls.Config{RootCAs: roots}, Username: "al", Password: troupe.NewSecret("hunter2")})
+
+	err := failure(decode(t, longs(c, always), "\x00\x00\x00\x00\x01\x02"))
+	rig.Equal(t, "requests without TLS", plain.requests.Load(), 0)
+	says(t, err, "307 Temporary Redirect; redirects are not followed")
+	rig.Is(t, err, serde.ErrUnavailable)
+}
