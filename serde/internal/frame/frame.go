@@ -25,9 +25,8 @@ const maxDepth = 100
 
 var (
 	// ErrNoID is the error of bytes that do not begin with a schema's id.
-	ErrNoID = errors.New("it does not begin with a schema id, so no schema registry serializer wrote it")
-	// ErrIndexes is the error of a malformed list of message indexes.
-	ErrIndexes = errors.New("its Protobuf message indexes are malformed")
+	ErrNoID    = errors.New("it does not begin with a schema id, so no schema registry serializer wrote it")
+	errIndexes = errors.New("its Protobuf message indexes are malformed")
 )
 
 // ID names a schema by its number or by its GUID. It is made of words, not
@@ -87,12 +86,12 @@ func CutIndexes(b []byte) (path []int, rest []byte, err error) {
 	}
 	count, ok := next(maxDepth)
 	if !ok {
-		return nil, nil, ErrIndexes
+		return nil, nil, errIndexes
 	}
 	path = make([]int, max(count, 1))
 	for i := range count {
 		if path[i], ok = next(math.MaxInt32); !ok {
-			return nil, nil, ErrIndexes
+			return nil, nil, errIndexes
 		}
 	}
 	return path, b, nil
