@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/serde/internal/bom"
 	"github.com/troupe-go/troupe/serde/internal/plainjson"
 )
 
@@ -55,7 +56,7 @@ func (jsonCodec[T]) Decode(_ context.Context, r troupe.Record, v *T) error {
 func Lines[T any](d Decoder[T]) Decoder[[]T] {
 	return DecoderFunc[[]T](func(ctx context.Context, r troupe.Record) (values []T, err error) {
 		number := 0
-		for line := range bytes.Lines(plainjson.TrimBOM(r.Value)) {
+		for line := range bytes.Lines(bom.Trim(r.Value)) {
 			number++
 			if len(bytes.TrimSpace(line)) == 0 {
 				continue

@@ -15,5 +15,5 @@ func ExampleDecode() {
 	}
 	// Output:
 	// {450} <nil>
-	// {0} decode the value: the JSON value at byte 20 does not fit the Go type int
+	// {0} decode the value: the JSON value at byte 20 does not fit the Go type int, at the field Cents
 }

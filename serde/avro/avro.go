@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/avro"
 
+	"github.com/troupe-go/troupe/serde/internal/bom"
 	"github.com/troupe-go/troupe/serde/internal/conceal"
 	"github.com/troupe-go/troupe/serde/registry"
 )
@@ -32,7 +33,6 @@ func New[T any](c *registry.Client, schema registry.Schema, options registry.Opt
 		return registry.NewCodec(c, format, options), nil
 	}
 
-	schema.Text = strings.TrimPrefix(schema.Text, "\ufeff")
 	own, err := parse(schema)
 	if err == nil {
 		err = covers[T](own)
@@ -92,11 +92,11 @@ func parse(schema registry.Schema) (*avro.Schema, error) {
 	var named avro.SchemaCache
 	names := avro.WithLaxNames(avro.JavaNaming)
 	for ref := range schema.Dependencies() {
-		if _, err := named.Parse(ref.Text, names); err != nil {
+		if _, err := named.Parse(bom.Trim(ref.Text), names); err != nil {
 			return nil, fmt.Errorf("parse the Avro reference %q: %w", ref.Name, err)
 		}
 	}
-	parsed, err := named.Parse(schema.Text, names)
+	parsed, err := named.Parse(bom.Trim(schema.Text), names)
 	if err != nil {
 		return nil, fmt.Errorf("parse the Avro schema: %w", err)
 	}
@@ -148,7 +148,7 @@ func describe(err error) error {
 	mismatch, located := errors.AsType[*avro.SemanticError](err)
 	if _, short := errors.AsType[*avro.ShortBufferError](err); short {
 		what = "the Avro value ends early"
-	} else if located && mismatch.GoType != nil {
+	} else if located && mismatch.GoType != nil && mismatch.AvroType != "" {
 		what = fmt.Sprintf("the value does not fit both the Avro type %s and the Go type %v", mismatch.AvroType, mismatch.GoType)
 	}
 	if located && mismatch.Field != "" {

@@ -5,6 +5,7 @@ package jsonschema
 import (
 	"fmt"
 
+	"github.com/troupe-go/troupe/serde/internal/bom"
 	"github.com/troupe-go/troupe/serde/internal/plainjson"
 	"github.com/troupe-go/troupe/serde/registry"
 )
@@ -18,7 +19,6 @@ type Options struct {
 
 // New returns a codec that writes with schema. With the zero Schema it only decodes.
 func New[T any](c *registry.Client, schema registry.Schema, options Options) (*registry.Codec[T], error) {
-	schema.Text = string(plainjson.TrimBOM([]byte(schema.Text)))
 	format := registry.Format[T]{Type: registry.JSON, Schema: schema}
 	var own validator
 	if schema.Text != "" {
@@ -53,7 +53,7 @@ func New[T any](c *registry.Client, schema registry.Schema, options Options) (*r
 			if err := plainjson.Unmarshal(body, v); err != nil {
 				return err
 			}
-			return theirs.check(plainjson.TrimBOM(body))
+			return theirs.check(bom.Trim(body))
 		}, nil
 	}
 	return registry.NewCodec(c, format, options.Options), nil

@@ -9,8 +9,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/troupe-go/troupe/serde/internal/bom"
 	"github.com/troupe-go/troupe/serde/internal/conceal"
-	"github.com/troupe-go/troupe/serde/internal/plainjson"
 	"github.com/troupe-go/troupe/serde/registry"
 )
 
@@ -73,7 +73,7 @@ func (b bundle) add(at *url.URL, schema registry.Schema) error {
 }
 
 func parse(text string) (any, error) {
-	return jsonschema.UnmarshalJSON(bytes.NewReader(plainjson.TrimBOM([]byte(text))))
+	return jsonschema.UnmarshalJSON(strings.NewReader(bom.Trim(text)))
 }
 
 func keyword(document any, name string) string {
@@ -84,7 +84,13 @@ func keyword(document any, name string) string {
 
 // check names the broken rule by its place in the schema. The place in the value
 // would give away the keys of a map.
-func (v validator) check(text []byte) error {
+func (v validator) check(text []byte) (err error) {
+	// The library panics on a number that math/big refuses, such as 1e9999999.
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the value cannot be validated; it may have a number whose exponent is too large")
+		}
+	}()
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
 	if err == nil {
 		err = v.schema.Validate(value)

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/troupe-go/troupe/serde"
+	"github.com/troupe-go/troupe/serde/internal/bom"
 )
 
 // Options is how a codec's senders find their schema. Decoding uses none of it.
@@ -73,7 +74,7 @@ func (r resolution) resolve(ctx context.Context, subject string, schema Schema) 
 	if found, ok := r.found[key]; ok {
 		return found, nil
 	}
-	stored := sr.Schema{Schema: schema.Text, Type: r.kind}
+	stored := sr.Schema{Schema: bom.Trim(schema.Text), Type: r.kind}
 	for _, ref := range schema.References {
 		refSubject := cmp.Or(ref.Subject, ref.Name)
 		found, err := r.resolve(ctx, refSubject, ref.Schema)

@@ -195,3 +195,21 @@ func TestAFormatLinksNoOtherFormatsLibrary(t *testing.T) {
 		}
 	}
 }
+
+func TestAReferenceMayBeginWithAByteOrderMark(t *testing.T) {
+	f := newRegistry(t)
+	a, j := orderSchema(".avsc", "shop.Money"), orderSchema(".json", "money.json")
+	for _, text := range []*string{&a.Text, &a.References[0].Text, &j.Text, &j.References[0].Text} {
+		*text = "\ufeff" + *text
+	}
+	for name, codec := range map[string]serde.Codec[order]{
+		"shop.Money": must(avro.New[order](f.client, a, always)),
+		"money.json": must(jsonschema.New[order](f.client, j, jsonschema.Options{Options: always})),
+	} {
+		rig.Equal(t, "the order", must(decode(t, codec, encode(t, codec, name, sample()))), sample())
+		for _, subject := range []string{name, name + "-value"} {
+			stored, _ := f.GetSchema(subject, 1)
+			rig.Equal(t, subject+" is registered as JSON", json.Valid([]byte(stored.Schema.Schema)), true)
+		}
+	}
+}

@@ -1,34 +1,38 @@
-// Package plainjson is encoding/json with errors that give a position and a type, never a value.
+// Package plainjson is encoding/json with errors that give a position, a type and a field, never a value.
 package plainjson
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"reflect"
 
+	"github.com/troupe-go/troupe/serde/internal/bom"
 	"github.com/troupe-go/troupe/serde/internal/conceal"
 )
 
-// TrimBOM drops the byte order mark that a text file may bring into a record.
-func TrimBOM(b []byte) []byte { return bytes.TrimPrefix(b, []byte("\ufeff")) }
-
 // Unmarshal decodes b into v.
 func Unmarshal[T any](b []byte, v *T) error {
-	if err := json.Unmarshal(TrimBOM(b), v); err != nil {
-		return describe(b, err)
+	if err := json.Unmarshal(bom.Trim(b), v); err != nil {
+		return describe(b, reflect.TypeFor[T](), err)
 	}
 	return nil
 }
 
-func describe(b []byte, err error) error {
+func describe(b []byte, into reflect.Type, err error) error {
 	if len(b) > 0 && b[0] <= 1 {
 		return conceal.Errorf(err, "not JSON: it begins like a schema registry's prefix, so it needs a registry decoder")
 	}
+	skipped := int64(len(b) - len(bom.Trim(b)))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return conceal.Errorf(err, "not JSON: a syntax error at byte %d", syntax.Offset)
+		return conceal.Errorf(err, "not JSON: a syntax error at byte %d", skipped+syntax.Offset)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return conceal.Errorf(err, "the JSON value at byte %d does not fit the Go type %v", mismatch.Offset, mismatch.Type)
+		what := fmt.Sprintf("the JSON value at byte %d does not fit the Go type %v", skipped+mismatch.Offset, mismatch.Type)
+		if path := fieldPath(into, mismatch.Field); path != "" {
+			what += fmt.Sprintf(", at the field %.200s", path)
+		}
+		return conceal.Errorf(err, "%s", what)
 	}
 	return conceal.Errorf(err, "a field's Go type refused its JSON value (%T)", err)
 }
