@@ -123,26 +123,27 @@ func (p *process) stop(sig syscall.Signal) int {
 }
 
 func TestMistakesInTheArgumentsExitWith2AndSayWhatToWrite(t *testing.T) {
+	s := newShell(t, 1)
 	for args, phrase := range map[string]string{
-		"consme":                              "consume",
-		"topics":                              "--brokers",
-		"topics shw":                          "unknown command",
-		"topics -b http://kafka":              "host:port",
-		"topics -c missing.yaml":              "missing.yaml",
-		"produce":                             "name the topic",
-		"produce t -H tenant":                 "name=value",
-		"produce t --json -K :":               "leave out",
-		"produce t -k a -K :":                 "key-separator",
-		"consume t --from yesterday":          "15m",
-		"consume t --from 2026-01-02T15:04":   "zone",
-		"groups reset g":                      `"to"`,
-		"dlq replay":                          "--all",
-		"dlq resolve id --all":                "--all",
-		"dlq resolve --all -n 0 -g g -b k:99": "--limit",
-		"dev -t orders:0":                     "number of partitions",
+		"consme":                             "consume",
+		"topics shw":                         "unknown command",
+		"topics -b http://" + s.Brokers()[0]: "host:port",
+		"topics -c missing.yaml":             "missing.yaml",
+		"produce":                            "name the topic",
+		"produce t -H tenant":                "name=value",
+		"produce t --json -K :":              "leave out",
+		"produce t -k a -K :":                "key-separator",
+		"consume t --from yesterday":         "15m",
+		"consume t --from 2026-01-02T15:04":  "zone",
+		"groups reset g":                     `"to"`,
+		"dlq replay":                         "--all",
+		"dlq resolve id --all":               "--all",
+		"dlq resolve --all -n 0 -g g":        "--limit",
+		"dev --port 0 -t orders:0":           "number of partitions",
 	} {
-		runWith(t, "", strings.Fields(args)...).exits(exitUsage, phrase)
+		s.run(strings.Fields(args)...).exits(exitUsage, phrase)
 	}
+	runWith(t, "", "topics").exits(exitUsage, "--brokers") // there is no default address to try
 }
 
 func TestATerminalGetsTextAndAPipeTheBytes(t *testing.T) {
@@ -153,7 +154,7 @@ func TestATerminalGetsTextAndAPipeTheBytes(t *testing.T) {
 	line, err := terminal.appendJSON([]byte("1\n"), "\x7f\u009b")
 	rig.Is(t, err, nil)
 	rig.Equal(t, "JSON on a terminal", string(line), "1\n"+`"\u007f\u009b"`+"\n")
-	runWith(t, "", "topics", "-c", "\x1b[2J").exits(exitUsage, `\u001b[2J`)
+	newShell(t, 1).run("topics", "-c", "\x1b[2J").exits(exitUsage, `\u001b[2J`)
 }
 
 func TestTheShellIsOfferedTheClustersTopics(t *testing.T) {
