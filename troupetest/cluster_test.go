@@ -125,6 +125,17 @@ func TestEachFaultHasItsRealConsequence(t *testing.T) {
 	}
 }
 
+func TestAnEmptyAssignIsNoManualAssignment(t *testing.T) {
+	troupetest.Run(t, func(t *testing.T, k *troupetest.Cluster) {
+		var d diary
+		k.Feed(topic, "a")
+		c := k.Start(troupe.Config{Assign: map[string]troupe.Partitions{}}, d.handler())
+		c.WaitHandled()
+		c.Rebalance()
+		rig.Equal(t, "calls", d.all(), []string{"a", "revoked"})
+	})
+}
+
 func TestACrashRepeatsWhatWasNotCommitted(t *testing.T) {
 	troupetest.Run(t, func(t *testing.T, k *troupetest.Cluster) {
 		var before, after diary

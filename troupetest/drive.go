@@ -76,7 +76,7 @@ func (k *Cluster) Drive(cfg troupe.Config, handler troupe.Handler, messages ...t
 		o.Skipped = append(o.Skipped, skipped.Offset)
 	}
 	if sink == nil {
-		o.DeadLetters = c.DeadLetters()
+		o.DeadLetters = slices.DeleteFunc(c.DeadLetters(), func(e troupe.DeadLetterEntry) bool { return e.Topic != topic })
 	}
 	return o
 }

@@ -75,6 +75,17 @@ func TestDriveAppliesTheConfigsPolicy(t *testing.T) {
 	}
 }
 
+func TestASecondDriveReportsOnlyItsOwnDeadLetters(t *testing.T) {
+	troupetest.Run(t, func(t *testing.T, k *troupetest.Cluster) {
+		for _, topic := range []string{"first", "second"} {
+			cfg := troupe.Config{Topics: []string{topic}, Failure: troupe.FailureConfig{Then: troupe.DeadLetter}}
+			got := k.Drive(cfg, failing(errBad), oneBad...).DeadLetters
+			rig.Equal(t, "dead letters", len(got), 1)
+			rig.Equal(t, "their topic", got[0].Topic, topic)
+		}
+	})
+}
+
 func TestADrivenHandlerHasDeferredAcksTimersAndItsPartition(t *testing.T) {
 	var calls []string
 	var waited time.Duration

@@ -16,7 +16,7 @@ import (
 // terminate as Revoked. It returns once it has joined again. To share partitions out, Start a second consumer.
 func (c *Consumer) Rebalance() {
 	c.k.t.Helper()
-	if c.subscription.Assign != nil {
+	if len(c.subscription.Assign) > 0 {
 		c.k.must("rebalancing", errors.New("a consumer with Assign is no member of a group"))
 	}
 	c.awaitSettled()
