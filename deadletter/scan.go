@@ -20,7 +20,7 @@ type Filter struct {
 	// Topic is the one that the record was first read from.
 	Topic string
 	Stage string
-	// IDs lists entries by what their ID method returns.
+	// IDs lists entries by what their ID method returns. An empty list that is not nil picks none.
 	IDs []string
 	// Limit is the most entries to take.
 	Limit int
@@ -56,6 +56,7 @@ var errEnough = errors.New("no more entries are wanted")
 
 // Entries yields the entries that were open when it began, in the topic's order.
 // After an [*EntryError] it goes on if the loop does; any other error is the last.
+// With [ErrWrongKey] it also yields the entry, still sealed.
 // A topic that does not exist is a kafka.UnknownTopicOrPartition.
 func (s *Store) Entries(ctx context.Context, f Filter) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
@@ -76,7 +77,7 @@ func (s *Store) Entries(ctx context.Context, f Filter) iter.Seq2[Entry, error] {
 			}
 			return nil
 		})
-		if err == nil && f.Group+f.Topic+f.Stage == "" && len(f.IDs) == 0 {
+		if err == nil && f.Group+f.Topic+f.Stage == "" && f.IDs == nil {
 			s.counters.open.Store(&open)
 		} else if err != nil && !errors.Is(err, errEnough) {
 			yield(Entry{}, err)
@@ -200,7 +201,7 @@ func (sc *scanning) pass(ctx context.Context, tp troupe.TopicPartition, start, e
 		if sc.Done = before + r.Offset + 1 - start; sc.counters.scanned.Add(1)%progressEvery == 0 {
 			sc.report()
 		}
-		if len(sc.ids) == 0 || sc.ids[string(r.Key)] {
+		if sc.IDs == nil || sc.ids[string(r.Key)] {
 			if err := each(r); err != nil {
 				return err
 			}

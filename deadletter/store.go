@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/envelope"
@@ -80,6 +81,10 @@ func Open(ctx context.Context, cfg troupe.Config, options Options) (*Store, erro
 		return nil, &troupe.ConfigError{Key: "failure.dead_letter_topic", Problem: "is required, or else group"}
 	}
 	s.topic = cmp.Or(s.topic, envelope.DeadLetterTopic(cfg.Group))
+	// A tombstone there is no entry, and would hold the partition of the group that reads it.
+	if envelope.Reserved(s.topic) && !strings.HasSuffix(s.topic, ".dlq") {
+		return nil, &troupe.ConfigError{Key: "failure.dead_letter_topic", Problem: "names a retry or replay topic, which holds no dead letters"}
+	}
 	// An entry is deleted on the strength of its replay's ack, and one of an aborted transaction never was.
 	p := &cfg.Producer
 	p.Acks, p.TransactionalID, p.Partitioner, p.Middleware, cfg.Isolation = troupe.AcksAll, "", nil, nil, troupe.ReadCommitted

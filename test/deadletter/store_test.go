@@ -99,6 +99,30 @@ func TestFiltersPickEntriesToListAndToResolve(t *testing.T) {
 	rig.Equal(t, "resolved and open", []int64{stats.Resolved, stats.Open}, []int64{2, 4})
 }
 
+func TestAnEmptyListOfIDsPicksNothing(t *testing.T) {
+	s := newScene(t, 1)
+	s.CreateTopic(s.dlq(), 1)
+	ids, store := s.stock(2, func(*envelope.Entry) {}), s.store()
+	result, err := store.Resolve(t.Context(), deadletter.Filter{IDs: ids[:0]})
+	rig.Is(t, err, nil)
+	rig.Equal(t, "result", result, deadletter.Result{})
+	rig.Equal(t, "open", open(t, store, all), []int64{0, 1})
+	rig.Equal(t, "picked", open(t, store, deadletter.Filter{IDs: ids[:0]}), nil)
+	rig.Equal(t, "counted as open", store.Stats().Open, 2)
+}
+
+func TestARetryOrReplayTopicIsNotOpenedAsAStore(t *testing.T) {
+	s := newScene(t, 1)
+	for _, topic := range []string{s.retryTopic(1), envelope.ReplayTopic(s.Group, s.Topic)} {
+		s.cfg.Failure.DeadLetterTopic = topic
+		store, err := deadletter.Open(t.Context(), s.cfg, deadletter.Options{})
+		if err == nil {
+			rig.Is(t, store.Close(t.Context()), nil)
+		}
+		_ = rig.ErrorAs[*troupe.ConfigError](t, err, "retry or replay topic")
+	}
+}
+
 func TestARecordThatIsNoEntryIsReportedAndStopsNoOther(t *testing.T) {
 	s := newScene(t, 1)
 	s.CreateTopic(s.dlq(), 1)
