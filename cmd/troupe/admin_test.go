@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -97,6 +98,55 @@ func TestDeadLettersAreListedShownReplayedAndResolved(t *testing.T) {
 	plan := s.run("groups", "reset", s.Group, "--to", "earliest").exits(0, "repeats 3").stdout
 	rig.Equal(t, "the replay topic in a reset", strings.Contains(plan, ".replay"), false)
 	rig.Equal(t, "open", dlq("list", "--json").exits(0).stdout, "")
+}
+
+// keyed returns a config file in which the key "k" is 32 times this byte.
+func (s shell) keyed(fill string) string {
+	key := base64.StdEncoding.EncodeToString([]byte(strings.Repeat(fill, 32)))
+	return configFile(s.T, fmt.Sprintf("{brokers: [%s], group: %s, failure: {then: dead_letter, dead_letter_key_id: k, dead_letter_keys: {k: '%s'}}}", s.brokers(), s.Group, key))
+}
+
+// deadLetter has the group fail on one record under a config file's policy, and returns the entry's id.
+func (s shell) deadLetter(config, value, failure string) string {
+	s.pipe(value, "produce", s.Topic).exits(0)
+	app, err := troupe.LoadConfig(config)
+	rig.Is(s.T, err, nil)
+	cfg := s.Config()
+	cfg.Failure = app.Failure
+	member := s.Start(cfg, troupe.Each(func(context.Context, troupe.Record) error { return troupe.Poison(errors.New(failure)) }))
+	defer member.Close()
+	return rig.Await[telemetry.DeadLettered](member, 1).ID
+}
+
+func TestAnEntryThatDoesNotDecryptIsListedSinceAllWouldTakeIt(t *testing.T) {
+	s := newShell(t, 1)
+	id := s.deadLetter(s.keyed("a"), "secret", "boom")
+	s.run("dlq", "list", "-c", s.keyed("b")).exits(0, id, `does not decrypt with the key "k"`)
+	s.run("dlq", "show", id, "-c", s.keyed("b")).exits(0, "at offset 0", "does not decrypt")
+}
+
+func TestShowEscapesTheErrorEvenOnAPipe(t *testing.T) {
+	s := newShell(t, 1)
+	config := s.keyed("a")
+	id := s.deadLetter(config, "\x1b[1m", "no\x1b[2J\nvalue     other")
+	s.run("dlq", "show", id, "-c", config).exits(0, `no\u001b[2J\nvalue other`, "value \x1b[1m")
+}
+
+func TestConsumeOpensTheGroupsReplaysWithTheConfigsKeys(t *testing.T) {
+	s := newShell(t, 1)
+	config := s.keyed("a")
+	s.run("dlq", "replay", s.deadLetter(config, "secret", "boom"), "-c", config).exits(0)
+	rig.Equal(t, "output", s.run("consume", s.Topic, "-g", s.Group, "-n", "1", "-c", config).exits(0).stdout, "secret\n")
+}
+
+func TestAResetTakesEffectOverTheOffsetOfADeletedTopic(t *testing.T) {
+	s := newShell(t, 1)
+	s.Feed(10)
+	s.Commit(s.Group, s.Topic, 0, 3, "troupe/1 n=1 id=6b1f0c5e8a0d4c3f9b2e7a1d5c4f3e2b")
+	s.run("groups", "reset", s.Group, "--to", "7", "--execute").exits(0, "sets a start")
+	var sink rig.Sink
+	s.Start(s.Config(), sink.Handler()).CatchUp()
+	rig.Equal(t, "handled", sink.Offsets(0), []int64{7, 8, 9})
 }
 
 func TestDevListensOnLoopbackAndKeepsItsDataOnDisk(t *testing.T) {

@@ -126,6 +126,8 @@ func (f *consumeFlags) config(ctx context.Context, s *session, topics []string) 
 	}
 	// A batch that cannot be read would otherwise keep the command waiting for ever.
 	cfg.Failure.Then = troupe.Stop
+	// The keys are only for reading the group's retry and replay topics, which is what naming a payload says.
+	cfg.Failure.DeadLetterKeys, cfg.Failure.DeadLetterPayload = s.app.Failure.DeadLetterKeys, troupe.Raw
 	cfg.Assign = map[string]troupe.Partitions{}
 	for _, tp := range partitions {
 		cfg.Assign[tp.Topic] = f.partitions

@@ -30,17 +30,24 @@ type entryRow struct {
 	Record *recordJSON `json:"record,omitempty"`
 }
 
-func rowOf(e deadletter.Entry) entryRow {
+// rowOf returns an entry's row, or else the error that came with it. One that does not decrypt
+// has a row too, since a replay or a resolve takes it as any other.
+func rowOf(e deadletter.Entry, err error) (entryRow, error) {
+	if err != nil && !errors.Is(err, deadletter.ErrWrongKey) {
+		return entryRow{}, err
+	}
 	row := entryRow{
 		ID: e.ID(), Group: e.Group, TopicPartition: troupe.TopicPartition{Topic: e.Topic, Partition: e.Partition}, Offset: e.Offset,
 		Stage: e.Stage, Error: e.Error, Attempts: e.Attempts, Replays: e.Replays, FailedAt: e.FailedAt.UTC(), Payload: e.Payload,
 	}
-	if e.Sealed != nil {
+	if err != nil {
+		row.Hidden = fmt.Sprintf("does not decrypt with the key %q of failure.dead_letter_keys", e.KeyID)
+	} else if e.Sealed != nil {
 		row.Hidden = fmt.Sprintf("encrypted with the key %q, which failure.dead_letter_keys lacks", e.KeyID)
 	} else if e.Payload == troupe.Redacted {
 		row.Hidden = "redacted"
 	}
-	return row
+	return row, nil
 }
 
 func (r entryRow) cells() []any {
@@ -60,6 +67,7 @@ func (d *dlq) list(ctx context.Context) error {
 		return err
 	}
 	for e, err := range d.Entries(ctx, d.filter) {
+		row, err := rowOf(e, err)
 		if errors.As(err, new(*deadletter.EntryError)) {
 			if unreadable++; unreadable <= maxNotes {
 				d.notef("Passing over %v", err)
@@ -68,7 +76,7 @@ func (d *dlq) list(ctx context.Context) error {
 		} else if failure = err; err != nil {
 			break
 		}
-		if page, listed = append(page, rowOf(e)), listed+1; len(page) == listPage {
+		if page, listed = append(page, row), listed+1; len(page) == listPage {
 			if err := flush(); err != nil {
 				return err
 			}
@@ -84,10 +92,10 @@ func (d *dlq) list(ctx context.Context) error {
 
 func (d *dlq) show(ctx context.Context) error {
 	e, err := d.Get(ctx, d.filter.IDs[0])
+	row, err := rowOf(e, err)
 	if err != nil {
 		return err
 	}
-	row := rowOf(e)
 	if d.json {
 		if row.Hidden == "" {
 			row.Record = new(encodeRecord(e.Record))
@@ -95,26 +103,27 @@ func (d *dlq) show(ctx context.Context) error {
 		return d.result(row, "")
 	}
 	var text []byte
-	field := func(name string, value []byte) {
+	about := func(name, value string) { text = fmt.Appendf(text, "%-10s%s\n", name, escaped(value)) }
+	data := func(name string, value []byte) {
 		if value == nil {
 			value = []byte("(null)")
 		}
 		text = append(d.appendData(fmt.Appendf(text, "%-10s", name), value), '\n')
 	}
-	field("id", []byte(row.ID))
-	field("group", []byte(cmp.Or(e.Group, "(none)")))
-	field("origin", fmt.Appendf(nil, "%v at offset %d, written %s", row.TopicPartition, e.Offset, e.Timestamp.UTC().Format(time.RFC3339Nano)))
-	field("failed", fmt.Appendf(nil, "%s at stage %s, after %s and %s",
+	about("id", row.ID)
+	about("group", cmp.Or(e.Group, "(none)"))
+	about("origin", fmt.Sprintf("%v at offset %d, written %s", row.TopicPartition, e.Offset, e.Timestamp.UTC().Format(time.RFC3339Nano)))
+	about("failed", fmt.Sprintf("%s at stage %s, after %s and %s",
 		row.FailedAt.Format(time.RFC3339), e.Stage, counted(e.Attempts, "attempt"), counted(e.Replays, "replay")))
 	if row.Hidden != "" {
-		field("record", []byte(row.Hidden))
+		about("record", row.Hidden)
 		return d.write(text)
 	}
-	field("error", []byte(e.Error))
+	about("error", e.Error)
 	for key, value := range e.Headers.All() {
-		field("header", fmt.Appendf(nil, "%s=%s", key, value))
+		data("header", fmt.Appendf(nil, "%s=%s", key, value))
 	}
-	field("key", e.Key)
-	field("value", e.Value)
+	data("key", e.Key)
+	data("value", e.Value)
 	return d.write(text)
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/troupe-go/troupe"
 )
@@ -52,7 +53,7 @@ var errOutputClosed = errors.New("the output was closed")
 func execute(ctx context.Context, root *cobra.Command) int {
 	parsed := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), refuseEmpty(cmd.Flags()))
 		parsed = err == nil
 		return err
 	}
@@ -78,6 +79,18 @@ func execute(ctx context.Context, root *cobra.Command) int {
 		return exitUsage
 	}
 	return exitFailed
+}
+
+// refuseEmpty catches a shell variable that was not set. Taken for the flag's default, it would
+// choose the environment's cluster, or every topic or dead letter. Only a record's key can be empty.
+func refuseEmpty(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(f *pflag.Flag) {
+		list, isList := f.Value.(pflag.SliceValue)
+		if isList && len(list.GetSlice()) == 0 || f.Value.String() == "" && f.Name != "key" {
+			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", f.Name)
+		}
+	})
+	return err
 }
 
 // needs accepts one argument for each name, and says which is missing.

@@ -129,6 +129,9 @@ func TestMistakesInTheArgumentsExitWith2AndSayWhatToWrite(t *testing.T) {
 		"topics shw":                         "unknown command",
 		"topics -b http://" + s.Brokers()[0]: "host:port",
 		"topics -c missing.yaml":             "missing.yaml",
+		"topics create t -p -5":              "--partitions",
+		"topics create t -r -3":              "--replicas",
+		"topics create t --set =x":           "name=value",
 		"produce":                            "name the topic",
 		"produce t -H tenant":                "name=value",
 		"produce t --json -K :":              "leave out",
@@ -161,4 +164,17 @@ func TestTheShellIsOfferedTheClustersTopics(t *testing.T) {
 	s := newShell(t, 1)
 	runWith(t, "", "__complete", "consume", "-b", s.brokers(), "--timeout", "30s", "").exits(0, s.Topic)
 	runWith(t, "", "completion", "bash").exits(0, "__start_troupe")
+}
+
+func TestAnEmptyFlagIsRefusedRatherThanTakenForItsDefault(t *testing.T) {
+	s := shell{rig.New(t, testcluster.New(t), 1)}
+	s.pipe("a", "produce", s.Topic, "--key", "").exits(0)
+	s.run("consume", s.Topic, "-e", "-g", s.Group).exits(0)
+	s.run("groups", "reset", s.Group, "--to", "0", "--execute", "--topic", "").exits(exitUsage, "--topic is empty")
+	s.run("dlq", "resolve", "--all", "-g", s.Group, "--stage", "").exits(exitUsage, "--stage is empty")
+	s.run("consume", s.Topic, "-e", "--group", "").exits(exitUsage, "--group is empty")
+	t.Setenv("TROUPE_BROKERS", s.brokers())
+	for _, flag := range []string{"--brokers", "--config"} {
+		runWith(t, "", "topics", "delete", s.Topic, "--execute", flag, "").exits(exitUsage, flag+" is empty")
+	}
 }

@@ -66,6 +66,12 @@ func TestJSONCarriesBinaryDataNullsAndHeadersBothWays(t *testing.T) {
 	rig.Equal(t, "the copy", contents(s.ReadAll(copied)), contents(s.ReadAll(s.Topic)))
 }
 
+func TestJSONEscapesAreDecoded(t *testing.T) {
+	s := newShell(t, 1)
+	s.pipe(`{"value":"\ud83d\uDE00 \ufffd \\udcff"}`, "produce", s.Topic, "--json").exits(0)
+	rig.Equal(t, "values", s.values(s.Topic), []string{"\U0001f600 \ufffd \\udcff"})
+}
+
 func TestABadLineStopsTheInputAndIsNamed(t *testing.T) {
 	s := newShell(t, 1)
 	const good = `{"value":"good"}` + "\n"
@@ -77,6 +83,8 @@ func TestABadLineStopsTheInputAndIsNamed(t *testing.T) {
 		`{"value_base64":"!"}`:                "base64",
 		`{"value":"a"} {"value":"b"}`:         "one a line",
 		"{\"value\":\"\xff\"}":                "not UTF-8",
+		`{"value":"a\udcffb"}`:                "surrogate",
+		`{"value":"v","key":"\ud83d\u0041"}`:  "surrogate",
 		`{"value":"v","timestamp":-5}`:        "before 1970",
 	}
 	for line, phrase := range bad {

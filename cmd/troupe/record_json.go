@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -46,8 +48,19 @@ func (t *text) UnmarshalJSON(data []byte) error {
 	if json.Unmarshal(data, &t.value) != nil {
 		return errors.New("a key or a value must be a string or null; to send JSON documents as they are, leave out --json")
 	}
+	if t.value != nil && strings.ContainsRune(*t.value, utf8.RuneError) {
+		for _, escape := range jsonEscape.FindAllSubmatch(data, -1) {
+			if escape[1] != nil {
+				return errors.New(`a string has half of a surrogate pair, which is no text; put binary data in "key_base64" or "value_base64"`)
+			}
+		}
+	}
 	return nil
 }
+
+// jsonEscape matches each escape of a JSON string. It captures a surrogate
+// that is not one of a pair, which the decoder replaces without a word.
+var jsonEscape = regexp.MustCompile(`(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)`)
 
 func encodeBytes(data []byte) (_ text, binary []byte) {
 	if data == nil {

@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/committer"
 	"github.com/troupe-go/troupe/deadletter"
 	"github.com/troupe-go/troupe/kafka"
 )
@@ -116,17 +119,30 @@ func (f *resetFlags) plan(ctx context.Context, s *session, group string) ([]move
 	if err != nil {
 		return nil, nil, err
 	}
+	cluster, err := s.Metadata(ctx, slices.Compact(slices.Sorted(slices.Values(topics)))...)
+	if err != nil {
+		return nil, nil, err
+	}
 	plan, next := make([]moveRow, len(partitions)), map[troupe.TopicPartition]troupe.Offset{}
 	for i, tp := range partitions {
 		plan[i] = moveRow{TopicPartition: tp, To: targets[tp]}
 		old, had := committed[tp]
-		if had {
-			plan[i].From = &old.Offset
-		}
 		// The metadata is how the group tells a partition that was added later, so it is kept.
 		offset := troupe.OffsetAt(targets[tp])
-		offset.Metadata = cmp.Or(old.Metadata, stamps[tp.Topic])
+		offset.Metadata = restamped(cmp.Or(old.Metadata, stamps[tp.Topic]), cluster.Topics[tp.Topic].ID)
 		next[tp] = offset
+		if had && (old.Metadata == "" || old.Metadata == offset.Metadata) {
+			plan[i].From = &old.Offset
+		}
 	}
 	return plan, next, nil
+}
+
+// restamped moves metadata that names a deleted topic to the one with this id, or no consumer would use its offset.
+func restamped(metadata string, id kafka.TopicID) string {
+	stamp, ours := committer.ParseStamp(metadata)
+	if none := (kafka.TopicID{}); !ours || stamp.TopicID == none || id == none {
+		return metadata
+	}
+	return strings.Replace(metadata, stamp.String(), stamp.For(id).String(), 1)
 }

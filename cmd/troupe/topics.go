@@ -138,13 +138,19 @@ func createTopicCommand(g *globals) *cobra.Command {
 		Short:   "Create a topic",
 		Example: "  troupe topics create prices --partitions 6 --set cleanup.policy=compact",
 		Args:    needs("topic"),
-		RunE: g.connected(func(ctx context.Context, s *session, args []string) error {
+		PreRunE: func(*cobra.Command, []string) error {
+			if spec.Partitions < 0 || spec.Replicas < 0 {
+				return usagef("--partitions and --replicas cannot be negative; leave them out for the broker's defaults")
+			}
 			for _, setting := range settings {
 				name, value, ok := strings.Cut(setting, "=")
-				if spec.Configs[name] = value; !ok {
-					return usagef("--set %s has no '='; write name=value", setting)
+				if spec.Configs[name] = value; !ok || name == "" {
+					return usagef("--set %q: write name=value", setting)
 				}
 			}
+			return nil
+		},
+		RunE: g.connected(func(ctx context.Context, s *session, args []string) error {
 			spec.Name = args[0]
 			if err := s.CreateTopic(ctx, spec); err != nil {
 				return err
