@@ -12,7 +12,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/committer"
-	"github.com/troupe-go/troupe/deadletter"
+	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -104,7 +104,7 @@ func (f *resetFlags) plan(ctx context.Context, s *session, group string) ([]move
 	topics, stamps := f.topics, map[string]string{}
 	for tp, offset := range committed {
 		// Moving a retry or replay topic would drop or repeat what waits there, so it has to be named.
-		if stamps[tp.Topic] = offset.Metadata; len(f.topics) == 0 && !deadletter.Reserved(tp.Topic) {
+		if stamps[tp.Topic] = offset.Metadata; len(f.topics) == 0 && !envelope.Reserved(tp.Topic) {
 			topics = append(topics, tp.Topic)
 		}
 	}

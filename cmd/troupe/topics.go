@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe-go/troupe"
-	"github.com/troupe-go/troupe/deadletter"
+	"github.com/troupe-go/troupe/internal/envelope"
 )
 
 func topicsCommand(g *globals) *cobra.Command {
@@ -49,7 +49,7 @@ func (s *session) configuredTopics(ctx context.Context) ([]string, error) {
 			return nil, err
 		}
 		for name, topic := range cluster.Topics {
-			if !topic.Internal && !deadletter.Reserved(name) && name != s.app.Failure.DeadLetterTopic && pattern.MatchString(name) {
+			if !topic.Internal && !envelope.Reserved(name) && name != s.app.Failure.DeadLetterTopic && pattern.MatchString(name) {
 				topics = append(topics, name)
 			}
 		}
