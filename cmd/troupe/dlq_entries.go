@@ -40,11 +40,12 @@ func rowOf(e deadletter.Entry, err error) (entryRow, error) {
 		ID: e.ID(), Group: e.Group, TopicPartition: troupe.TopicPartition{Topic: e.Topic, Partition: e.Partition}, Offset: e.Offset,
 		Stage: e.Stage, Error: e.Error, Attempts: e.Attempts, Replays: e.Replays, FailedAt: e.FailedAt.UTC(), Payload: e.Payload,
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		row.Hidden = fmt.Sprintf("does not decrypt with the key %q of failure.dead_letter_keys", e.KeyID)
-	} else if e.Sealed != nil {
+	case e.Sealed != nil:
 		row.Hidden = fmt.Sprintf("encrypted with the key %q, which failure.dead_letter_keys lacks", e.KeyID)
-	} else if e.Payload == troupe.Redacted {
+	case e.Payload == troupe.Redacted:
 		row.Hidden = "redacted"
 	}
 	return row, nil
