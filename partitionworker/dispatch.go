@@ -58,7 +58,9 @@ func (r *runner) streak() {
 		handle, counter, ctx = r.actor.Record, r.counter, &r.call
 		cursor               = wire.NewCursor(r.rest)
 		most                 = r.rest.Len()
-		record               kafka.Record
+		ahead                wire.Ahead
+		decoded              []kafka.Record
+		record               = &ahead[0]
 		called               int
 		err                  error
 	)
@@ -72,12 +74,16 @@ func (r *runner) streak() {
 	watch := r.p.startWatch(first, true)
 	r.p.meter.lend(r)
 	r.dog.enter(span{first: atCounter})
-	for called < most && !r.interrupted.Load() && cursor.Next(&record) {
+	for called < most && !r.interrupted.Load() {
+		if len(decoded) == 0 {
+			decoded = cursor.Fill(ahead[:min(len(ahead), most-called)])
+		}
+		record, decoded = &decoded[0], decoded[1:]
 		// All that precedes the record is finished. The one store also tells the
 		// watchdog, and the recovery from a panic, which record is in hand.
 		counter.Set(record.Offset)
 		called++
-		if err = handle(ctx, record); err != nil || ctx.deferred != nil || ctx.output != nil {
+		if err = handle(ctx, *record); err != nil || ctx.deferred != nil || ctx.output != nil {
 			break
 		}
 	}
@@ -103,7 +109,7 @@ func (r *runner) streak() {
 		return
 	}
 	t := r.newTask(called - 1)
-	t.setRecord(record)
+	t.setRecord(*record)
 	t.output, ctx.output = ctx.output, nil
 	r.window.add(t)
 	r.advance(called, record.Offset+1, rest)

@@ -52,11 +52,12 @@ func (b Batch) Bytes() int { return len(b.data) - b.start }
 // All yields the records in order, decoding each as it goes. It may be called again.
 func (b Batch) All() iter.Seq[kafka.Record] {
 	return func(yield func(kafka.Record) bool) {
-		var r kafka.Record
-		c := NewCursor(b)
-		for c.Next(&r) {
-			if !yield(r) {
-				return
+		var ahead Ahead
+		for c := NewCursor(b); c.remaining > 0; {
+			for i := range c.Fill(ahead[:]) {
+				if !yield(ahead[i]) {
+					return
+				}
 			}
 		}
 	}

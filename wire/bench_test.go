@@ -13,7 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/wire"
 )
 
@@ -83,7 +82,6 @@ func consume(b *testing.B, w workload, in *bufio.Reader, body []byte, reuse bool
 	if err != nil {
 		b.Fatal(err)
 	}
-	var r kafka.Record
 	for _, p := range resp.Partitions {
 		if p.Chunk.Scan(0).Bad {
 			b.Fatal("bad chunk")
@@ -93,8 +91,7 @@ func consume(b *testing.B, w workload, in *bufio.Reader, body []byte, reuse bool
 			if err != nil {
 				b.Fatal(err)
 			}
-			c := wire.NewCursor(run.Batch)
-			for c.Next(&r) {
+			for r := range run.Batch.All() {
 				if w.headers {
 					if _, ok := r.Headers.Get("tenant"); !ok {
 						continue

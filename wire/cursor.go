@@ -2,6 +2,7 @@ package wire
 
 import (
 	"time"
+	"unsafe"
 
 	"github.com/troupe-go/troupe/kafka"
 )
@@ -20,11 +21,14 @@ type Cursor struct {
 	baseOffset  int64
 	baseTime    int64
 	deltaMask   int64 // 0 under LogAppendTime, which overrides each record's time
+	// time is millis, which neighbours often share.
+	millis int64
+	time   time.Time
 }
 
 // NewCursor returns a cursor before the first record of b.
 func NewCursor(b Batch) Cursor {
-	c := Cursor{data: b.data, remaining: b.count, topic: b.topic, partition: b.partition}
+	c := Cursor{data: b.data, remaining: b.count, topic: b.topic, partition: b.partition, time: time.UnixMilli(0)}
 	if b.count > 0 {
 		c.enter()
 		c.at, c.left = b.start, b.left
@@ -48,38 +52,52 @@ func (c *Cursor) enter() {
 	}
 }
 
+// Ahead is room to decode a few records before any is used. A record that is
+// copied right after it was written, as a call by value does, stalls the processor.
+type Ahead [8]kafka.Record
+
 // Next sets every field of r to the next record, or reports that there is none.
 func (c *Cursor) Next(r *kafka.Record) bool {
-	if c.remaining == 0 {
-		return false
-	}
-	if c.left == 0 {
-		c.enter()
-	}
-	c.remaining--
-	c.left--
+	return len(c.Fill(unsafe.Slice(r, 1))) > 0 //nolint:gosec // a slice of the one record
+}
 
-	data := c.data
-	v, p := uvarint(data, c.at)
-	end := p + int(v>>1)
-	c.at = end
-	r.Topic, r.Partition, r.LeaderEpoch = c.topic, c.partition, c.leaderEpoch
+// Fill decodes the next records into the start of room, and returns that part. It is empty at the end.
+func (c *Cursor) Fill(room []kafka.Record) []kafka.Record {
+	room = room[:min(len(room), c.remaining)]
+	c.remaining -= len(room)
+	data, at := c.data, c.at
+	for i := range room {
+		if c.left == 0 {
+			c.at = at
+			c.enter()
+			at = c.at
+		}
+		c.left--
+		r := &room[i]
+		v, p := uvarint(data, at)
+		at = p + int(v>>1)
+		r.Topic, r.Partition, r.LeaderEpoch = c.topic, c.partition, c.leaderEpoch
 
-	v, p = uvarint(data, p+1)
-	r.Timestamp = time.UnixMilli(c.baseTime + unzigzag(v)&c.deltaMask)
-	v, p = uvarint(data, p)
-	r.Offset = c.baseOffset + int64(v>>1)
-	v, p = uvarint(data, p)
-	r.Key, p = field(data, p, v)
-	v, p = uvarint(data, p)
-	r.Value, p = field(data, p, v)
+		v, p = uvarint(data, p+1)
+		if millis := c.baseTime + unzigzag(v)&c.deltaMask; millis != c.millis {
+			c.millis, c.time = millis, time.UnixMilli(millis)
+		}
+		r.Timestamp = c.time
+		v, p = uvarint(data, p)
+		r.Offset = c.baseOffset + int64(v>>1)
+		v, p = uvarint(data, p)
+		r.Key, p = field(data, p, v)
+		v, p = uvarint(data, p)
+		r.Value, p = field(data, p, v)
 
-	var headers []byte
-	if end-p > 1 { // more than a count of zero
-		headers = data[p:end:end]
+		var headers []byte
+		if at-p > 1 { // more than a count of zero
+			headers = data[p:at:at]
+		}
+		r.Headers = kafka.HeadersOf(headers)
 	}
-	r.Headers = kafka.HeadersOf(headers)
-	return true
+	c.at = at
+	return room
 }
 
 // field returns the bytes at data[p] that have the given zigzag length, and their end.

@@ -103,11 +103,11 @@ func uvarint(b []byte, at int) (v uint64, end int) {
 			return v, at + 1
 		}
 		// Each byte subtracts the mark that the one before it has left.
-		for shift := 7; shift < 64; shift += 7 {
+		for scale := uint64(0x80); scale != 0; scale <<= 7 {
 			if at++; uint(at) >= uint(len(b)) {
 				break
 			}
-			if v += (uint64(b[at]) - 1) << (shift & 63); b[at] < 0x80 {
+			if v += (uint64(b[at]) - 1) * scale; b[at] < 0x80 {
 				return v, at + 1
 			}
 		}

@@ -10,21 +10,46 @@ type wanted struct {
 // validate checks every length in a batch's uncompressed records, so that a
 // Cursor and kafka.Headers need check none, and finds those at or past from.
 func validate(h *header, records []byte, from int64) (wanted, flaw) {
-	var (
-		base     = h.baseOffset()
-		previous = int64(-1)
-		found    wanted
-		seen     int
-	)
-	for at := 0; at < len(records); seen++ {
-		length, p := uvarint(records, at)
+	count, last, flawed := checkRecords(records)
+	switch {
+	case flawed != "":
+		return wanted{}, flawed
+	case last > int64(h.int32(atLastDelta)):
+		return wanted{}, flawOrder
+	case count != h.count():
+		return wanted{}, "the record count does not match the records"
+	}
+	found := wanted{count: count, last: h.baseOffset() + last}
+	for ; found.count > 0; found.count-- {
+		length, start := uvarint(records, found.start)
+		_, p := uvarint(records, start+1)
+		delta, _ := uvarint(records, p)
+		if found.first = h.baseOffset() + int64(delta>>1); found.first >= from {
+			break
+		}
+		found.start = start + int(length>>1)
+	}
+	return found, ""
+}
+
+const flawOrder flaw = "a record's offset is out of order"
+
+// checkRecords returns the number of records, and the last one's offset delta.
+// Its loop runs for each record, and has as many variables as fit in registers.
+func checkRecords(records []byte) (count int, last int64, _ flaw) {
+	for last = -1; len(records) > 0; count++ {
+		length, p := uvarint(records, 0)
 		if p < 0 || length&1 != 0 || length>>1 > uint64(len(records)-p) {
-			return found, "impossible record length"
+			return 0, 0, "impossible record length"
 		}
 		record := records[:p+int(length>>1)]
 
 		_, p = uvarint(record, p+1) // the attributes, then the timestamp
-		zigzag, p := uvarint(record, p)
+		delta, p := uvarint(record, p)
+		if p >= 0 && unzigzag(delta) <= last {
+			return 0, 0, flawOrder
+		}
+		last = int64(delta >> 1)
 		length, p = uvarint(record, p)
 		length, p = uvarint(record, skip(p, length))
 		headers, p := uvarint(record, skip(p, length))
@@ -32,27 +57,11 @@ func validate(h *header, records []byte, from int64) (wanted, flaw) {
 			p = skipHeaders(record, p, headers)
 		}
 		if p != len(record) {
-			return found, "a record's fields do not add up to its length"
+			return 0, 0, "a record's fields do not add up to its length"
 		}
-
-		delta := unzigzag(zigzag)
-		if delta <= previous || delta > int64(h.int32(atLastDelta)) {
-			return found, "a record's offset is out of order"
-		}
-		previous = delta
-		if base+delta >= from {
-			if found.count == 0 {
-				found.start, found.first = at, base+delta
-			}
-			found.count++
-		}
-		at = p
+		records = records[p:]
 	}
-	if seen != h.count() {
-		return found, "the record count does not match the records"
-	}
-	found.last = base + previous
-	return found, ""
+	return count, last, ""
 }
 
 // skip returns the end of a field that starts at p and has the given zigzag
