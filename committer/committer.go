@@ -18,12 +18,16 @@ import (
 // the offsets of a group with no members, and before Kafka 2.1 of any group.
 const renewAfter = time.Hour
 
+// sweepEvery is how often the committer looks at idle partitions too.
+const sweepEvery = time.Minute
+
 type committer struct {
 	*Ledger
 	interval, backoff supervisor.Timer
 	out               *round
 	failures          int
 	failedIn          *term
+	swept             time.Time
 }
 
 // round is one call of Store.Save.
@@ -89,6 +93,17 @@ func (c *committer) gather() {
 	now := time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for _, e := range c.stirring.take() {
+		if c.entries[e.partition] == e {
+			if e.progress.relist(); !c.cfg.Manual {
+				c.aim(e)
+			}
+		}
+	}
+	if now.Sub(c.swept) < sweepEvery {
+		return
+	}
+	c.swept = now
 	for _, e := range c.entries {
 		if !c.cfg.Manual && c.aim(e) {
 			continue

@@ -43,6 +43,7 @@ type Ledger struct {
 	// finished counts records since the last commit, when Every is set.
 	finished atomic.Int64
 	room     room
+	stirring stirring
 
 	mu      sync.Mutex
 	entries map[kafka.TopicPartition]*entry
@@ -119,7 +120,6 @@ func (l *Ledger) Config() Config { return l.cfg }
 // Track starts to commit a partition. Its start counts as committed if stored
 // is set, and is otherwise due, even with manual commits.
 func (l *Ledger) Track(tp kafka.TopicPartition, progress *Progress, original int32, stored bool) {
-	progress.room = &l.room
 	start, _ := progress.read()
 	e := &entry{partition: tp, progress: progress, stamp: Stamp{original, start.topicID}, stored: start, storedAt: time.Now()}
 	l.mu.Lock()
@@ -128,6 +128,8 @@ func (l *Ledger) Track(tp kafka.TopicPartition, progress *Progress, original int
 		e.stored = mark{Position: kafka.At(-1)}
 		l.aim(e)
 	}
+	progress.ledger, progress.entry = l, e
+	progress.relist()
 }
 
 // Forget stops committing partitions, and reports whether any had progress that is not committed.

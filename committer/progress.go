@@ -19,7 +19,10 @@ type Progress struct {
 	moves  int
 	origin kafka.Position
 	staged staged
-	room   *room // set by Track
+	// ledger and entry are set by Track, and listed says that the ledger will look at the entry.
+	ledger *Ledger
+	entry  *entry
+	listed bool
 }
 
 // Counter is the progress of one epoch of a partition. One goroutine writes it.
@@ -29,6 +32,8 @@ type Counter struct {
 
 	mu     sync.Mutex
 	epochs []epochStart
+
+	resting bool // guarded by the lock of its Progress
 }
 
 // epochStart says that records from offset on have a leader epoch.
@@ -95,6 +100,7 @@ func (p *Progress) Fence() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.counter = newCounter(p.counter.At(p.settled()))
+	p.list()
 	p.unstage(&p.staged.ahead, len(p.staged.ahead))
 }
 
@@ -106,6 +112,7 @@ func (p *Progress) Move(to kafka.Position, id kafka.TopicID) {
 	p.unstage(&p.staged.ahead, len(p.staged.ahead))
 	p.counter, p.topicID, p.origin = newCounter(to), id, to
 	p.moves++
+	p.list()
 }
 
 // mark is a reading of a Progress.

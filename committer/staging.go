@@ -50,7 +50,7 @@ func (p *Progress) unstage(list *[]*Output, n int) {
 	}
 	if *list = slices.Delete(*list, 0, n); n > 0 {
 		p.staged.bytes -= size
-		p.room.add(-size)
+		p.ledger.room.add(-size)
 	}
 }
 
@@ -65,7 +65,7 @@ func (p *Progress) Stage(by *Counter, first, last int64, o *Output) {
 	if p.counter == by {
 		p.staged.ahead = append(p.staged.ahead, o)
 		p.staged.bytes += o.size()
-		p.room.add(o.size())
+		p.ledger.room.add(o.size())
 	}
 }
 
@@ -74,7 +74,7 @@ func (p *Progress) Stage(by *Counter, first, last int64, o *Output) {
 func (p *Progress) Crowded(wake func()) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.room.refuses(p, p.staged.bytes > 0, wake)
+	return p.ledger.room.refuses(p, p.staged.bytes > 0, wake)
 }
 
 // upTo returns what is ready and not yet committed, as of a reading.

@@ -2,11 +2,11 @@ package coordinator
 
 import (
 	"context"
-	"maps"
 	"time"
 
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/partitionworker"
 )
 
 // endsInterval is how old a log's end may get before it is looked up.
@@ -29,14 +29,16 @@ func (m *Member) WatchEnds(ctx context.Context) {
 }
 
 func (m *Member) refreshEnds(ctx context.Context) {
+	owned := map[kafka.TopicPartition]*partitionworker.Partition{}
 	m.mu.Lock()
-	owned := maps.Clone(m.owned)
+	for tp, p := range m.owned {
+		if p != nil && !p.Calm() {
+			owned[tp] = p
+		}
+	}
 	m.mu.Unlock()
 	now, was, latest := time.Now(), map[kafka.TopicPartition]int64{}, map[kafka.TopicPartition]int64{}
 	for tp, p := range owned {
-		if p == nil {
-			continue
-		}
 		if end, stale := p.Sample(now); stale {
 			was[tp], latest[tp] = end, actors.LatestTimestamp
 		}

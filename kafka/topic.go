@@ -5,12 +5,12 @@ import (
 	"regexp"
 )
 
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 
 type topicNameError string
 
 func (e topicNameError) Error() string {
-	if topicName.MatchString(string(e)) {
+	if e == "." || e == ".." {
 		return fmt.Sprintf("%q is not a topic name, since Kafka reserves it", string(e))
 	}
 	return fmt.Sprintf("%.300q is not a topic name, which has 1 to 249 letters, digits, dots, underscores and hyphens", string(e))
@@ -20,7 +20,7 @@ func (topicNameError) Unwrap() error { return InvalidTopicException }
 
 // CheckTopic returns an InvalidTopicException unless Kafka allows a topic of that name.
 func CheckTopic(name string) error {
-	if !topicName.MatchString(name) || name == "." || name == ".." {
+	if len(name) > 249 || !topicName.MatchString(name) || name == "." || name == ".." {
 		return topicNameError(name)
 	}
 	return nil

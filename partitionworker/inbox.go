@@ -9,13 +9,6 @@ type inbox struct {
 	lease      actors.Lease
 }
 
-func (r *runner) signal() {
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
-}
-
 // interrupt makes the runner look at its orders before its next record. There may be no runner.
 func (r *runner) interrupt() {
 	if r != nil {

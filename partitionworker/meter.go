@@ -26,6 +26,8 @@ type meter struct {
 	due atomic.Int64
 	// calling is the age of the oldest outstanding call, at the watchdog's last look.
 	calling atomic.Int64
+	// calm says that the runner has rested since a sample found nothing to watch.
+	calm atomic.Bool
 
 	mu sync.Mutex
 	// streak may be read only while lender is set, since its buffer may be reused after that.
@@ -144,12 +146,21 @@ func firstTimestamp(b wire.Batch) time.Time {
 // heard, and whether fetches may have stopped bringing news of that: they go on
 // only while the handler keeps up.
 func (p *Partition) Sample(now time.Time) (end int64, stale bool) {
-	end, position := p.end.Load(), p.Position()
-	p.meter.stalled(now, position, end > position)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return end, end != position || p.orders.paused || p.state != telemetry.Running || p.meter.calling.Load() > 0
+	p.meter.calm.Store(true) // first, so that a runner that stirs from here on takes it back
+	rests := p.runner != nil && p.runner.activity.Load() == resting
+	end, position := p.end.Load(), p.Position()
+	p.meter.stalled(now, position, end > position)
+	stale = end != position || p.orders.paused || p.state != telemetry.Running || p.meter.calling.Load() > 0
+	if stale || !rests {
+		p.meter.calm.Store(false)
+	}
+	return end, stale
 }
+
+// Calm reports whether Sample would find nothing new.
+func (p *Partition) Calm() bool { return p.meter.calm.Load() }
 
 // UpdateEnd replaces the end that Sample gave, unless a fetch has done so since.
 func (p *Partition) UpdateEnd(was, is int64) { p.end.CompareAndSwap(was, is) }

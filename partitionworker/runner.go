@@ -2,7 +2,6 @@ package partitionworker
 
 import (
 	"context"
-	"runtime/pprof"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,8 +13,8 @@ import (
 	"github.com/troupe-go/troupe/telemetry"
 )
 
-// runner is the goroutine of one incarnation. It alone calls the handler, or
-// starts the goroutines that do.
+// runner is the work of one incarnation. It has one goroutine at a time, and none
+// while it rests. It alone calls the handler, or starts the goroutines that do.
 type runner struct {
 	p       *Partition
 	fetch   actors.FetchConfig
@@ -31,9 +30,9 @@ type runner struct {
 	// waits is for the runner's own waiting. A drain ends it too.
 	waits    context.Context
 	endWaits context.CancelFunc
-	// gone is closed by leave, once the goroutine has returned or been abandoned.
+	// gone is closed by leave, once the runner has ended or been abandoned.
 	gone    chan struct{}
-	leave   func()
+	leaving sync.Once
 	handler Handler
 	built   bool // actor is set; guarded by the partition's lock
 	actor   Actor
@@ -44,6 +43,7 @@ type runner struct {
 	// lastFeed lets the worker close the feed of a runner that hangs.
 	lastFeed atomic.Pointer[actors.Feed]
 	wake     chan struct{}
+	activity atomic.Int32
 	inboxMu  sync.Mutex
 	inbox    inbox
 
@@ -79,7 +79,7 @@ func newRunner(p *Partition, worker func(any)) *runner {
 		wake: make(chan struct{}, 1), gone: make(chan struct{}), window: &window{}, troubled: true,
 	}
 	r.transactional = cfg.Ledger.Config().Transactions != nil
-	r.dog.worker, r.leave = worker, sync.OnceFunc(func() { close(r.gone) })
+	r.dog.worker = worker
 	r.ctx, r.cancel = context.WithCancelCause(labelled(cfg.Base, p.TopicPartition, r))
 	r.waits, r.endWaits = context.WithCancel(r.ctx)
 	r.call = call{Context: r.ctx, runner: r}
@@ -92,39 +92,11 @@ func newRunner(p *Partition, worker func(any)) *runner {
 	return r
 }
 
-// main tells the worker how it ended, even if the handler calls runtime.Goexit.
-func (r *runner) main(predecessor <-chan struct{}) {
-	pprof.SetGoroutineLabels(r.ctx)
-	defer func() {
-		reason := supervisor.Reason{Kind: supervisor.Normal}
-		if r.crash != nil {
-			reason = *r.crash
-		}
-		r.leave()
-		r.worker(ended{reason})
-	}()
-	if predecessor != nil {
-		// A worker that was killed did not stay to see its handler terminate.
-		select {
-		case <-predecessor:
-		case <-time.After(abandonAfter):
-		}
-	}
-	select {
-	case <-r.p.ready:
-	case <-r.waits.Done():
-	}
-	if r.waits.Err() == nil {
-		defer r.contain(r.terminate)
-		r.contain(r.loop)
-	}
-}
-
 // halted reports whether the handler gets no further call, but Terminate.
 func (r *runner) halted() bool { return r.crash != nil || r.ctx.Err() != nil }
 
-func (r *runner) loop() {
-	r.build()
+// loop works until the incarnation is over, or reports that the runner has gone to rest.
+func (r *runner) loop() (rests bool) {
 	for r.initialized && !r.halted() {
 		if r.interrupted.Swap(false) || r.troubled {
 			r.takeOrders()
@@ -136,12 +108,12 @@ func (r *runner) loop() {
 		switch {
 		case r.halted() || r.step():
 		case r.drain != "" && r.window.outstanding == 0 && r.quiet():
-			return
-		default:
-			r.review()
-			r.sleep()
+			return false
+		case r.sleep():
+			return true
 		}
 	}
+	return false
 }
 
 // quiet reports whether no call is running, and none is to begin that would close a gap.
@@ -252,25 +224,6 @@ func (r *runner) step() bool {
 	more := r.read()
 	r.lastFeed.Store(r.feed)
 	return more
-}
-
-func (r *runner) sleep() {
-	r.seat.yield()
-	r.park()
-	r.trimAcks()
-	until := r.nextDue()
-	if until.IsZero() {
-		<-r.wake
-		return
-	}
-	if r.timer == nil {
-		r.timer = time.NewTimer(0)
-	}
-	r.timer.Reset(time.Until(until))
-	select {
-	case <-r.wake:
-	case <-r.timer.C:
-	}
 }
 
 // disconnect takes back all that a fenced runner shares with other partitions.

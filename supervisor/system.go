@@ -1,13 +1,15 @@
 package supervisor
 
 import (
-	"context"
-	"fmt"
+	"crypto/rand"
 	"log/slog"
-	"slices"
+	"reflect"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"github.com/asynkron/protoactor-go/eventstream"
+	"github.com/asynkron/protoactor-go/extensions"
+	cmap "github.com/orcaman/concurrent-map"
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
 )
@@ -20,58 +22,47 @@ func NewSystem(log *zap.Logger) *actor.ActorSystem {
 		log = zap.NewNop()
 	}
 	logger := slog.New(redactor{zapslog.NewHandler(log.Core(), zapslog.WithName(log.Name()))})
-	system := actor.NewActorSystem(
+	config := actor.Configure(
 		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return logger }),
 		// A dead letter starts a goroutine that lives this long, even past a stop.
 		actor.WithDeadLetterThrottleInterval(10*time.Millisecond),
 	)
-	shrinkRegistry(system.ProcessRegistry)
-	return system
-}
-
-// shrinkRegistry cuts the process registry from 1,024 buckets of 32 maps to one.
-// Even empty, they are megabytes of pointers for every garbage collection to
-// follow, and a consumer's collections are frequent.
-func shrinkRegistry(registry *actor.ProcessRegistryValue) {
-	buckets := registry.LocalPIDs.LocalPIDs
-	for _, bucket := range buckets[1:] {
-		if !bucket.IsEmpty() {
-			bucket.IterCb(buckets[0].Set)
-		}
+	if system := new(actor.ActorSystem); assemble(system, config, logger) {
+		return system
 	}
-	registry.LocalPIDs.LocalPIDs = slices.Clone(buckets[:1])
+	return actor.NewActorSystemWithConfig(config)
 }
 
-// redactor keeps payloads out of protoactor's log.
-type redactor struct{ next slog.Handler }
+// systemFields is how many fields an ActorSystem has in the protoactor that go.mod names.
+const systemFields = 10
 
-func demoted(level slog.Level) slog.Level {
-	if level == slog.LevelInfo {
-		return slog.LevelDebug
+// assemble fills in a system whose process registry has 32 maps. protoactor's own
+// constructor makes 32,768, which is most of a consumer's start, and megabytes for
+// every garbage collection to follow. It reports false if the application has
+// chosen a protoactor whose system has other parts.
+func assemble(s *actor.ActorSystem, config *actor.Config, logger *slog.Logger) bool {
+	fields := reflect.ValueOf(s).Elem()
+	if fields.NumField() != systemFields || !setUnexported(fields, "logger", logger) || !setUnexported(fields, "stopper", make(chan struct{})) {
+		return false
 	}
-	return level
-}
-
-// Enabled implements slog.Handler.
-func (r redactor) Enabled(ctx context.Context, level slog.Level) bool {
-	return r.next.Enabled(ctx, demoted(level))
-}
-
-// Handle implements slog.Handler.
-func (r redactor) Handle(ctx context.Context, record slog.Record) error {
-	clean := slog.NewRecord(record.Time, demoted(record.Level), record.Message, record.PC)
-	for attr := range record.Attrs {
-		switch attr.Key {
-		case "message", "reason", "exception":
-			attr = slog.String(attr.Key+"_type", fmt.Sprintf("%T", attr.Value.Any()))
-		}
-		clean.AddAttrs(attr)
+	s.ID, s.Config, s.EventStream, s.Extensions = rand.Text(), config, eventstream.NewEventStream(), extensions.NewExtensions()
+	s.ProcessRegistry = &actor.ProcessRegistryValue{
+		ActorSystem: s,
+		Address:     "nonhost", // protoactor's name for this process
+		LocalPIDs:   &actor.SliceMap{LocalPIDs: []cmap.ConcurrentMap{cmap.New()}},
 	}
-	return r.next.Handle(ctx, clean)
+	s.Root, s.Guardians, s.DeadLetter = actor.NewRootContext(s, actor.EmptyMessageHeader), actor.NewGuardians(s), actor.NewDeadLetter(s)
+	s.ProcessRegistry.Add(actor.NewEventStreamProcess(s), "eventstream")
+	s.Extensions.Register(actor.NewMetrics(s, nil))
+	actor.SubscribeSupervision(s)
+	return true
 }
 
-// WithAttrs implements slog.Handler.
-func (r redactor) WithAttrs(attrs []slog.Attr) slog.Handler { return redactor{r.next.WithAttrs(attrs)} }
-
-// WithGroup implements slog.Handler.
-func (r redactor) WithGroup(name string) slog.Handler { return redactor{r.next.WithGroup(name)} }
+func setUnexported[T *slog.Logger | chan struct{}](fields reflect.Value, name string, value T) bool {
+	field := fields.FieldByName(name)
+	ok := field.IsValid() && field.Type() == reflect.TypeFor[T]()
+	if ok {
+		*(*T)(field.Addr().UnsafePointer()) = value
+	}
+	return ok
+}
