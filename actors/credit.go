@@ -8,10 +8,20 @@ const (
 	maxChunkBytes = 1 << 20
 )
 
+const (
+	// maxStride is the chunk size past which a turn is hardly cheaper for each record.
+	maxStride = 512 << 10
+	// maxStridingSession is the session size past which the smaller responses of
+	// long turns are a loss, since a broker visits every partition for each request.
+	maxStridingSession = 2000
+)
+
 // credit says, for one request, which slots may have a chunk and how large.
 type credit struct {
 	// usual is any slot's chunk size, and wide that of the at most busy ones that are behind.
 	usual, wide, busy int
+	// turns is how many that are behind may be in the session.
+	turns int
 	// second allows a chunk on the way beside the one in hand.
 	second bool
 }
@@ -19,20 +29,44 @@ type credit struct {
 // credit sizes chunks so that two for every partition leave a third of the
 // fetched share free: stalled partitions then cannot starve the rest. While
 // little is held, the few that are behind divide an eighth among them.
-func (f *fetcher) credit() credit {
+//
+// With too many partitions for that, chunks would be costly for their size. So
+// while less than half is held, those that are behind take fewer and longer turns.
+func (f *fetcher) credit(l *lane) credit {
 	budget := f.cfg.Budget
 	share, delivered, part := budget.ShareSize(), budget.delivered(), budget.FairPart()/3
 	usual := min(max(part, f.chunkFloor), maxChunkBytes, share/4)
-	c := credit{usual: usual, wide: usual, busy: f.session.behind, second: usual <= part || delivered <= share/2}
+	c := credit{usual: usual, wide: usual, busy: f.session.behind, turns: maxBehind, second: usual <= part || delivered <= share/2}
 	for _, sl := range f.session.stale {
 		if !sl.behind && sl.lags() {
 			c.busy++
 		}
 	}
-	if c.busy > 0 && delivered <= share/8 {
-		c.wide = max(usual, min(share/8/(c.busy*f.brokers()), maxChunkBytes))
+	spare := 0
+	if delivered <= share/8 {
+		spare = share / 8 / f.brokers()
+	}
+	if l == &f.main {
+		c.busy += len(f.session.waiting)
+		held := delivered - f.unread
+		room := min(share/4, share/2-held) / f.brokers()
+		if usual > part && held <= share/8*3 && min(room, f.stride) > usual && f.session.size <= maxStridingSession {
+			spare, c.turns = room, max(1, room/f.stride)
+		}
+		c.busy = min(c.busy, c.turns)
+	}
+	if c.busy > 0 {
+		c.wide = max(usual, min(spare/c.busy, maxChunkBytes))
 	}
 	return c
+}
+
+// learnStride makes the next turns up to twice as long as those of a response
+// were: they grow during a long backlog, and many fit when each has little.
+func (f *fetcher) learnStride(turns, bytes int) {
+	if turns > 0 {
+		f.stride = min(2*bytes/turns, maxStride)
+	}
 }
 
 func (c credit) chunkBytes(sl *slot) int {

@@ -60,9 +60,9 @@ func (f *fetcher) send() {
 	switch {
 	case f.sendOversized():
 	case f.main.out == nil:
-		f.sendMain(f.credit())
+		f.sendMain(f.credit(&f.main))
 	case f.main.out.parks:
-		f.sendSide(f.credit())
+		f.sendSide(f.credit(&f.side))
 	}
 }
 

@@ -44,7 +44,7 @@ type session struct {
 	behind    int
 }
 
-// maxBehind is how many partitions that lag may be in a session: enough to fill two responses. A broker
+// maxBehind is the most partitions that lag and are in a session: enough to fill two responses. A broker
 // reads each one's log for every request, also once the response is full.
 const maxBehind = 2 * maxResponseBytes / minChunkBytes
 
@@ -102,7 +102,7 @@ func (s *session) takeTurns(c credit) {
 			sl.waits, s.waiting = true, append(s.waiting, sl)
 		}
 	}
-	for room := maxBehind - s.behind; room > 0 && len(s.waiting) > 0; s.waiting = s.waiting[1:] {
+	for room := c.turns - s.behind; room > 0 && len(s.waiting) > 0; s.waiting = s.waiting[1:] {
 		if sl := s.waiting[0]; sl.waits {
 			if sl.waits = false; c.ready(sl) {
 				room--

@@ -45,6 +45,11 @@ type fetcher struct {
 	sideWait  time.Duration
 	// chunkFloor grows to fit the batches that this broker really holds.
 	chunkFloor int
+	// stride is what a partition that is behind would use of a turn.
+	stride int
+	// unread is the bytes of usual chunks that were delivered a moment ago. They
+	// are no sign of slow handlers, and must not keep turns from getting longer.
+	unread int
 }
 
 type lane struct {
@@ -71,6 +76,7 @@ func (f *fetcher) Receive(ctx actor.Context) {
 	case fetched:
 		f.take(msg.request, msg.reply)
 		f.send()
+		f.unread = 0
 	case *actor.Stopping:
 		f.stop()
 		f.account.Close()
@@ -177,7 +183,7 @@ func (f *fetcher) take(req *fetchRequest, reply wire.Reply) {
 		return
 	}
 	f.responses++
-	gotRecords := false
+	gotRecords, turns, turnBytes := false, 0, 0
 	for i := range resp.Partitions {
 		p := &resp.Partitions[i]
 		if p.Topic == "" {
@@ -189,8 +195,12 @@ func (f *fetcher) take(req *fetchRequest, reply wire.Reply) {
 			continue
 		}
 		gotRecords = gotRecords || p.Chunk.Size() > 0
+		if sl.behind && p.Chunk.Len() > 0 {
+			turns, turnBytes = turns+1, turnBytes+p.Chunk.Len()
+		}
 		f.takePartition(req, sl, p)
 	}
+	f.learnStride(turns, turnBytes)
 	if req.lane == &f.side {
 		if f.sideWait = min(2*f.sideWait, maxSideWait); gotRecords {
 			f.sideWait = minSideWait
@@ -277,6 +287,9 @@ func (f *fetcher) deliver(req *fetchRequest, sl *slot, chunk wire.Chunk, extent 
 	}
 	if bus := f.cfg.Bus; bus.Detailed() {
 		bus.Detail(telemetry.Fetched{TopicPartition: feed.Partition, Offset: d.From, Next: extent.Next.Offset, Bytes: chunk.Len()})
+	}
+	if chunk.Len() <= f.chunkFloor {
+		f.unread += d.lease.Size()
 	}
 	feed.prefetched.Add(int64(d.lease.Size()))
 	feed.position, sl.served = extent.Next, f.responses

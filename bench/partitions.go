@@ -12,9 +12,11 @@ import (
 // partitionsRecords is 3,000 for each of 10,000 partitions. The cost of starting a partition is spread over those.
 const partitionsRecords = 30_000_000
 
+var troupeUnhurried = client{"troupe-franz-intervals", "troupe", "each-unhurried"}
+
 // partitionsSuite reads the same records from ever more partitions, and then lets the client sit idle on them.
 func partitionsSuite(ctx context.Context, h *harness) (report, error) {
-	clients, err := h.chooseClients(ctx, []client{troupeEach, franz})
+	clients, err := h.chooseClients(ctx, []client{troupeEach, troupeUnhurried, franz})
 	if err != nil {
 		return report{}, err
 	}
@@ -67,6 +69,7 @@ func partitionsSuite(ctx context.Context, h *harness) (report, error) {
 		}
 	}
 	return report{markdown: fmt.Sprintf("%.3g million records (%s), with the start-up counted; median of %d runs. "+
-		"Idle figures are from one spell of %v after the last record; memory is the live heap and the stacks.\n\n%s",
-		partitionsRecords*h.scale/1e6, workload.Small.About, h.runs, 2*h.stall, t)}, nil
+		"Idle figures are from one spell of %v, which begins as long after the last record; memory is the live heap and the stacks. "+
+		"`%s` polls, heartbeats and commits as seldom as franz-go does by default: every 5, 3 and 5 s.\n\n%s",
+		partitionsRecords*h.scale/1e6, workload.Small.About, h.runs, 2*h.stall, troupeUnhurried.name, t)}, nil
 }

@@ -18,7 +18,7 @@ import (
 // the offsets of a group with no members, and before Kafka 2.1 of any group.
 const renewAfter = time.Hour
 
-// sweepEvery is how often the committer looks at idle partitions too.
+// sweepEvery is how often the committer looks for such offsets.
 const sweepEvery = time.Minute
 
 type committer struct {
@@ -27,7 +27,7 @@ type committer struct {
 	out               *round
 	failures          int
 	failedIn          *term
-	swept             time.Time
+	ticked, swept     time.Time
 }
 
 // round is one call of Store.Save.
@@ -50,6 +50,8 @@ func (c *committer) Receive(ctx actor.Context) {
 		c.tick(ctx)
 	case tick:
 		c.tick(ctx)
+	case roused:
+		c.interval.Set(ctx, c.cfg.Interval-time.Since(c.ticked)%c.cfg.Interval, tick{})
 	case wake:
 		c.collect(ctx)
 		c.send(ctx)
@@ -60,9 +62,13 @@ func (c *committer) Receive(ctx actor.Context) {
 }
 
 func (c *committer) tick(ctx actor.Context) {
-	c.interval.Set(ctx, c.cfg.Interval, tick{})
+	c.ticked = time.Now()
 	c.collect(ctx)
-	c.gather()
+	wait := c.cfg.Interval
+	if due := c.gather(); !due && c.stirring.doze() {
+		wait = max(wait, sweepEvery)
+	}
+	c.interval.Set(ctx, wait, tick{})
 	c.send(ctx)
 }
 
@@ -87,10 +93,9 @@ func (c *committer) collect(ctx actor.Context) {
 	}
 }
 
-// gather makes due what the passing of time calls for.
-func (c *committer) gather() {
+// gather makes due what the passing of time calls for, and reports whether anything is.
+func (c *committer) gather() (due bool) {
 	c.finished.Store(0)
-	now := time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, e := range c.stirring.take() {
@@ -100,14 +105,16 @@ func (c *committer) gather() {
 			}
 		}
 	}
-	if now.Sub(c.swept) < sweepEvery {
-		return
+	if now := time.Now(); now.Sub(c.swept) >= sweepEvery {
+		c.swept = now
+		c.renew(now)
 	}
-	c.swept = now
+	return len(c.due) > 0
+}
+
+// renew makes due the offsets that were stored long ago. It needs the lock.
+func (c *committer) renew(now time.Time) {
 	for _, e := range c.entries {
-		if !c.cfg.Manual && c.aim(e) {
-			continue
-		}
 		if _, due := c.due[e]; !due && e.stored.Offset >= 0 && now.Sub(e.storedAt) >= renewAfter {
 			e.target, c.due[e] = e.stored, struct{}{}
 		}

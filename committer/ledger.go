@@ -103,6 +103,7 @@ func (w *waiter) settle(err error) {
 // NewLedger returns a ledger with no partitions, which commits nothing before Resume.
 func NewLedger(cfg Config) *Ledger {
 	l := &Ledger{cfg: cfg, entries: map[kafka.TopicPartition]*entry{}, due: map[*entry]struct{}{}}
+	l.stirring.rouse = func() { l.handle.Send(roused{}) }
 	if t := cfg.Transactions; t != nil {
 		l.room = room{limit: t.Limit, commit: func() { l.handle.Send(tick{}) }, waiting: map[*Progress]func(){}}
 	}

@@ -19,6 +19,8 @@ type (
 	wake struct{}
 	// tick is the commit interval passing, or enough records having finished.
 	tick struct{}
+	// roused says that a partition has stirred, after all were idle.
+	roused struct{}
 	// saved is the outcome of a round. Partitions with no error were stored.
 	saved struct {
 		errs map[kafka.TopicPartition]error

@@ -7,14 +7,28 @@ import "sync"
 //
 // Its rule: a tracked Progress is listed unless its current counter rests.
 type stirring struct {
+	rouse func()
+
 	mu      sync.Mutex
 	entries []*entry
+	dozing  bool
 }
 
 func (s *stirring) add(e *entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.entries = append(s.entries, e)
+	if s.entries = append(s.entries, e); s.dozing {
+		s.dozing = false
+		s.rouse()
+	}
+}
+
+// doze reports whether the list is empty. If so, the next addition calls rouse.
+func (s *stirring) doze() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.dozing = len(s.entries) == 0
+	return s.dozing
 }
 
 // take empties the list. The caller passes each entry to relist, or has forgotten it.

@@ -21,7 +21,9 @@ func (m *Member) WatchEnds(ctx context.Context) {
 	for {
 		select {
 		case <-tick.C:
-			m.refreshEnds(ctx)
+			if m.cfg.Workers.Restless() {
+				m.refreshEnds(ctx)
+			}
 		case <-ctx.Done():
 			return
 		}

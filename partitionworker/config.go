@@ -2,6 +2,7 @@ package partitionworker
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe-go/troupe/actors"
@@ -78,4 +79,9 @@ type Config struct {
 
 	callers callers
 	slots   slots
+	// restless is set when a partition stops being calm.
+	restless atomic.Bool
 }
+
+// Restless reports whether any partition has needed a sample since the last call.
+func (c *Config) Restless() bool { return c.restless.Swap(false) }

@@ -126,5 +126,5 @@ func (r *runner) stir() {
 	}
 	r.activity.Store(awake)
 	r.p.progress.Stir(r.counter)
-	r.p.meter.calm.Store(false)
+	r.p.disturb()
 }

@@ -154,9 +154,16 @@ func (p *Partition) Sample(now time.Time) (end int64, stale bool) {
 	p.meter.stalled(now, position, end > position)
 	stale = end != position || p.orders.paused || p.state != telemetry.Running || p.meter.calling.Load() > 0
 	if stale || !rests {
-		p.meter.calm.Store(false)
+		p.disturb()
 	}
 	return end, stale
+}
+
+// disturb asks for another sample.
+func (p *Partition) disturb() {
+	if p.meter.calm.Store(false); !p.cfg.restless.Load() {
+		p.cfg.restless.Store(true)
+	}
 }
 
 // Calm reports whether Sample would find nothing new.

@@ -70,6 +70,7 @@ func New(cfg *Config, tp kafka.TopicPartition, progress *committer.Progress, rea
 
 // Start adds the partition's worker to the supervisor.
 func (p *Partition) Start() {
+	p.disturb()
 	p.cfg.Supervisor.Add(supervisor.Child{
 		Name:   p.String(),
 		New:    func() actor.Actor { return &worker{p: p} },

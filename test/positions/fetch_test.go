@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -55,6 +56,46 @@ func TestStalledPartitionsLeaveTheOthersTheirMemory(t *testing.T) {
 		close(stalled)
 		m.CatchUp()
 		rig.Equal(t, "delivered", sink.Offsets(0), rig.Range(0, 2000))
+	})
+}
+
+func TestAmongManyPartitionsLongTurnsLeaveMemoryForOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const partitions, each, hung = 100, 600, 40
+		r := rig.New(t, testcluster.Virtual(t, kfake.Ports(9092)), partitions)
+		for partition := range int32(partitions) {
+			backlog(t, r, partition, each)
+		}
+		cfg := r.Config()
+		cfg.MemoryLimit = 16 * troupe.MiB
+		var widest atomic.Int64
+		r.Fake.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			r.Fake.KeepControl()
+			for _, topic := range request.(*kmsg.FetchRequest).Topics {
+				for _, p := range topic.Partitions {
+					widest.Store(max(widest.Load(), int64(p.PartitionMaxBytes)))
+				}
+			}
+			return nil, nil, false
+		})
+		// The first partitions to come past their first chunks hang, with the long turns that they have by then.
+		released := make(chan struct{})
+		var hanging, finished atomic.Int32
+		m := r.Start(cfg, troupe.Each(func(_ context.Context, record troupe.Record) error {
+			if record.Offset == 200 && hanging.Add(1) <= hung {
+				<-released
+			} else if record.Offset == each-1 {
+				finished.Add(1)
+			}
+			return nil
+		}))
+		time.Sleep(10 * time.Second) // of virtual time
+		rig.Equal(t, "partitions finished", finished.Load(), partitions-hung)
+		if widest.Load() <= 128<<10 {
+			t.Errorf("no turn was longer than %d bytes", widest.Load())
+		}
+		close(released)
+		m.CatchUp()
 	})
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/bench/internal/child"
@@ -16,6 +17,13 @@ func consumer(handler func(tally *child.Tally, key string) troupe.Handler, reuse
 		cfg.ReuseBuffers = reuseBuffers
 		return troupe.Run(ctx, cfg, handler(tally, job.Header))
 	})
+}
+
+// unhurried is the "each" task at franz-go's default intervals.
+func unhurried(ctx context.Context, job child.Job, tally *child.Tally) error {
+	cfg := configFor(job)
+	cfg.Fetch.MaxWait, cfg.Membership.HeartbeatInterval, cfg.Commit.Interval = 5*time.Second, 3*time.Second, 5*time.Second
+	return troupe.Run(ctx, cfg, each(tally, job.Header))
 }
 
 func configFor(job child.Job) troupe.Config {

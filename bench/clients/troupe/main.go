@@ -10,15 +10,16 @@ import (
 
 func main() {
 	child.Main(map[string]child.Task{
-		"rebalance":     child.Rebalancer(member),
-		"each":          consumer(each, false),
-		"batches":       consumer(batches, false),
-		"each-reuse":    consumer(each, true),
-		"batches-reuse": consumer(batches, true),
-		"each-scraped":  child.Consumer(scraped),
-		"actors":        consumer(actors, false),
-		"typed":         consumer(typed, false),
-		"stream":        child.Consumer(stream),
+		"rebalance":      child.Rebalancer(member),
+		"each":           consumer(each, false),
+		"batches":        consumer(batches, false),
+		"each-reuse":     consumer(each, true),
+		"batches-reuse":  consumer(batches, true),
+		"each-scraped":   child.Consumer(scraped),
+		"each-unhurried": child.Consumer(unhurried),
+		"actors":         consumer(actors, false),
+		"typed":          consumer(typed, false),
+		"stream":         child.Consumer(stream),
 
 		"produce":  child.Producer(connectProducer),
 		"pipeline": child.Pipeline(transact),

@@ -70,9 +70,9 @@ func (t *Tally) reach(s *slot) {
 
 func (t *Tally) watchIdle() {
 	defer t.stop()
-	// The last commit goes out, pools empty, and stacks shrink.
+	// The last commit goes out, timers run out, pools empty, and stacks shrink.
 	for range 4 {
-		time.Sleep(t.job.Idle / 8)
+		time.Sleep(t.job.Idle / 4)
 		debug.FreeOSMemory()
 	}
 	memory := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
