@@ -29,6 +29,22 @@ func (p *Producer) packSoon(b *batch) {
 	}
 }
 
+// helpPack has a sender that outruns the packers compress the newest batch, which is still in its
+// cache. Otherwise the whole buffer would fill with batches that wait, each in fresh memory.
+func (p *Producer) helpPack() {
+	q := &p.packers
+	var b *batch
+	q.mu.Lock()
+	if last := len(q.queue) - 1; last >= q.running {
+		b, q.queue[last], q.queue = q.queue[last], nil, q.queue[:last]
+	}
+	q.mu.Unlock()
+	if b != nil {
+		b.pack()
+		p.wake()
+	}
+}
+
 // next returns nil, and counts its caller out, when there is nothing to pack.
 func (q *packers) next() (b *batch) {
 	q.mu.Lock()

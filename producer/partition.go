@@ -80,7 +80,7 @@ func (pt *partition) add(r *record) (Future, error) {
 	if b != nil && (b.format != r.format || b.draft.Size()+r.size > limit) {
 		pt.close()
 		p.wake()
-		b = nil
+		b, r.closed = nil, true
 	}
 	if b == nil {
 		if r.held == 0 && !p.buffer.TryAcquire(int64(r.alone())) {
@@ -114,6 +114,7 @@ func (pt *partition) add(r *record) (Future, error) {
 	if b.draft.Size()+r.size > limit { // another like it would not fit
 		pt.close()
 		p.wake()
+		r.closed = true
 	}
 	return f, nil
 }

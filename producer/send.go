@@ -20,6 +20,8 @@ type record struct {
 	// held is the buffer that it has waited for, and brings along.
 	held   int
 	sticky bool
+	// closed says that it has ended a batch.
+	closed bool
 	// promised is the outcome that it was given while it was parked.
 	promised *outcome
 }
@@ -40,6 +42,9 @@ func (p *Producer) accept(ctx context.Context, txn *Transaction, to *Target, m *
 		var f Future
 		switch f, err = p.place(ctx, to, r); {
 		case err == nil:
+			if r.closed {
+				p.helpPack()
+			}
 			return f
 		case errors.Is(err, errBufferFull):
 			err = p.awaitBuffer(ctx, r)
