@@ -52,7 +52,7 @@ func WaitAll(ctx context.Context, futures ...Future) ([]Metadata, error) {
 // Send copies m into a batch and returns its future. It waits only while the
 // buffer is full; ctx bounds that wait, and has no hold on the record afterwards.
 func (c *Client) Send(ctx context.Context, to Target, m Message) Future {
-	return c.producer.Send(ctx, to, m)
+	return c.producer.Send(ctx, &to, &m)
 }
 
 // SendSync sends one message or many without lingering, and waits as [WaitAll] does.

@@ -49,14 +49,14 @@ func (o *Output) Release() {
 }
 
 // Add copies a message in.
-func (o *Output) Add(source int64, to producer.Target, m *kafka.Message) {
-	if n := len(o.targets); n == 0 || o.targets[n-1] != to {
-		o.targets = append(o.targets, to)
+func (o *Output) Add(source int64, to *producer.Target, m *kafka.Message) {
+	if n := len(o.targets); n == 0 || o.targets[n-1] != *to {
+		o.targets = append(o.targets, *to)
 	}
-	o.items = append(o.items, item{
-		source: source, millis: m.Timestamp.UnixMilli(), target: int32(len(o.targets) - 1),
-		key: o.put(m.Key), value: o.put(m.Value), headers: o.put(kafka.EncodedHeaders(m.Headers)),
-	})
+	o.items = append(o.items, item{})
+	it := &o.items[len(o.items)-1] // a literal would be built and then copied
+	it.source, it.millis, it.target = source, m.Timestamp.UnixMilli(), int32(len(o.targets)-1)
+	it.key, it.value, it.headers = o.put(m.Key), o.put(m.Value), o.put(kafka.EncodedHeaders(m.Headers))
 }
 
 func (o *Output) put(b []byte) int32 {
@@ -89,7 +89,8 @@ func (o *Output) All() iter.Seq[*Emitted] {
 			at += int(n)
 			return o.data[at-int(n) : at : at]
 		}
-		for _, it := range o.items {
+		for i := range o.items {
+			it := &o.items[i]
 			e.Key, e.Value, e.Headers = take(it.key), take(it.value), kafka.HeadersOf(take(it.headers))
 			if e.To, e.Source, e.Timestamp = o.targets[it.target], it.source, (time.Time{}); it.millis != unstamped {
 				e.Timestamp = time.UnixMilli(it.millis)
@@ -115,7 +116,7 @@ func (o *Output) Split(offset int64) (before, rest *Output) {
 		if *into == nil {
 			*into = NewOutput()
 		}
-		(*into).Add(e.Source, e.To, &e.Message)
+		(*into).Add(e.Source, &e.To, &e.Message)
 	}
 	return before, rest
 }

@@ -111,7 +111,7 @@ func (l *Ledger) transact(out *round, offsets map[kafka.TopicPartition]Offset) e
 	for _, p := range out.parts {
 		for _, o := range p.outputs {
 			for e := range o.All() {
-				txn.Send(t.Life, e.To, e.Message)
+				producer.SendIn(t.Life, txn, &e.To, &e.Message)
 			}
 		}
 	}

@@ -17,7 +17,7 @@ var (
 )
 
 // Emit adds a message to the output of the call in progress, as that of the record at source.
-func Emit(ctx context.Context, source int64, to producer.Target, m *kafka.Message) error {
+func Emit(ctx context.Context, source int64, to *producer.Target, m *kafka.Message) error {
 	c, ok := ctx.(*call)
 	if !ok {
 		c, ok = ctx.Value(callKey{}).(*call)
@@ -35,7 +35,7 @@ func Emit(ctx context.Context, source int64, to producer.Target, m *kafka.Messag
 		}
 		c.checkedTopic = to.Topic()
 	}
-	if err := r.p.cfg.Producer.Check(&to, m); err != nil {
+	if err := r.p.cfg.Producer.Check(to, m); err != nil {
 		return Poison(err)
 	}
 	if r.p.queued {
@@ -55,7 +55,7 @@ func StageEntry(from Control, offset int64, to producer.Target, m *kafka.Message
 		return err
 	}
 	entry := committer.NewOutput()
-	entry.Add(offset, producer.Verbatim(to), m)
+	entry.Add(offset, new(producer.Verbatim(to)), m)
 	r.p.progress.Stage(r.counter, offset, offset, entry)
 	return nil
 }
@@ -136,7 +136,7 @@ func (r *runner) send(o *committer.Output) receipts {
 	cfg.StartProducer()
 	sent := make(receipts, 0, o.Len())
 	for e := range o.All() {
-		sent = append(sent, receipt{cfg.Producer.Send(r.ctx, e.To, e.Message), e.Source})
+		sent = append(sent, receipt{cfg.Producer.Send(r.ctx, &e.To, &e.Message), e.Source})
 	}
 	return sent
 }

@@ -116,7 +116,11 @@ func (p *Producer) Child(policy supervisor.Policy) supervisor.Child {
 	}
 }
 
+// sendFunc returns nil if there is no middleware.
 func (p *Producer) sendFunc(txn *Transaction) SendFunc {
+	if len(p.cfg.Middleware) == 0 {
+		return nil
+	}
 	send := SendFunc(func(ctx context.Context, to Target, m kafka.Message) Future { return p.accept(ctx, txn, &to, &m) })
 	for _, wrap := range slices.Backward(p.cfg.Middleware) {
 		send = wrap(send)
@@ -126,15 +130,18 @@ func (p *Producer) sendFunc(txn *Transaction) SendFunc {
 
 // Send copies m into a batch and returns. It waits only while the buffer is
 // full; ctx bounds that wait, and has no hold on the record afterwards.
-func (p *Producer) Send(ctx context.Context, to Target, m kafka.Message) Future {
-	return p.send(ctx, to, m)
+func (p *Producer) Send(ctx context.Context, to *Target, m *kafka.Message) Future {
+	if p.send == nil {
+		return p.accept(ctx, nil, to, m)
+	}
+	return p.send(ctx, *to, *m)
 }
 
 // SendSync sends the messages without lingering, and waits as [WaitAll] does.
 func (p *Producer) SendSync(ctx context.Context, to Target, messages ...kafka.Message) ([]Metadata, error) {
 	futures := make([]Future, len(messages))
-	for i, m := range messages {
-		futures[i] = p.send(ctx, to, m)
+	for i := range messages {
+		futures[i] = p.Send(ctx, &to, &messages[i])
 	}
 	for _, f := range futures {
 		f.outcome.urgent.Store(true)

@@ -36,7 +36,9 @@ var (
 
 // accept is a send, inside the middleware.
 func (p *Producer) accept(ctx context.Context, txn *Transaction, to *Target, m *kafka.Message) Future {
-	r := &record{Message: *m, format: format{txn: txn, codec: p.cfg.Codec}, size: wire.RecordSize(m)}
+	r := new(record) // field by field, since a literal would be built and then copied
+	r.Message = *m
+	r.txn, r.codec, r.size = txn, p.cfg.Codec, wire.RecordSize(m)
 	err := p.check(ctx, to, r)
 	for err == nil {
 		var f Future
@@ -68,26 +70,30 @@ func (p *Producer) check(ctx context.Context, to *Target, r *record) error {
 	if pins := wire.PinsOf(ctx); pins != nil {
 		r.pin = pins[kmsg.Produce]
 	}
-	return p.checkRecord(to, r)
+	if err := p.checkSized(to, &r.Message, r.alone()); err != nil || to.compression == "" {
+		return err
+	}
+	r.codec, _ = wire.ParseCodec(string(to.compression))
+	return nil
 }
 
 // Check returns the error of a message that no send could accept. It does not look at the topic's name.
 func (p *Producer) Check(to *Target, m *kafka.Message) error {
-	return p.checkRecord(to, &record{Message: *m, size: wire.RecordSize(m)})
+	return p.checkSized(to, m, wire.BatchOverhead+wire.RecordSize(m))
 }
 
-func (p *Producer) checkRecord(to *Target, r *record) (err error) {
+func (p *Producer) checkSized(to *Target, m *kafka.Message, size int) (err error) {
 	switch {
-	case r.alone() > p.cfg.MaxRecordBytes:
-		return &TooLargeError{r.alone(), p.cfg.MaxRecordBytes, "producer.max_record_bytes"}
-	case r.alone() > p.cfg.BufferLimit:
-		return &TooLargeError{r.alone(), p.cfg.BufferLimit, "producer.buffer_limit"}
+	case size > p.cfg.MaxRecordBytes:
+		return &TooLargeError{size, p.cfg.MaxRecordBytes, "producer.max_record_bytes"}
+	case size > p.cfg.BufferLimit:
+		return &TooLargeError{size, p.cfg.BufferLimit, "producer.buffer_limit"}
 	case to.partition < 0:
 		return fmt.Errorf("there is no partition %d: %w", to.partition, kafka.UnknownTopicOrPartition)
-	case !r.Timestamp.IsZero() && r.Timestamp.UnixMilli() < -1: // -1 is Kafka's "none", which a fetched record may have
+	case !m.Timestamp.IsZero() && m.Timestamp.UnixMilli() < -1: // -1 is Kafka's "none", which a fetched record may have
 		return fmt.Errorf("the timestamp is before 1970: %w", kafka.InvalidTimestamp)
 	case to.compression != "":
-		r.codec, err = wire.ParseCodec(string(to.compression))
+		_, err = wire.ParseCodec(string(to.compression))
 	}
 	return err
 }

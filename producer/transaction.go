@@ -48,10 +48,15 @@ type Transaction struct {
 
 // Send adds a record. If it fails, for whatever reason, the transaction cannot commit.
 func (t *Transaction) Send(ctx context.Context, to Target, m kafka.Message) Future {
-	if to.verbatim {
-		return t.transactor.accept(ctx, t, &to, &m)
+	return SendIn(ctx, t, &to, &m)
+}
+
+// SendIn is [Transaction.Send] without the copying of its arguments.
+func SendIn(ctx context.Context, t *Transaction, to *Target, m *kafka.Message) Future {
+	if to.verbatim || t.send == nil {
+		return t.transactor.accept(ctx, t, to, m)
 	}
-	f := t.send(ctx, to, m)
+	f := t.send(ctx, *to, *m)
 	if o := f.outcome; o.producer == nil && isClosed(o.done) { // middleware answered in the producer's place
 		if _, err := o.result(f.index); err != nil && !t.ending.Load() {
 			t.fail(&AbortableError{err})
