@@ -97,7 +97,7 @@ func committedPartitions(ctx context.Context, coordinator *actors.Coordinator, g
 // PartitionLag is how far a group is from the end of one partition.
 type PartitionLag struct {
 	kafka.TopicPartition
-	// Committed is -1 if the group has no offset.
+	// Committed is -1 if the group has no offset, or only one from before the topic was deleted and created again.
 	Committed, End int64
 	// Lag counts the offsets that are still in the log, from Committed or else from its start.
 	Lag int64
@@ -121,9 +121,11 @@ func Lag(ctx context.Context, c *actors.Cluster, group string, readCommitted boo
 		return nil, err
 	}
 	var lags []PartitionLag
+	view := c.View()
 	for _, tp := range slices.SortedFunc(maps.Keys(ends), kafka.TopicPartition.Compare) {
 		lag := PartitionLag{TopicPartition: tp, Committed: -1, End: ends[tp]}
-		if offset, ok := committed[tp]; ok {
+		offset, ok := committed[tp]
+		if stamp, _ := committer.ParseStamp(offset.Metadata); ok && !view.Replaced(tp.Topic, stamp.TopicID) {
 			lag.Committed = offset.Offset
 		}
 		lag.Lag = max(0, lag.End-max(lag.Committed, starts[tp]))

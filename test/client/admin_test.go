@@ -81,6 +81,18 @@ func TestOffsetsAreListedCommittedAndReadBackWithTheirLag(t *testing.T) {
 	is(t, err, kafka.UnknownTopicOrPartition, "no partition 2")
 }
 
+func TestAnOffsetInADeletedTopicHidesNoLag(t *testing.T) {
+	s := anywhere(t, 1)
+	s.Feed(5)
+	client := s.connect()
+	offset := troupe.OffsetAt(3)
+	offset.Metadata = "troupe/1 n=1 id=0123456789abcdef0123456789abcdef"
+	is(t, client.CommitOffsets(s.ctx, s.Group, map[troupe.TopicPartition]troupe.Offset{s.TP(0): offset}), nil)
+	lag, err := client.Lag(s.ctx, s.Group)
+	is(t, err, nil)
+	equal(t, "lag", lag, []troupe.PartitionLag{{TopicPartition: s.TP(0), Committed: -1, End: 5, Lag: 5}})
+}
+
 func TestAGroupIsListedDescribedAndDeletedOnceItIsEmpty(t *testing.T) {
 	for _, protocol := range []troupe.Protocol{troupe.ClassicProtocol, troupe.ConsumerProtocol} {
 		t.Run(string(protocol), func(t *testing.T) {
