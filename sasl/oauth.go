@@ -33,7 +33,7 @@ func buildOAuth(p *schema.Problems, c Config) Starter {
 	}
 
 	provide, rejected := o.Provider, func(Secret) {}
-	switch file := (keyfile.File{Key: "sasl.oauth.token_file", Path: o.TokenFile}); {
+	switch file := (keyfile.File{Key: "sasl.oauth.token_file", Path: o.TokenFile, Short: true}); {
 	case o.TokenURL != "":
 		endpoint := newTokenEndpoint(p, o, c.AllowPlaintext)
 		provide, rejected = endpoint.token, endpoint.forget
@@ -70,8 +70,9 @@ func present(token string, extensions map[string]string, rejected func()) (wire.
 	}
 	refused := false
 	return wire.Conversation{
-		First:   append(message, 1),
-		Secrets: []string{token},
+		First:    append(message, 1),
+		Rejected: rejected,
+		Secrets:  []string{token},
 		Next: func(answer []byte) ([]byte, error) {
 			switch {
 			case refused:

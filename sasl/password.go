@@ -21,7 +21,7 @@ func withPassword(p *schema.Problems, c Config, talk func(username, password str
 	p.Check(c.Username != "" || c.Password.IsZero(), "sasl.username", "is required with password")
 	p.Check(c.Username == "" || c.CredentialsFile == "" && c.Provider == nil, "sasl.username", "comes from credentials_file or Provider; remove it")
 	provide := c.Provider
-	if file := (keyfile.File{Key: "sasl.credentials_file", Path: c.CredentialsFile}); file.Path != "" {
+	if file := (keyfile.File{Key: "sasl.credentials_file", Path: c.CredentialsFile, Short: true}); file.Path != "" {
 		_, err := readCredentials(file)
 		keyfile.Report(p, err)
 		provide = func(context.Context) (Credentials, error) { return readCredentials(file) }

@@ -30,6 +30,8 @@ type Conversation struct {
 	Next func(answer []byte) ([]byte, error)
 	// Unanswered counts, from 1, the last message if the mechanism has no answer to it.
 	Unanswered int
+	// Rejected, unless nil, is called if the broker turns the credentials down.
+	Rejected func()
 	// Secrets are struck out of whatever the broker says.
 	Secrets []string
 }
@@ -86,6 +88,9 @@ func (s *socket) authenticate(ctx context.Context, m *Mechanism, exchange exchan
 			message, err = talk.Next(answer)
 		}
 		if err != nil {
+			if errors.Is(err, ErrCredentials) && talk.Rejected != nil {
+				talk.Rejected()
+			}
 			return Session{}, fmt.Errorf("authenticating with %s: %w", m.Name, unanswered(atCredentials, err))
 		}
 		if s.renewAt = (time.Time{}); lifetime > 0 {

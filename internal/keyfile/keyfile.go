@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -20,7 +21,11 @@ import (
 const maxBytes = 4 << 20
 
 // File is a path, and the setting that names it.
-type File struct{ Key, Path string }
+type File struct {
+	Key, Path string
+	// Short says that the file holds a secret short enough to be taken for a path.
+	Short bool
+}
 
 // Errorf returns a fault of the file: terminal at the start, and retried later on.
 func (f File) Errorf(format string, args ...any) error {
@@ -44,8 +49,8 @@ func (f File) Bytes() ([]byte, error) {
 		data, err = io.ReadAll(io.LimitReader(file, maxBytes+1))
 	}
 	if err != nil {
-		// A key pasted in place of its path must not be repeated.
-		if len(f.Path) > 200 {
+		// A secret pasted in place of its path must not be repeated.
+		if len(f.Path) > 200 || f.Short && !inDirectory(f.Path) {
 			f.Path = "the value"
 		}
 		return nil, f.Errorf("cannot be read as a file: %v", errors.Unwrap(err))
@@ -54,6 +59,13 @@ func (f File) Bytes() ([]byte, error) {
 		return nil, f.Errorf("is larger than the limit of 4 MiB")
 	}
 	return data, nil
+}
+
+// inDirectory reports whether path begins with a directory that exists.
+func inDirectory(path string) bool {
+	dir, _ := filepath.Split(path)
+	_, err := os.Stat(dir)
+	return err == nil && len(dir) > 1
 }
 
 // Text returns the file in UTF-8, if a byte order mark names its encoding.

@@ -63,6 +63,9 @@ func TestContradictoryOrIncompleteSettingsAreRefused(t *testing.T) {
 		tls + "sasl: {mechanism: PLAIN, username: a, password: PW, aws: {region: here}}": "sasl.aws: is not used by PLAIN",
 
 		tls + "sasl: {mechanism: OAUTHBEARER}":                                                    "sasl.oauth.token_url: is required",
+		tls + "sasl: {mechanism: OAUTHBEARER, oauth: {token_file: PW}}":                           "sasl.oauth.token_file",
+		tls + "sasl: {mechanism: PLAIN, credentials_file: /PW}":                                   "sasl.credentials_file",
+		tls + "sasl: {mechanism: PLAIN, credentials_file: ./absent}":                              `"./absent" cannot be read`,
 		tls + "sasl: {mechanism: OAUTHBEARER, oauth: {token: Bearer PW}}":                         "not a bearer token",
 		tls + "sasl: {mechanism: OAUTHBEARER, oauth: {token: PW, client_id: a}}":                  "only with token_url",
 		tls + "sasl: {mechanism: OAUTHBEARER, oauth: {token: PW, extensions: {auth: x}}}":         "must not be auth",

@@ -89,11 +89,17 @@ func TestATokenIsSentWithItsExtensions(t *testing.T) {
 
 func TestConnectionsShareATokenUntilABrokerRefusesIt(t *testing.T) {
 	t.Parallel()
+	t.Run("by a challenge", func(t *testing.T) { replacesARevokedToken(t, false) })
+	t.Run("outright", func(t *testing.T) { replacesARevokedToken(t, true) })
+}
+
+func replacesARevokedToken(t *testing.T, outright bool) {
 	var revoked atomic.Bool
 	r := judgedBy(t, "OAUTHBEARER", func(message []byte, resp *kmsg.SASLAuthenticateResponse) {
-		if string(message) == "\x01" {
+		refused := revoked.Load() && strings.Contains(string(message), mark+"1")
+		if string(message) == "\x01" || refused && outright {
 			deny(resp, "invalid_token")
-		} else if revoked.Load() && strings.Contains(string(message), mark+"1") {
+		} else if refused {
 			resp.SASLAuthBytes = []byte(`{"status":"invalid_token"}`)
 		}
 	})
