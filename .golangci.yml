@@ -46,48 +46,52 @@ linters:
           files: ["${base-path}/{kafka,wire,sasl}/**", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/telemetry$, desc: *up}
-        supervisor:
+        events:
           files: ["${base-path}/{kafka,wire,sasl}/**", "${base-path}/telemetry/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/troupe-go/troupe/internal/events, desc: *up}
+        supervisor:
+          files: ["${base-path}/{kafka,wire,sasl,internal/events}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/supervisor, desc: *up}
         actors:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,internal/events,supervisor}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/actors, desc: *up}
         producer:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,internal/events,supervisor,actors}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/producer, desc: *up}
         committer:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,internal/events,supervisor,actors,producer}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/committer, desc: *up}
         admin:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,committer}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,internal/events,supervisor,actors,producer,committer}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/admin, desc: *up}
         envelope:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,committer,admin}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,internal/events,supervisor,actors,producer,committer,admin}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/internal/envelope, desc: *up}
         stream:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,committer,admin,internal/envelope}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,internal/events,supervisor,actors,producer,committer,admin,internal/envelope}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/stream, desc: *up}
         partitionworker:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,committer,admin,internal/envelope,stream}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,internal/events,supervisor,actors,producer,committer,admin,internal/envelope,stream}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/partitionworker, desc: *up}
         coordinator:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,committer,admin,internal/envelope,stream,partitionworker}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,internal/events,supervisor,actors,producer,committer,admin,internal/envelope,stream,partitionworker}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/coordinator, desc: *up}
         root:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin,internal/envelope,committer,stream,partitionworker,coordinator}/**", "${base-path}/telemetry/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,internal/events,supervisor,actors,producer,admin,internal/envelope,committer,stream,partitionworker,coordinator}/**", "${base-path}/telemetry/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe$, desc: *up}
         layers:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin,internal/envelope,committer,stream,partitionworker,coordinator}/**", "${base-path}/telemetry/*.go", "${base-path}/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,internal/events,supervisor,actors,producer,admin,internal/envelope,committer,stream,partitionworker,coordinator}/**", "${base-path}/telemetry/*.go", "${base-path}/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/pipeline, desc: *up}
             - {pkg: github.com/troupe-go/troupe/deadletter, desc: *up}
@@ -95,7 +99,7 @@ linters:
             - {pkg: github.com/troupe-go/troupe/troupetest, desc: *up}
             - {pkg: github.com/troupe-go/troupe/telemetry/, desc: *up}
         programs:
-          files: ["${base-path}/{kafka,wire,sasl,supervisor,actors,producer,admin,internal/envelope,committer,stream,partitionworker,coordinator,pipeline,deadletter,serde,troupetest,telemetry}/**", "${base-path}/*.go", "!$test"]
+          files: ["${base-path}/{kafka,wire,sasl,internal/events,supervisor,actors,producer,admin,internal/envelope,committer,stream,partitionworker,coordinator,pipeline,deadletter,serde,troupetest,telemetry}/**", "${base-path}/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/cmd, desc: *up}
             - {pkg: github.com/troupe-go/troupe/examples, desc: *up}

@@ -9,9 +9,9 @@ import (
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/coordinator"
 	"github.com/troupe-go/troupe/internal/envelope"
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/partitionworker"
 	"github.com/troupe-go/troupe/supervisor"
-	"github.com/troupe-go/troupe/telemetry"
 )
 
 // aside is a consumer's retry, replay and dead-letter topics.
@@ -24,7 +24,7 @@ type aside struct {
 	queues sync.Map // of partitionworker.Queue, by topic
 }
 
-func (s *settings) newAside(cluster *actors.Cluster, bus *telemetry.Bus) *aside {
+func (s *settings) newAside(cluster *actors.Cluster, bus *events.Bus) *aside {
 	own := *s
 	p := &own.Producer
 	p.Acks, p.TransactionalID, p.Partitioner, p.Middleware = AcksAll, "", nil, nil
@@ -79,7 +79,7 @@ func (a *aside) queueOf(topic string) (partitionworker.Queue, bool) {
 
 // Reserved implements coordinator.Queues.
 func (a *aside) Reserved(topic string) bool {
-	return topic == a.Failure.DeadLetterTopic || envelope.Reserved(topic)
+	return envelope.HoldsEntries(topic, a.Failure.DeadLetterTopic)
 }
 
 // Find implements coordinator.Queues. Beside the retry topics that the config

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/producer"
 	"github.com/troupe-go/troupe/stream"
@@ -23,7 +24,7 @@ import (
 type Client struct {
 	name     string
 	settings *settings
-	bus      *telemetry.Bus
+	bus      *events.Bus
 	cluster  *actors.Cluster
 	producer *producer.Producer
 	source   *stream.Source

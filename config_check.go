@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,9 +12,9 @@ import (
 	"github.com/troupe-go/troupe/coordinator"
 	"github.com/troupe-go/troupe/coordinator/assignor"
 	"github.com/troupe-go/troupe/internal/envelope"
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/kafka"
-	"github.com/troupe-go/troupe/telemetry"
 	"github.com/troupe-go/troupe/wire"
 )
 
@@ -69,7 +68,7 @@ func (c Config) resolved(p *schema.Problems) *settings {
 	}
 	schema.ApplyDefaults(p, &s.Config, def)
 	if s.Logger == nil {
-		s.Logger = telemetry.StderrLogger()
+		s.Logger = events.StderrLogger()
 	}
 
 	s.checkConnection(p)
@@ -202,9 +201,8 @@ func (s Subscription) resolved(p *schema.Problems) coordinator.Subscription {
 		checkName("topics", topic)
 	}
 	if s.TopicPattern != "" {
-		if _, err := regexp.Compile(s.TopicPattern); err != nil {
-			p.Add("topic_pattern", err.Error())
-		} else if sub.Pattern, err = regexp.Compile(`^(?:` + s.TopicPattern + `)$`); err != nil {
+		var err error
+		if sub.Pattern, err = kafka.CompilePattern(s.TopicPattern); err != nil {
 			p.Add("topic_pattern", err.Error())
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/telemetry"
 	"github.com/troupe-go/troupe/wire"
 )
 
@@ -40,7 +40,7 @@ func (s *settings) checkConnection(p *schema.Problems) {
 	}
 }
 
-func (s *settings) newCluster(bus *telemetry.Bus) *actors.Cluster {
+func (s *settings) newCluster(bus *events.Bus) *actors.Cluster {
 	return actors.NewCluster(actors.ClusterConfig{
 		Seeds:   s.Brokers,
 		Dial:    s.dial,

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/producer"
-	"github.com/troupe-go/troupe/telemetry"
 	"github.com/troupe-go/troupe/wire"
 )
 
@@ -65,7 +65,7 @@ func producerDefaults() ProducerConfig {
 		Compression:        Snappy,
 		Linger:             5 * time.Millisecond,
 		BatchSize:          512 * KiB,
-		MaxRecordBytes:     8 * MiB,
+		MaxRecordBytes:     producer.DefaultMaxRecordBytes,
 		BufferLimit:        32 * MiB,
 		DeliveryTimeout:    2 * time.Minute,
 		TransactionTimeout: 30 * time.Second,
@@ -86,7 +86,7 @@ func (s *settings) checkProducer(p *schema.Problems) {
 	p.Check(len(c.TransactionalID) <= math.MaxInt16, "producer.transactional_id", "is longer than Kafka's limit of 32,767 bytes")
 }
 
-func (s *settings) newProducer(cluster *actors.Cluster, bus *telemetry.Bus) *producer.Producer {
+func (s *settings) newProducer(cluster *actors.Cluster, bus *events.Bus) *producer.Producer {
 	c := s.Producer
 	codec, _ := wire.ParseCodec(string(c.Compression)) // it has been checked
 	return producer.New(producer.Config{

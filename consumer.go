@@ -10,6 +10,7 @@ import (
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/committer"
 	"github.com/troupe-go/troupe/coordinator"
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/producer"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
@@ -34,7 +35,7 @@ func Run(ctx context.Context, cfg Config, handler Handler) error {
 type Consumer struct {
 	name     string
 	settings *settings
-	bus      *telemetry.Bus
+	bus      *events.Bus
 	cluster  *actors.Cluster
 	aside    *aside
 	budget   *actors.Budget

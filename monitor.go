@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
@@ -21,7 +22,7 @@ import (
 // "#2", "#3" and so on if that is taken. One that stops cleanly leaves. A consumer
 // that fails stays, with its error, until another takes its name.
 type Monitor struct {
-	journal telemetry.Journal
+	journal events.Journal
 
 	mu        sync.Mutex
 	consumers map[string]*Consumer
@@ -60,8 +61,8 @@ func (m *Monitor) Forget(c *Consumer) {
 }
 
 // newBus returns the bus of a consumer or a client, with all who listen from the start.
-func (s *settings) newBus(log *zap.Logger) *telemetry.Bus {
-	bus := telemetry.NewBus(log, s.Subscribers...)
+func (s *settings) newBus(log *zap.Logger) *events.Bus {
+	bus := events.NewBus(log, s.Subscribers...)
 	for _, subscriber := range s.VerboseSubscribers {
 		bus.SubscribeVerbose(subscriber)
 	}
@@ -75,7 +76,7 @@ func (s *settings) newBus(log *zap.Logger) *telemetry.Bus {
 }
 
 // admit picks a name that is free, and has the journal listen to the bus. It needs the lock.
-func (m *Monitor) admit(base string, bus *telemetry.Bus, heir bool) string {
+func (m *Monitor) admit(base string, bus *events.Bus, heir bool) string {
 	if m.consumers == nil {
 		m.consumers, m.clients = map[string]*Consumer{}, map[string]*Client{}
 	}

@@ -32,6 +32,7 @@ import (
 	"github.com/troupe-go/troupe/committer"
 	"github.com/troupe-go/troupe/coordinator"
 	"github.com/troupe-go/troupe/coordinator/assignor"
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/partitionworker"
 	"github.com/troupe-go/troupe/stream"
 	"github.com/troupe-go/troupe/supervisor"
@@ -160,7 +161,7 @@ func (c *Client) assemble(life context.Context) *supervisor.Supervisor {
 	)
 }
 
-func (s *settings) fetchConfig(budget *actors.Budget, bus *telemetry.Bus) actors.FetchConfig {
+func (s *settings) fetchConfig(budget *actors.Budget, bus *events.Bus) actors.FetchConfig {
 	return actors.FetchConfig{
 		MaxWait:       s.Fetch.MaxWait,
 		MinBytes:      int(s.Fetch.MinBytes),
@@ -175,7 +176,7 @@ func (s *settings) fetchConfig(budget *actors.Budget, bus *telemetry.Bus) actors
 }
 
 // startTree runs a tree, with what its supervisors do reported on the bus.
-func (s *settings) startTree(root *supervisor.Supervisor, bus *telemetry.Bus) *supervisor.Tree {
+func (s *settings) startTree(root *supervisor.Supervisor, bus *events.Bus) *supervisor.Tree {
 	system := s.ActorSystem
 	if system == nil {
 		system = supervisor.NewSystem(s.Logger)

@@ -9,8 +9,8 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/supervisor"
-	"github.com/troupe-go/troupe/telemetry"
 	"github.com/troupe-go/troupe/wire"
 )
 
@@ -22,7 +22,7 @@ type ClusterConfig struct {
 	Seeds   []string
 	Dial    wire.DialConfig
 	Restart supervisor.Policy
-	Bus     *telemetry.Bus
+	Bus     *events.Bus
 }
 
 // Cluster is the stable handle to the metadata and connection actors.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
-	"github.com/troupe-go/troupe/telemetry"
 	"github.com/troupe-go/troupe/wire"
 )
 
@@ -26,7 +26,7 @@ type FetchConfig struct {
 	Pins          wire.Pins // ahead of the cluster's own
 	Budget        *Budget
 	Restart       supervisor.Policy
-	Bus           *telemetry.Bus
+	Bus           *events.Bus
 }
 
 // The errors that end a feed, beside the broker's own, such as kafka.OffsetOutOfRange.

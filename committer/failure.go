@@ -52,17 +52,10 @@ func byCause(failed []*Error) iter.Seq2[*Error, int] {
 }
 
 func advice(e *Error) string {
-	switch {
-	case errors.Is(e.Err, kafka.FencedInstanceID):
-		return "; another member uses the same membership.instance_id"
-	case errors.Is(e.Err, kafka.GroupAuthorizationFailed):
-		return "; grant this principal Read on the group"
-	case errors.Is(e.Err, kafka.TopicAuthorizationFailed):
-		return "; grant this principal Read on the topic"
-	case e.Class == telemetry.Terminal && classify(e.Err, true) == telemetry.Stale:
+	if e.Class == telemetry.Terminal && classify(e.Err, true) == telemetry.Stale {
 		return "; a group that has live members takes no commits from a manual assignment"
 	}
-	return ""
+	return actors.GroupAdvice(e.Err)
 }
 
 // classify says what follows a failed commit. A consumer that is not a member

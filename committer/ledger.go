@@ -11,9 +11,9 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
-	"github.com/troupe-go/troupe/telemetry"
 )
 
 // Config says where and when to commit.
@@ -30,7 +30,7 @@ type Config struct {
 	// MetadataPrefix goes in front of every Stamp.
 	MetadataPrefix string
 	Cluster        *actors.Cluster
-	Bus            *telemetry.Bus
+	Bus            *events.Bus
 	// Rejoin and Fail tell the group manager of stale and terminal failures. They must not block.
 	Rejoin func(RejoinRequired)
 	Fail   func(error)

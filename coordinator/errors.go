@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/wire"
 )
@@ -40,29 +41,16 @@ type GroupError struct {
 
 func (e *GroupError) Error() string {
 	text := fmt.Sprintf("group %q: %s: %v", e.Group, e.Request, e.Err)
-	var code kafka.Code
-	errors.As(e.Err, &code)
-	switch {
+	switch advice := actors.GroupAdvice(e.Err); {
 	case e.Running != "":
 		return fmt.Sprintf("%s; the group runs the assignor %q, so set membership.assignors: [%s]", text, e.Running, e.Running)
-	case advice[code] != "":
-		return text + "; " + advice[code]
-	case errors.As(e.Err, new(*wire.VersionError)) && e.Request == kmsg.ConsumerGroupHeartbeat.Name():
-		return text + "; " + advice[kafka.UnsupportedVersion]
+	case advice != "":
+		return text + advice
+	case errors.Is(e.Err, kafka.UnsupportedVersion), errors.As(e.Err, new(*wire.VersionError)) && e.Request == kmsg.ConsumerGroupHeartbeat.Name():
+		return text + "; membership.protocol: consumer needs Kafka 4.0; set it to classic"
 	}
 	return text
 }
 
 // Unwrap returns the cause.
 func (e *GroupError) Unwrap() error { return e.Err }
-
-var advice = map[kafka.Code]string{
-	kafka.GroupAuthorizationFailed:  "grant this principal Read on the group",
-	kafka.TopicAuthorizationFailed:  "grant this principal Read on the subscribed topics",
-	kafka.FencedInstanceID:          "another member uses the same membership.instance_id",
-	kafka.UnreleasedInstanceID:      "another member uses the same membership.instance_id",
-	kafka.InvalidSessionTimeout:     "set membership.session_timeout within the broker's group.min.session.timeout.ms and group.max.session.timeout.ms",
-	kafka.InconsistentGroupProtocol: "set membership.assignors and membership.protocol to what the group's other members use",
-	kafka.GroupMaxSizeReached:       "run fewer members, or raise the broker's group.max.size",
-	kafka.UnsupportedVersion:        "membership.protocol: consumer needs Kafka 4.0; set it to classic",
-}

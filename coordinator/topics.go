@@ -102,7 +102,7 @@ func (m *manager) noteTopics(s subscribed, version int) error {
 	for _, name := range s.topics {
 		err := s.view.Topics[name].Err
 		if errors.Is(err, kafka.TopicAuthorizationFailed) {
-			return fmt.Errorf("topic %q: %w; %s", name, err, advice[kafka.TopicAuthorizationFailed])
+			return fmt.Errorf("topic %q: %w%s", name, err, actors.GroupAdvice(err))
 		} else if err != nil && !actors.Retriable(err) {
 			return fmt.Errorf("topic %q: %w", name, err)
 		}

@@ -14,10 +14,8 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/envelope"
+	"github.com/troupe-go/troupe/producer"
 )
-
-// defaultMaxBytes is the default of producer.max_record_bytes.
-const defaultMaxBytes = 8 * troupe.MiB
 
 // Entry is a dead letter: the original Record, with its Group, Stage, Error and
 // Attempts. If its Payload is encrypted and the key is not to hand, Sealed is set
@@ -94,7 +92,7 @@ func Open(ctx context.Context, cfg troupe.Config, options Options) (*Store, erro
 		return nil, err
 	}
 	s.keys, _ = envelope.ParseKeys(cfg.Failure.DeadLetterKeys) // Connect has checked them
-	s.topics = envelope.Topics{Admin: s.client, MaxBytes: int(cmp.Or(p.MaxRecordBytes, defaultMaxBytes))}
+	s.topics = envelope.Topics{Admin: s.client, MaxBytes: int(cmp.Or(p.MaxRecordBytes, producer.DefaultMaxRecordBytes))}
 	return s, nil
 }
 

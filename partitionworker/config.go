@@ -7,9 +7,9 @@ import (
 
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/committer"
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/producer"
 	"github.com/troupe-go/troupe/supervisor"
-	"github.com/troupe-go/troupe/telemetry"
 )
 
 // Action is what becomes of a record that keeps failing.
@@ -70,7 +70,7 @@ type Config struct {
 	Cluster    *actors.Cluster
 	Fetchers   *actors.Fetchers
 	Ledger     *committer.Ledger
-	Bus        *telemetry.Bus
+	Bus        *events.Bus
 	// Producer takes handlers' output, after a call of StartProducer.
 	Producer      *producer.Producer
 	StartProducer func()

@@ -11,6 +11,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe-go/troupe/committer"
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
@@ -32,7 +33,7 @@ type Partition struct {
 	began time.Time
 	meter meter
 	// handling is nil unless totals are kept.
-	handling *telemetry.Histogram
+	handling *events.Histogram
 
 	mu     sync.Mutex
 	runner *runner // nil between incarnations

@@ -13,14 +13,17 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
-	"github.com/troupe-go/troupe/telemetry"
 	"github.com/troupe-go/troupe/wire"
 )
 
 // AllReplicas is the Acks under which the producer is idempotent.
 const AllReplicas = -1
+
+// DefaultMaxRecordBytes is the default of producer.max_record_bytes.
+const DefaultMaxRecordBytes = 8 << 20
 
 // callbackGrace is how long Finish waits for callbacks that are still running.
 const callbackGrace = time.Second
@@ -28,7 +31,7 @@ const callbackGrace = time.Second
 // Config says how to produce. Its values are literal, with no defaults.
 type Config struct {
 	Cluster *actors.Cluster
-	Bus     *telemetry.Bus
+	Bus     *events.Bus
 	// Pins are the API versions that the cluster's config fixes.
 	Pins wire.Pins
 	// Acks is AllReplicas, 1 for the leader, or 0 for none.

@@ -1,10 +1,5 @@
 package telemetry
 
-import (
-	"strings"
-	"sync"
-)
-
 // Totals is what a consumer or a client has done since it started. It is kept only under a Monitor.
 type Totals struct {
 	// Requests is by Kafka's name for the API.
@@ -37,94 +32,10 @@ type TopicCounts struct {
 	Sent, Unsent, SentBytes int64
 }
 
-// tally adds events up as they are emitted, so that a reader that falls behind misses none.
-type tally struct {
-	mu       sync.Mutex
-	requests map[string]*requestTally
-	topics   map[string]*topicTally
-}
-
-type requestTally struct {
-	took   Histogram
-	failed int64
-}
-
-type topicTally struct {
-	TopicCounts
-	handling, sending Histogram
-}
-
-func entry[T any](m map[string]*T, key string) *T {
-	if m[key] == nil {
-		m[strings.Clone(key)] = new(T)
-	}
-	return m[key]
-}
-
-func (t *tally) add(event Event) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	switch e := event.(type) {
-	case RequestFinished:
-		api := entry(t.requests, e.API)
-		if api.took.Observe(e.Took, 1); e.Err != nil {
-			api.failed++
-		}
-	case Fetched:
-		entry(t.topics, e.Topic).FetchedBytes += int64(e.Bytes)
-	case Produced:
-		topic := entry(t.topics, e.Topic)
-		topic.Sent += int64(e.Records)
-		topic.SentBytes += int64(e.Bytes)
-		topic.sending.Observe(e.Took, 1)
-	case SendFailed:
-		if e.Partition < 0 && t.topics[e.Topic] == nil {
-			e.Topic = "" // it may be no topic at all, and there is no end to such names
-		}
-		entry(t.topics, e.Topic).Unsent += int64(e.Records)
-	case HandlerFailed:
-		entry(t.topics, e.Topic).HandlerFailures++
-	case RecordSkipped:
-		entry(t.topics, e.Topic).Skipped++
-	case RetryScheduled:
-		entry(t.topics, e.Topic).Retried++
-	case DeadLettered:
-		entry(t.topics, e.Topic).DeadLettered++
-	case SetAsideFailed:
-		entry(t.topics, e.Topic).SetAsideFailures++
-	}
-}
-
-// KeepTotals makes the bus add up what it is told. Call it before the bus is shared.
-func (b *Bus) KeepTotals() {
-	b.tally = &tally{requests: map[string]*requestTally{}, topics: map[string]*topicTally{}}
-}
-
-// Handling returns the histogram of a topic's handler calls, or nil if no totals are kept.
-func (b *Bus) Handling(topic string) *Histogram {
-	if b.tally == nil {
-		return nil
-	}
-	b.tally.mu.Lock()
-	defer b.tally.mu.Unlock()
-	t := entry(b.tally.topics, topic)
-	t.Assigned = true
-	return &t.handling
-}
-
-// Totals returns what has been added up.
-func (b *Bus) Totals() Totals {
-	if b.tally == nil {
-		return Totals{}
-	}
-	totals := Totals{Requests: map[string]RequestTotals{}, Topics: map[string]TopicTotals{}}
-	b.tally.mu.Lock()
-	defer b.tally.mu.Unlock()
-	for api, r := range b.tally.requests {
-		totals.Requests[api] = RequestTotals{r.took.read(), r.failed}
-	}
-	for name, t := range b.tally.topics {
-		totals.Topics[name] = TopicTotals{t.TopicCounts, t.handling.read(), t.sending.read()}
-	}
-	return totals
+// Timing is a reading of a Histogram.
+type Timing struct {
+	Count   uint64
+	Seconds float64
+	// Buckets says, for each bound in seconds, how many took no longer.
+	Buckets map[float64]uint64
 }

@@ -4,11 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/envelope"
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
@@ -56,11 +56,11 @@ func (c *Consumer) subscribed() (partitions []troupe.TopicPartition) {
 	for _, topic := range c.subscription.Topics {
 		sources[topic] = nil
 	}
-	if pattern, err := regexp.Compile(`^(?:` + c.subscription.TopicPattern + `)$`); err == nil && c.subscription.TopicPattern != "" {
+	if pattern, err := kafka.CompilePattern(c.subscription.TopicPattern); err == nil && c.subscription.TopicPattern != "" {
 		view, err := c.k.client.Metadata(c.k.t.Context())
 		c.k.must("listing the topics", err)
 		for topic := range view.Topics {
-			if pattern.MatchString(topic) && !envelope.Reserved(topic) && topic != c.cfg.Failure.DeadLetterTopic {
+			if pattern.MatchString(topic) && !envelope.HoldsEntries(topic, c.cfg.Failure.DeadLetterTopic) {
 				sources[topic] = nil
 			}
 		}

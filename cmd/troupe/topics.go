@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/envelope"
+	"github.com/troupe-go/troupe/kafka"
 )
 
 func topicsCommand(g *globals) *cobra.Command {
@@ -40,7 +40,7 @@ func topicNames(ctx context.Context, s *session) ([]string, error) {
 func (s *session) configuredTopics(ctx context.Context) ([]string, error) {
 	topics := slices.AppendSeq(slices.Clone(s.app.Topics), maps.Keys(s.app.Assign))
 	if s.app.TopicPattern != "" {
-		pattern, err := regexp.Compile(`^(?:` + s.app.TopicPattern + `)$`)
+		pattern, err := kafka.CompilePattern(s.app.TopicPattern)
 		if err != nil {
 			return nil, usagef("topic_pattern: %w", err)
 		}
@@ -49,7 +49,7 @@ func (s *session) configuredTopics(ctx context.Context) ([]string, error) {
 			return nil, err
 		}
 		for name, topic := range cluster.Topics {
-			if !topic.Internal && !envelope.Reserved(name) && name != s.app.Failure.DeadLetterTopic && pattern.MatchString(name) {
+			if !topic.Internal && !envelope.HoldsEntries(name, s.app.Failure.DeadLetterTopic) && pattern.MatchString(name) {
 				topics = append(topics, name)
 			}
 		}

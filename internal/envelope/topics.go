@@ -52,6 +52,11 @@ func ReplayTopic(group, source string) string { return part(group) + infix + par
 // Reserved reports whether a topic's name is one that this package makes, for any group.
 func Reserved(topic string) bool { return reserved.MatchString(topic) }
 
+// HoldsEntries reports whether a topic is Reserved or is the configured dead-letter topic. No topic_pattern matches those.
+func HoldsEntries(topic, deadLetterTopic string) bool {
+	return topic == deadLetterTopic || Reserved(topic)
+}
+
 // Admin is what it takes to create topics.
 type Admin interface {
 	Metadata(ctx context.Context, topics ...string) (actors.View, error)

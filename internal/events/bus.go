@@ -1,4 +1,4 @@
-package telemetry
+package events
 
 import (
 	"maps"
@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/troupe-go/troupe/telemetry"
 )
 
 const (
@@ -33,15 +35,15 @@ type Bus struct {
 }
 
 type subscriber struct {
-	handle  func(Event)
-	queue   chan Event
+	handle  func(telemetry.Event)
+	queue   chan telemetry.Event
 	done    chan struct{}
 	behind  bool
 	verbose bool
 }
 
 // NewBus returns a bus that writes to log.
-func NewBus(log *zap.Logger, subscribers ...func(Event)) *Bus {
+func NewBus(log *zap.Logger, subscribers ...func(telemetry.Event)) *Bus {
 	b := &Bus{log: log, counts: map[string]int64{}}
 	for _, handle := range subscribers {
 		b.Subscribe(handle)
@@ -50,10 +52,12 @@ func NewBus(log *zap.Logger, subscribers ...func(Event)) *Bus {
 }
 
 // Subscribe calls handle with each later event, in order, until cancel is called.
-func (b *Bus) Subscribe(handle func(Event)) (cancel func()) { return b.subscribe(handle, false) }
+func (b *Bus) Subscribe(handle func(telemetry.Event)) (cancel func()) {
+	return b.subscribe(handle, false)
+}
 
 // SubscribeVerbose is Subscribe, with the events of each request and handler call as well.
-func (b *Bus) SubscribeVerbose(handle func(Event)) (cancel func()) {
+func (b *Bus) SubscribeVerbose(handle func(telemetry.Event)) (cancel func()) {
 	b.verbose.Add(1)
 	unsubscribe := b.subscribe(handle, true)
 	return sync.OnceFunc(func() {
@@ -62,8 +66,8 @@ func (b *Bus) SubscribeVerbose(handle func(Event)) (cancel func()) {
 	})
 }
 
-func (b *Bus) subscribe(handle func(Event), verbose bool) (cancel func()) {
-	s := &subscriber{handle: handle, verbose: verbose, queue: make(chan Event, queueLength), done: make(chan struct{})}
+func (b *Bus) subscribe(handle func(telemetry.Event), verbose bool) (cancel func()) {
+	s := &subscriber{handle: handle, verbose: verbose, queue: make(chan telemetry.Event, queueLength), done: make(chan struct{})}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.closed {
@@ -101,7 +105,7 @@ func (b *Bus) serve(s *subscriber) {
 }
 
 // Emit publishes an event. It never waits for a subscriber.
-func (b *Bus) Emit(e Event) {
+func (b *Bus) Emit(e telemetry.Event) {
 	kind := e.Kind()
 	if entry := b.log.Check(kind.Level, kind.Message); entry != nil {
 		entry.Write(fields(e)...)
@@ -119,7 +123,7 @@ func (b *Bus) Verbose() bool { return b.verbose.Load() > 0 }
 func (b *Bus) Detailed() bool { return b.tally != nil || b.Verbose() }
 
 // Detail is Emit for a frequent event, which only the totals and verbose subscribers get.
-func (b *Bus) Detail(e Event) {
+func (b *Bus) Detail(e telemetry.Event) {
 	if b.tally != nil {
 		b.tally.add(e)
 	}
@@ -129,9 +133,9 @@ func (b *Bus) Detail(e Event) {
 }
 
 // Relay is Emit for an event that another bus has already logged.
-func (b *Bus) Relay(e Event) { b.deliver(e, false) }
+func (b *Bus) Relay(e telemetry.Event) { b.deliver(e, false) }
 
-func (b *Bus) deliver(e Event, detail bool) {
+func (b *Bus) deliver(e telemetry.Event, detail bool) {
 	kind, room, fellBehind := e.Kind(), queueLength, false
 	if kind.Level == zap.DebugLevel {
 		room /= 2

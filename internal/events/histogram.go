@@ -1,8 +1,10 @@
-package telemetry
+package events
 
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/troupe-go/troupe/telemetry"
 )
 
 var bounds = [...]time.Duration{
@@ -33,16 +35,8 @@ func (h *Histogram) Observe(total time.Duration, n int) {
 	}
 }
 
-// Timing is a reading of a Histogram.
-type Timing struct {
-	Count   uint64
-	Seconds float64
-	// Buckets says, for each bound in seconds, how many took no longer.
-	Buckets map[float64]uint64
-}
-
-func (h *Histogram) read() Timing {
-	t := Timing{Seconds: float64(h.micros.Load())/1e6 + float64(h.nanos.Load())/1e9, Buckets: make(map[float64]uint64, len(bounds))}
+func (h *Histogram) read() telemetry.Timing {
+	t := telemetry.Timing{Seconds: float64(h.micros.Load())/1e6 + float64(h.nanos.Load())/1e9, Buckets: make(map[float64]uint64, len(bounds))}
 	for i := range h.counts {
 		if t.Count += h.counts[i].Load(); i < len(bounds) {
 			t.Buckets[bounds[i].Seconds()] = t.Count

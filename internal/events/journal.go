@@ -1,4 +1,4 @@
-package telemetry
+package events
 
 import (
 	"fmt"
@@ -10,38 +10,27 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/troupe-go/troupe/internal/brief"
+	"github.com/troupe-go/troupe/telemetry"
 )
 
 const journalLength = 100
 
-// Notice is an event, put into words.
-type Notice struct {
-	At time.Time `json:"at"`
-	// Source is the name of the consumer or the client.
-	Source string `json:"source"`
-	// Event, Level and Message are those of its Kind.
-	Event   string        `json:"event"`
-	Level   zapcore.Level `json:"level"`
-	Message string        `json:"message"`
-	// Detail is the event's fields, but for its error and its stack.
-	Detail string `json:"detail"`
-	Error  string `json:"error,omitempty"`
-	// Times counts the failures of this kind, at the same place, of which this is the latest.
-	Times int `json:"times"`
-
+// placed is a notice with the partition, actor or broker that it is about.
+type placed struct {
+	telemetry.Notice
 	place string
 }
 
 // Journal keeps the latest failures and rebalances. The zero value is empty.
 type Journal struct {
 	mu                   sync.Mutex
-	failures, rebalances []Notice
+	failures, rebalances []placed
 }
 
 // Note keeps an event, if it is a warning, an error or part of a rebalance.
-func (j *Journal) Note(source string, e Event) {
+func (j *Journal) Note(source string, e telemetry.Event) {
 	switch e.(type) {
-	case RebalanceStarted, Joined, Assigned, Revoked, Lost, Left:
+	case telemetry.RebalanceStarted, telemetry.Joined, telemetry.Assigned, telemetry.Revoked, telemetry.Lost, telemetry.Left:
 		j.keep(&j.rebalances, noticeOf(source, e))
 	}
 	if e.Kind().Level >= zapcore.WarnLevel {
@@ -50,10 +39,10 @@ func (j *Journal) Note(source string, e Event) {
 }
 
 // keep puts a repeated failure in the place of the last, so that one partition's cannot push out all others.
-func (j *Journal) keep(list *[]Notice, n Notice) {
+func (j *Journal) keep(list *[]placed, n placed) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	repeats := func(o Notice) bool { return o.Source == n.Source && o.Event == n.Event && o.place == n.place }
+	repeats := func(o placed) bool { return o.Source == n.Source && o.Event == n.Event && o.place == n.place }
 	if i := slices.IndexFunc(*list, repeats); i >= 0 && list == &j.failures {
 		n.Times += (*list)[i].Times
 		*list = slices.Delete(*list, i, i+1)
@@ -62,15 +51,22 @@ func (j *Journal) keep(list *[]Notice, n Notice) {
 }
 
 // Recent returns up to 100 of each, newest first.
-func (j *Journal) Recent() (failures, rebalances []Notice) {
+func (j *Journal) Recent() (failures, rebalances []telemetry.Notice) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return slices.Clone(j.failures), slices.Clone(j.rebalances)
+	return notices(j.failures), notices(j.rebalances)
 }
 
-func noticeOf(source string, e Event) Notice {
+func notices(list []placed) (all []telemetry.Notice) {
+	for _, n := range list {
+		all = append(all, n.Notice)
+	}
+	return all
+}
+
+func noticeOf(source string, e telemetry.Event) placed {
 	kind := e.Kind()
-	n := Notice{At: time.Now(), Source: source, Event: kind.Name, Level: kind.Level, Message: kind.Message, Times: 1}
+	n := placed{Notice: telemetry.Notice{At: time.Now(), Source: source, Event: kind.Name, Level: kind.Level, Message: kind.Message, Times: 1}}
 	var detail []string
 	values := zapcore.NewMapObjectEncoder()
 	for _, f := range fields(e) {

@@ -1,4 +1,4 @@
-package telemetry
+package events
 
 import (
 	"fmt"
@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/telemetry"
 )
 
 // StderrLogger returns the log that is used when none is given: warnings and
@@ -27,7 +28,7 @@ func StderrLogger() *zap.Logger {
 var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
 
 // fields turns each field of an event into a log field, named in snake case.
-func fields(e Event) []zap.Field {
+func fields(e telemetry.Event) []zap.Field {
 	out := []zap.Field{zap.String("event", e.Kind().Name)}
 	v := reflect.ValueOf(e)
 	for _, f := range reflect.VisibleFields(v.Type()) {

@@ -14,10 +14,10 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/internal/testcluster"
 	"github.com/troupe-go/troupe/supervisor"
-	"github.com/troupe-go/troupe/telemetry"
 	"github.com/troupe-go/troupe/wire"
 )
 
@@ -55,7 +55,7 @@ func startCluster(t *testing.T, seeds []string, dial func(context.Context, strin
 		Seeds:   seeds,
 		Dial:    wire.DialConfig{Dial: dial, Timeout: 30 * time.Second},
 		Restart: supervisor.Policy{Type: supervisor.Permanent, MaxRestarts: 10, Window: time.Second},
-		Bus:     telemetry.NewBus(zap.NewNop()),
+		Bus:     events.NewBus(zap.NewNop()),
 	})
 	tree := supervisor.Start(supervisor.NewSystem(zap.NewNop()), cluster.Supervisor(), func(supervisor.Event) {})
 	t.Cleanup(func() {

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -184,7 +185,7 @@ func TestOnlyVerboseSubscribersHearOfEachRequestAndCall(t *testing.T) {
 }
 
 func TestFrequentEventsDoNotCrowdOutARareOne(t *testing.T) {
-	bus := telemetry.NewBus(zap.NewNop())
+	bus := events.NewBus(zap.NewNop())
 	call, free := hang(t)
 	var heard rig.Log[telemetry.Event]
 	bus.SubscribeVerbose(func(e telemetry.Event) {

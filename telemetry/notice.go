@@ -1,0 +1,23 @@
+package telemetry
+
+import (
+	"time"
+
+	"go.uber.org/zap/zapcore"
+)
+
+// Notice is an event, put into words.
+type Notice struct {
+	At time.Time `json:"at"`
+	// Source is the name of the consumer or the client.
+	Source string `json:"source"`
+	// Event, Level and Message are those of its Kind.
+	Event   string        `json:"event"`
+	Level   zapcore.Level `json:"level"`
+	Message string        `json:"message"`
+	// Detail is the event's fields, but for its error and its stack.
+	Detail string `json:"detail"`
+	Error  string `json:"error,omitempty"`
+	// Times counts the failures of this kind, at the same place, of which this is the latest.
+	Times int `json:"times"`
+}
