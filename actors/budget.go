@@ -50,6 +50,13 @@ func (b *Budget) Used() int {
 	return used
 }
 
+// Starved reports whether a fetch is waiting for memory.
+func (b *Budget) Starved() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.waiting[Fetched]) > 0
+}
+
 // FairPart returns a share divided among the open accounts.
 func (b *Budget) FairPart() int {
 	b.mu.Lock()

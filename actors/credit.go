@@ -63,11 +63,8 @@ func (f *fetcher) credit(l *lane) credit {
 
 // learnStride makes the next turns up to twice as long as those of a response
 // were: they grow during a long backlog, and many fit when each has little.
-func (f *fetcher) learnStride(turns, bytes int) {
-	if turns > 0 {
-		f.stride = min(2*bytes/turns, maxStride)
-	}
-}
+// After a response with none, as many as may are let in, so that no turn can block the line.
+func (f *fetcher) learnStride(turns, bytes int) { f.stride = min(2*bytes/max(1, turns), maxStride) }
 
 func (c credit) chunkBytes(sl *slot) int {
 	if sl.lags() {

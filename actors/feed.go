@@ -104,8 +104,9 @@ type FeedSpec struct {
 	Account *Account
 	// Deliver gets chunks in order, then at most one error. It must not block.
 	Deliver func(Delivery)
-	// End is kept at the offset up to which the log can be read.
-	End *atomic.Int64
+	// End is kept at the offset up to which the log can be read. EndMoved, unless nil, is told, and must not block.
+	End      *atomic.Int64
+	EndMoved func()
 }
 
 // Feed is one partition's stream of chunks from one position. It is never

@@ -81,8 +81,12 @@ func (f *fetcher) sendMain(c credit) {
 	}
 	out := &fetchRequest{lane: &f.main, full: f.session.epoch == 0, lease: lease, room: lease.Size()}
 	req := kmsg.NewPtrFetchRequest()
+	req.MinBytes = 1
 	f.session.fill(req, c)
-	out.parks = f.session.behind == 0 || f.cfg.MinBytes > 1
+	// During a backlog the chunks may add up to less than min_bytes, and each would wait in vain.
+	if out.parks = f.session.behind == 0; out.parks {
+		req.MinBytes = int32(min(f.cfg.MinBytes, out.room))
+	}
 	f.dispatch(out, req, f.cfg.MaxWait)
 }
 
@@ -132,14 +136,13 @@ func (f *fetcher) dispatchSide(out *fetchRequest, slots []*slot, c credit) {
 		out.feeds[sl.feed] = true
 	}
 	req := kmsg.NewPtrFetchRequest()
-	req.SessionEpoch = -1
+	req.SessionEpoch, req.MinBytes = -1, int32(min(f.cfg.MinBytes, out.room))
 	addPartitions(req, slots, c)
 	f.dispatch(out, req, min(f.sideWait, f.cfg.MaxWait))
 }
 
 func (f *fetcher) dispatch(out *fetchRequest, req *kmsg.FetchRequest, wait time.Duration) {
 	req.MaxWaitMillis = int32(wait.Milliseconds())
-	req.MinBytes = int32(min(f.cfg.MinBytes, out.room))
 	req.MaxBytes = int32(out.room)
 	req.IsolationLevel = isolationLevel(f.cfg.ReadCommitted)
 	if f.cfg.Rack != "" && time.Now().UnixNano() >= f.followersOffUntil.Load() {

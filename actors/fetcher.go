@@ -200,13 +200,13 @@ func (f *fetcher) take(req *fetchRequest, reply wire.Reply) {
 		}
 		f.takePartition(req, sl, p)
 	}
-	f.learnStride(turns, turnBytes)
 	if req.lane == &f.side {
 		if f.sideWait = min(2*f.sideWait, maxSideWait); gotRecords {
 			f.sideWait = minSideWait
 		}
 		return
 	}
+	f.learnStride(turns, turnBytes)
 	f.session.answered(resp.SessionID)
 	if req.spoiled {
 		f.session.reset()
@@ -250,10 +250,12 @@ func (f *fetcher) takePartition(req *fetchRequest, sl *slot, p *wire.FetchedPart
 		return
 	}
 	feed.failures = 0
+	end := p.HighWatermark
 	if f.cfg.ReadCommitted && p.LastStable >= 0 {
-		feed.End.Store(p.LastStable)
-	} else {
-		feed.End.Store(p.HighWatermark)
+		end = p.LastStable
+	}
+	if feed.End.Swap(end) != end && feed.EndMoved != nil {
+		feed.EndMoved()
 	}
 	if sent := p.Chunk.Len() + p.Refused; sent > sl.chunkBytes {
 		f.growChunks(sent)

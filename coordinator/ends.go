@@ -21,8 +21,9 @@ func (m *Member) WatchEnds(ctx context.Context) {
 	for {
 		select {
 		case <-tick.C:
-			if m.cfg.Workers.Restless() {
-				m.refreshEnds(ctx)
+			workers := m.cfg.Workers
+			if starved := workers.Fetchers.Config().Budget.Starved(); workers.Restless() || starved {
+				m.refreshEnds(ctx, starved)
 			}
 		case <-ctx.Done():
 			return
@@ -30,18 +31,19 @@ func (m *Member) WatchEnds(ctx context.Context) {
 	}
 }
 
-func (m *Member) refreshEnds(ctx context.Context) {
+// refreshEnds asks about every partition if fetches wait for memory, and so bring news of none.
+func (m *Member) refreshEnds(ctx context.Context, starved bool) {
 	owned := map[kafka.TopicPartition]*partitionworker.Partition{}
 	m.mu.Lock()
 	for tp, p := range m.owned {
-		if p != nil && !p.Calm() {
+		if p != nil && (starved || !p.Calm()) {
 			owned[tp] = p
 		}
 	}
 	m.mu.Unlock()
 	now, was, latest := time.Now(), map[kafka.TopicPartition]int64{}, map[kafka.TopicPartition]int64{}
 	for tp, p := range owned {
-		if end, stale := p.Sample(now); stale {
+		if end, stale := p.Sample(now); stale || starved {
 			was[tp], latest[tp] = end, actors.LatestTimestamp
 		}
 	}

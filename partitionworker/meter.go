@@ -170,7 +170,11 @@ func (p *Partition) disturb() {
 func (p *Partition) Calm() bool { return p.meter.calm.Load() }
 
 // UpdateEnd replaces the end that Sample gave, unless a fetch has done so since.
-func (p *Partition) UpdateEnd(was, is int64) { p.end.CompareAndSwap(was, is) }
+func (p *Partition) UpdateEnd(was, is int64) {
+	if was != is && p.end.CompareAndSwap(was, is) {
+		p.disturb()
+	}
+}
 
 // stopwatch times handler calls. The zero value stands for calls that nobody asks about.
 type stopwatch struct {

@@ -140,7 +140,7 @@ func (r *runner) read() bool {
 		r.notBefore = time.Time{}
 		r.feed = r.p.cfg.Fetchers.Open(actors.FeedSpec{
 			Partition: r.p.TopicPartition, TopicID: r.topicID, From: r.counter.At(r.next),
-			Account: r.account, Deliver: r.deliver, End: &r.p.end,
+			Account: r.account, Deliver: r.deliver, End: &r.p.end, EndMoved: r.p.disturb,
 		})
 	}
 	return false

@@ -71,6 +71,7 @@ func TestAmongManyPartitionsLongTurnsLeaveMemoryForOthers(t *testing.T) {
 		var widest atomic.Int64
 		r.Fake.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 			r.Fake.KeepControl()
+			r.Fake.SleepControl(func() { time.Sleep(time.Millisecond) }) // virtual, so handlers that do not hang keep up
 			for _, topic := range request.(*kmsg.FetchRequest).Topics {
 				for _, p := range topic.Partitions {
 					widest.Store(max(widest.Load(), int64(p.PartitionMaxBytes)))
@@ -96,6 +97,28 @@ func TestAmongManyPartitionsLongTurnsLeaveMemoryForOthers(t *testing.T) {
 		}
 		close(released)
 		m.CatchUp()
+		m.Close()
+		time.Sleep(time.Second) // for the broker's last delay to end
+	})
+}
+
+func TestABacklogDoesNotWaitForMinBytes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const partitions, each = 60, 600
+		r := rig.New(t, testcluster.Virtual(t, kfake.Ports(9092, 9093, 9094)), partitions)
+		for partition := range int32(partitions) {
+			backlog(t, r, partition, each)
+		}
+		cfg := r.Config()
+		cfg.MemoryLimit, cfg.Fetch.MinBytes, cfg.Fetch.MaxWait = 16*troupe.MiB, troupe.MiB, 10*time.Second
+		var sink rig.Sink
+		r.Start(cfg, sink.Handler())
+		sink.WaitLen(t, 1)
+		began := time.Now()
+		sink.WaitLen(t, partitions*each)
+		if took := time.Since(began); took > 2*cfg.Fetch.MaxWait {
+			t.Fatalf("the backlog took %v of virtual time", took)
+		}
 	})
 }
 
