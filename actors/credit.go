@@ -86,7 +86,7 @@ func (c credit) ready(sl *slot) bool {
 	}
 	var allowance int64
 	if c.second {
-		allowance = int64(c.chunkBytes(sl)) * 3 / 2
+		allowance = int64(max(c.chunkBytes(sl), sl.chunkBytes)) * 3 / 2 // the one in hand may be a wide one
 	}
 	if feed.prefetched.Load() <= allowance {
 		return true

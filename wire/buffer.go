@@ -23,15 +23,25 @@ type buffer struct {
 	holders          atomic.Int32
 }
 
-// takeBuffer returns at least n bytes of arbitrary content, for n up to maxPooled.
-func takeBuffer(n int) *buffer {
+// classOf returns the smallest size class that holds n bytes, and its size.
+func classOf(n int) (class, size int) {
 	last := max(n, 1<<minPooledLog) - 1
 	shift := bits.Len(uint(last)) - 3
 	quarters := last>>shift + 1 // 5 to 8
-	class := (shift+2-minPooledLog)*4 + quarters - 4
+	return (shift+2-minPooledLog)*4 + quarters - 4, quarters << shift
+}
+
+func newBuffer(n int) *buffer {
+	class, size := classOf(n)
+	return &buffer{bytes: uncleared(size), class: class}
+}
+
+// takeBuffer returns at least n bytes of arbitrary content, for n up to maxPooled.
+func takeBuffer(n int) *buffer {
+	class, _ := classOf(n)
 	b := idle.get(class)
 	if b == nil {
-		b = &buffer{bytes: uncleared(quarters << shift), class: class}
+		b = newBuffer(n)
 	}
 	b.holders.Store(1)
 	return b

@@ -8,6 +8,7 @@ import "github.com/troupe-go/troupe/kafka"
 type Chunk struct {
 	data    []byte
 	pooled  *buffer              // holds data, unless that is an allocation of its own
+	kept    int                  // the size of the buffer that left the pool to hold data, if one did
 	aborted []abortedTransaction // by first offset
 	extent  Extent               // of all of data
 }
@@ -21,7 +22,7 @@ func (c Chunk) Len() int { return len(c.data) }
 
 // Size returns the bytes of memory that the chunk pins.
 func (c Chunk) Size() int {
-	size := len(c.data)
+	size := max(len(c.data), c.kept)
 	if c.pooled != nil {
 		size = len(c.pooled.bytes)
 	}
@@ -31,7 +32,11 @@ func (c Chunk) Size() int {
 // Release lets the chunk's memory serve another fetch, once the runs that point
 // into it are released too. Call it at most once, when decoding is over. Never
 // calling it is safe.
-func (c Chunk) Release() { c.pooled.release() }
+func (c Chunk) Release() {
+	if c.pooled.release(); c.kept > 0 {
+		idle.replace(c.kept)
+	}
+}
 
 // Extent is how far a chunk reaches.
 type Extent struct {

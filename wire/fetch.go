@@ -188,6 +188,9 @@ func (f *fetchReader) records(n int, pool bool) (c Chunk) {
 	case pool && n <= maxPooled:
 		c.pooled = takeBuffer(n)
 		c.data = c.pooled.bytes[:n:n]
+	case minKept <= n && n <= maxPooled:
+		kept := takeBuffer(n).bytes // for good, since records will point into it
+		c.data, c.kept = kept[:n:n], len(kept)
 	default:
 		c.data = uncleared(n)
 	}

@@ -38,6 +38,21 @@ func (p *idleBuffers) get(class int) (b *buffer) {
 	return b
 }
 
+// minKept is the size from which memory that records keep is taken from the pool too.
+const minKept = 32 << 10
+
+// replace adds a new buffer in the place of one that was taken for good. That keeps
+// the live heap level. If it swung with the fetches in flight, the runtime would
+// return memory to the system and fault it back in, for up to a quarter more CPU.
+func (p *idleBuffers) replace(size int) {
+	p.mu.Lock()
+	fits := p.bytes+size <= maxIdleBytes
+	p.mu.Unlock()
+	if fits {
+		p.put(newBuffer(size))
+	}
+}
+
 func (p *idleBuffers) put(b *buffer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
