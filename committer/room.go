@@ -4,7 +4,7 @@ import "sync"
 
 // room bounds the staged output of all partitions. Its lock comes after any other.
 //
-// A quarter of the limit brings a commit forward. From half on, partitions that
+// Three eighths of the limit bring a commit forward. From twice that, partitions that
 // have staged some wait, which leaves the rest to those that have not: output
 // that is stuck behind a held record then stops no other partition.
 type room struct {
@@ -20,7 +20,7 @@ func (r *room) add(bytes int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before := r.used
-	if r.used += bytes; before < r.limit/4 && r.used >= r.limit/4 {
+	if r.used += bytes; before < r.limit/8*3 && r.used >= r.limit/8*3 {
 		r.commit()
 	}
 	if bytes < 0 {
@@ -35,13 +35,13 @@ func (r *room) add(bytes int) {
 func (r *room) pressing() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.used > 0 && r.used >= r.limit/4
+	return r.used > 0 && r.used >= r.limit/8*3
 }
 
 func (r *room) refuses(p *Progress, hasSome bool, wake func()) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.used < r.limit/2 || r.used < r.limit && !hasSome {
+	if r.used < r.limit/4*3 || r.used < r.limit && !hasSome {
 		return false
 	}
 	if r.waiting[p] == nil {
