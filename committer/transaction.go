@@ -140,9 +140,10 @@ func (l *Ledger) ownsAll(out *round) bool {
 }
 
 // curedByAbort lists the refusals that the next transaction, with its new epoch, does not meet.
+// A transaction that timed out is refused as fenced too. If another producer has the id, the abort fails.
 var curedByAbort = []kafka.Code{
 	kafka.TransactionAbortable, kafka.InvalidTxnState, kafka.OutOfOrderSequenceNumber,
-	kafka.UnknownProducerID, kafka.InvalidProducerIDMapping, kafka.InvalidProducerEpoch,
+	kafka.UnknownProducerID, kafka.InvalidProducerIDMapping, kafka.InvalidProducerEpoch, kafka.ProducerFenced,
 }
 
 // classify lets output be sent again only if its transaction is known to be aborted.
