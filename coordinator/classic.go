@@ -163,10 +163,18 @@ func (c *classic) heard(in answered) {
 	}
 }
 
-// leave reports whether there was anything to tell the coordinator. A static
-// member stays, unless the group is waiting for it to hand partitions over.
+// awaited reports whether the group may be waiting for this member: to hand partitions over, or to
+// lead. Any member that is joining may be made the leader, and nobody can commit until that one syncs.
+func (c *classic) awaited() bool { return c.rejoin == handingOver || c.joining }
+
+// leave reports whether there was anything to tell the coordinator. A static member
+// stays unless it is awaited, and then its instance id will do if it has no member id yet.
 func (c *classic) leave() bool {
-	if c.memberID == "" || c.InstanceID != "" && c.stopping && c.rejoin != handingOver {
+	needed := c.memberID != ""
+	if c.InstanceID != "" && c.stopping {
+		needed = c.awaited()
+	}
+	if !needed {
 		return false
 	}
 	c.suspend()

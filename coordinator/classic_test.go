@@ -98,6 +98,10 @@ func TestClassicProtocol(t *testing.T) {
 			{just(stop{}), "revoke [t-0 t-1]"},
 			{just(released{}), "left"},
 		}}},
+		"a static member leaves if it stops while it may become the leader": {static, [][]move{following, owning, rejoining, {
+			{just(stop{}), "revoke [t-0 t-1], resume 1"},
+			{just(released{}), "suspend, LeaveGroup"},
+		}}},
 		"a static member leaves if it stops with a hand-over unfinished": {static, [][]move{following, owning, rejoining, {
 			{joinedAs(2, "other"), "SyncGroup"},
 			{given(0), "resume 2, revoke [t-1]"},

@@ -2,7 +2,7 @@
 // virtual time, and hands what happened to the history checker.
 //
 //	go test ./sim -seeds 0-9999
-//	go test ./sim -seeds 1234 -count 50 -trace
+//	go test ./sim -seeds 1234 -count 50 -args -trace
 //
 // A seed fixes the settings and the schedule of faults, but not how goroutines are scheduled, so a failure may take
 // several runs to come back.

@@ -86,3 +86,26 @@ func TestAStaticMemberThatStopsHalfwayThroughAHandOverLeaves(t *testing.T) {
 	rig.Is(t, rig.Await[telemetry.Left](first, 1).Err, nil)
 	s.complete(fed, second)
 }
+
+func TestAStaticMemberThatStopsDuringItsFirstJoinLeaves(t *testing.T) {
+	s := newScene(t, troupe.ClassicProtocol, 2)
+	var slow link
+	first := s.caughtUp(slow.through)
+	release := hold[*kmsg.JoinGroupRequest](&slow)
+	client, err := troupe.Connect(t.Context(), s.Config())
+	rig.Is(t, err, nil)
+	defer func() { rig.Is(t, client.Close(patiently(t)), nil) }()
+	members := func(n int) func() bool {
+		return func() bool {
+			group, err := client.DescribeGroup(t.Context(), s.Group)
+			return err == nil && len(group.Members) == n
+		}
+	}
+	newcomer := s.member(instance("two"))
+	rig.Eventually(t, "the newcomer is waiting in its join", members(2))
+	newcomer.Close()
+	rig.Is(t, rig.Await[telemetry.Left](newcomer, 1).Err, nil)
+	rig.Eventually(t, "the newcomer is gone", members(1))
+	release()
+	s.complete(fed, first)
+}
