@@ -76,11 +76,18 @@ type final struct{ error }
 
 func (f final) Unwrap() error { return f.error }
 
-// At is the broker at addr, on a lane. A nil lane is the shared one.
+// At is the broker at addr, on a lane. A nil lane is the shared one. The call's Done,
+// if it has one, is called when the socket is finished with it, even if ctx has ended by then.
 func (c *Cluster) At(addr string, lane *Lane) Destination {
 	return func(ctx context.Context, call wire.Call) wire.Reply {
 		replies := make(chan wire.Reply, 1)
-		call.Ctx, call.Done = ctx, func(r wire.Reply) { replies <- r }
+		done := call.Done
+		call.Ctx, call.Done = ctx, func(r wire.Reply) {
+			if done != nil {
+				done(r)
+			}
+			replies <- r
+		}
 		c.Send(addr, lane, &call)
 		select {
 		case reply := <-replies:
@@ -165,11 +172,14 @@ func (c *Cluster) TransactionCoordinator(id string) *Coordinator {
 	return &Coordinator{cluster: c, key: id, kind: 1}
 }
 
-// On is the coordinator, on a lane. A nil lane is the shared one.
+// On is At for the coordinator.
 func (k *Coordinator) On(lane *Lane) Destination {
 	return func(ctx context.Context, call wire.Call) wire.Reply {
 		addr, err := k.find(ctx)
 		if err != nil {
+			if call.Done != nil {
+				call.Done(wire.Reply{Err: err})
+			}
 			return wire.Reply{Err: err}
 		}
 		reply := k.cluster.At(addr, lane)(ctx, call)

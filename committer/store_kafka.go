@@ -5,11 +5,14 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/wire"
 )
 
 // KafkaStore keeps offsets with the group's coordinator.
@@ -19,6 +22,11 @@ type KafkaStore struct {
 	Coordinator *actors.Coordinator
 	// Lane carries the commits. It is the one that joins use, which orders the two.
 	Lane *actors.Lane
+
+	mu sync.Mutex
+	// unanswered counts the commits that are on Lane, withdrawn or not. answered is closed when none is.
+	unanswered int
+	answered   chan struct{}
 }
 
 // Load asks for stable offsets, so that none is read while a transaction is about to change it.
@@ -52,16 +60,50 @@ func (s *KafkaStore) Load(ctx context.Context, partitions []kafka.TopicPartition
 	return loaded
 }
 
+// overtakeAfter is how long a commit beside a join waits for an older one, which
+// could land on top of it. That leaves most of a stop's time for the commit itself.
+const overtakeAfter = 2 * time.Second
+
 // Save commits the offsets in one request, or in turn if they are too many for one.
 func (s *KafkaStore) Save(ctx context.Context, as Identity, offsets map[kafka.TopicPartition]Offset) map[kafka.TopicPartition]error {
-	lane := s.Lane
-	if as.Joining {
-		lane = nil
+	if !as.Joining {
+		return s.save(ctx, s.onLane, as, offsets)
 	}
+	s.mu.Lock()
+	earlier, answered := s.unanswered > 0, s.answered
+	s.mu.Unlock()
+	if earlier {
+		select {
+		case <-answered:
+		case <-time.After(overtakeAfter):
+		case <-ctx.Done():
+		}
+	}
+	return s.save(ctx, s.Coordinator.On(nil), as, offsets)
+}
+
+// onLane is the coordinator on Lane, with its commits counted.
+func (s *KafkaStore) onLane(ctx context.Context, call wire.Call) wire.Reply {
+	s.mu.Lock()
+	if s.unanswered++; s.unanswered == 1 {
+		s.answered = make(chan struct{})
+	}
+	s.mu.Unlock()
+	call.Done = func(wire.Reply) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.unanswered--; s.unanswered == 0 {
+			close(s.answered)
+		}
+	}
+	return s.Coordinator.On(s.Lane)(ctx, call)
+}
+
+func (s *KafkaStore) save(ctx context.Context, to actors.Destination, as Identity, offsets map[kafka.TopicPartition]Offset) map[kafka.TopicPartition]error {
 	errs := failAll(offsets, actors.ErrUnanswered)
 	unknown := map[string]bool{}
 	for part := range actors.CommitParts(s.Group, offsets, func(o Offset) string { return o.Metadata }) {
-		resp, err := actors.Ask[*kmsg.OffsetCommitResponse](ctx, s.Coordinator.On(lane), s.commitRequest(as, part, offsets))
+		resp, err := actors.Ask[*kmsg.OffsetCommitResponse](ctx, to, s.commitRequest(as, part, offsets))
 		if err != nil {
 			return failAll(offsets, err)
 		}

@@ -3,6 +3,7 @@ package groups_test
 import (
 	"context"
 	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -223,6 +224,36 @@ func TestAStopCommitsThoughItsJoinWaitsForAnotherMember(t *testing.T) {
 	rig.Equal(t, "committed", s.Offsets()[partition], 2*fed)
 	release()
 	s.complete(2*fed, other, third)
+}
+
+func TestAStopDuringAJoinDoesNotOvertakeAnOlderCommit(t *testing.T) {
+	s := newScene(t, troupe.ClassicProtocol, 1)
+	var l link
+	stopping := s.caughtUp(l.through, hourly)
+	s.Feed(fed)
+	s.sink.Exactly(t, 1, 2*fed)
+	stopping.CatchUp()
+	var commits atomic.Int32
+	gate := make(chan struct{})
+	on(&l, func(e *exchange, _ *kmsg.OffsetCommitRequest) kmsg.Response {
+		if commits.Add(1) == 1 {
+			<-gate
+		}
+		return e.forward()
+	})
+	hold[*kmsg.JoinGroupRequest](&l)
+	awaitMore[*kmsg.OffsetCommitRequest](t, &l, 1, func() { go func() { _ = stopping.Commit(t.Context()) }() })
+	s.Feed(fed)
+	s.sink.Exactly(t, 1, 3*fed)
+	other := s.member()
+	rig.Await[telemetry.RebalanceStarted](stopping, 2)
+
+	stopping.Stop()
+	s.awaitBeats(&l, 2)
+	rig.Equal(t, "commits sent while the first is on its way", commits.Load(), 1)
+	close(gate)
+	rig.Is(t, stopping.Result(), nil)
+	s.complete(3*fed, other)
 }
 
 func TestATopicDroppedDuringAJoinThatFailsGetsItsLastCommit(t *testing.T) {
