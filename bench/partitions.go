@@ -34,7 +34,9 @@ func partitionsSuite(ctx context.Context, h *harness) (report, error) {
 		for run := range h.runs + 1 {
 			for _, c := range clients {
 				job := jobFor(topic)
-				if run == 0 {
+				if run > 0 && c == troupeUnhurried {
+					continue // only its idling differs
+				} else if run == 0 {
 					job.Idle = 2 * h.stall // this run also warms the broker up, so its reading is not counted
 				}
 				result, err := h.read(ctx, c, job, topic)
@@ -52,17 +54,21 @@ func partitionsSuite(ctx context.Context, h *harness) (report, error) {
 	}
 
 	t := table{{"partitions", "client", "CPU ns per record", "idle CPU, ms per second", "KB per idle partition", "targets"}}
-	base := cpu.columns[0]
-	for i, column := range cpu.columns {
+	base := idleCPU.columns[0]
+	for i, column := range idleCPU.columns {
 		for _, c := range clients {
-			row := []string{column, c.name, fmt.Sprintf("%.0f", cpu.median(c, column)), fmt.Sprintf("%.1f", idleCPU.median(c, column)), "", ""}
+			row := []string{column, c.name, "", fmt.Sprintf("%.2f", idleCPU.median(c, column)), "", ""}
+			if c != troupeUnhurried {
+				row[2] = fmt.Sprintf("%.0f", cpu.median(c, column))
+			}
 			if i > 0 {
 				each := (idleMemory.median(c, column) - idleMemory.median(c, base)) / float64(counts[i]-counts[0]) / 1000
 				row[4] = fmt.Sprintf("%.1f", each)
 				if c.isTroupe() && slices.Contains(clients, franz) {
-					growth := cpu.median(c, column) / cpu.median(c, base)
-					row[5] = fmt.Sprintf("%.2fx the CPU of %s: %s; under 32 KB: %s; idle CPU: %s", growth, base,
-						verdict(growth <= 1.5), verdict(each < 32), verdict(idleCPU.median(c, column) <= idleCPU.median(franz, column)))
+					row[5] = "idle CPU: " + verdict(idleCPU.median(c, column) <= idleCPU.median(franz, column))
+					if growth := cpu.median(c, column) / cpu.median(c, base); c == troupeEach {
+						row[5] = fmt.Sprintf("%.2fx the CPU of %s: %s; under 32 KB: %s; %s", growth, base, verdict(growth <= 1.5), verdict(each < 32), row[5])
+					}
 				}
 			}
 			t = append(t, row)
