@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -108,16 +109,18 @@ func TestLagGrowsWhileNothingIsFetched(t *testing.T) {
 				}
 				p.Feed(1)
 				time.Sleep(time.Minute)
+				synctest.Wait() // a lookup may be due at this very instant
 				p.Feed(100)
 				lookups.Store(0)
 				time.Sleep(5 * time.Second)
+				synctest.Wait()
 				if n := lookups.Load(); n > 3 {
 					t.Fatalf("%d lookups for 3 brokers", n)
 				}
 				for _, s := range m.Snapshot().Partitions {
 					// The paused record was never fetched, so its age counts from when it was first seen.
 					if s.Lag != 101 || s.LagTime < 55*time.Second || s.LagTime > 66*time.Second {
-						t.Fatalf("want 101 records and a minute: %+v", s)
+						t.Fatalf("%v: want 101 records and a minute, not %d and %v", s.TopicPartition, s.Lag, s.LagTime)
 					}
 				}
 			})
