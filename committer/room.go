@@ -16,11 +16,14 @@ type room struct {
 	waiting map[*Progress]func()
 }
 
+// early is the use that brings a commit forward.
+func (r *room) early() int { return r.limit / 8 * 3 }
+
 func (r *room) add(bytes int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before := r.used
-	if r.used += bytes; before < r.limit/8*3 && r.used >= r.limit/8*3 {
+	if r.used += bytes; before < r.early() && r.used >= r.early() {
 		r.commit()
 	}
 	if bytes < 0 {
@@ -35,13 +38,13 @@ func (r *room) add(bytes int) {
 func (r *room) pressing() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.used > 0 && r.used >= r.limit/8*3
+	return r.used > 0 && r.used >= r.early()
 }
 
 func (r *room) refuses(p *Progress, hasSome bool, wake func()) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.used < r.limit/4*3 || r.used < r.limit && !hasSome {
+	if r.used < 2*r.early() || r.used < r.limit && !hasSome {
 		return false
 	}
 	if r.waiting[p] == nil {

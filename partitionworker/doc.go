@@ -3,7 +3,8 @@
 //
 // A Partition is the stable handle. It holds what outlives a restart: the
 // progress, the attempts spent, the application's orders and its mail. Each
-// incarnation is a worker actor and a runner goroutine. The runner does all that
+// incarnation is a worker actor and a runner, which has no goroutine while it is idle.
+// The runner does all that
 // may block, and the worker watches it: it reports slow calls, fences hung ones,
 // and turns the runner's end into an exit reason for the supervisor.
 //
