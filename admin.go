@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/troupe-go/troupe/actors"
-	"github.com/troupe-go/troupe/admin"
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/admin"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
-	"github.com/troupe-go/troupe/wire"
 )
 
 type (

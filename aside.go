@@ -6,11 +6,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/troupe-go/troupe/actors"
-	"github.com/troupe-go/troupe/coordinator"
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/coordinator"
 	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/internal/events"
-	"github.com/troupe-go/troupe/partitionworker"
+	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/supervisor"
 )
 

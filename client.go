@@ -9,11 +9,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/events"
+	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/producer"
-	"github.com/troupe-go/troupe/stream"
+	"github.com/troupe-go/troupe/internal/stream"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )

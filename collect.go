@@ -4,7 +4,7 @@ import (
 	"context"
 	"iter"
 
-	"github.com/troupe-go/troupe/partitionworker"
+	"github.com/troupe-go/troupe/internal/partitionworker"
 )
 
 // Limits says when [Collect] flushes: at a number of Records, at about a number

@@ -9,13 +9,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/troupe-go/troupe/coordinator"
-	"github.com/troupe-go/troupe/coordinator/assignor"
+	"github.com/troupe-go/troupe/internal/coordinator"
+	"github.com/troupe-go/troupe/internal/coordinator/assignor"
 	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
-	"github.com/troupe-go/troupe/wire"
 )
 
 const (

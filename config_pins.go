@@ -5,9 +5,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/wire"
+	"github.com/troupe-go/troupe/internal/wire"
 )
 
 // firstMetadataWithIDs is the first version of Metadata that tells each topic's id.

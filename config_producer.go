@@ -4,11 +4,11 @@ import (
 	"math"
 	"time"
 
-	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/events"
+	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/producer"
-	"github.com/troupe-go/troupe/wire"
+	"github.com/troupe-go/troupe/internal/wire"
 )
 
 // ProducerConfig says how records are sent. Its sizes count bytes before compression.

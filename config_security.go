@@ -6,8 +6,8 @@ import (
 
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/sasl"
-	"github.com/troupe-go/troupe/wire"
 )
 
 // TLSConfig secures every connection with TLS. The zero value trusts the

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/troupe-go/troupe/actors"
-	"github.com/troupe-go/troupe/committer"
-	"github.com/troupe-go/troupe/coordinator/assignor"
-	"github.com/troupe-go/troupe/partitionworker"
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/coordinator/assignor"
+	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/supervisor"
 )
 

@@ -7,11 +7,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/troupe-go/troupe/actors"
-	"github.com/troupe-go/troupe/committer"
-	"github.com/troupe-go/troupe/coordinator"
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/coordinator"
 	"github.com/troupe-go/troupe/internal/events"
-	"github.com/troupe-go/troupe/producer"
+	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/partitionworker"
 	"github.com/troupe-go/troupe/telemetry"
 )
 

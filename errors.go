@@ -1,14 +1,14 @@
 package troupe
 
 import (
-	"github.com/troupe-go/troupe/actors"
-	"github.com/troupe-go/troupe/committer"
-	"github.com/troupe-go/troupe/coordinator"
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/coordinator"
+	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
-	"github.com/troupe-go/troupe/partitionworker"
 	"github.com/troupe-go/troupe/supervisor"
-	"github.com/troupe-go/troupe/wire"
 )
 
 // The error types, for errors.As.

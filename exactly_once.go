@@ -7,10 +7,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/troupe-go/troupe/actors"
-	"github.com/troupe-go/troupe/committer"
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/wire"
+	"github.com/troupe-go/troupe/internal/wire"
 )
 
 // transactionInterval is commit.interval's default under exactly-once, where output waits for the commit.

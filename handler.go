@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/partitionworker"
 )
 
 // Handler is what a consumer does with records. Make one with [Each], [Batches],

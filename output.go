@@ -3,7 +3,7 @@ package troupe
 import (
 	"context"
 
-	"github.com/troupe-go/troupe/partitionworker"
+	"github.com/troupe-go/troupe/internal/partitionworker"
 )
 
 // Emit copies m into the output of from, which is the record that a handler was

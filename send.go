@@ -3,8 +3,8 @@ package troupe
 import (
 	"context"
 
+	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/kafka"
-	"github.com/troupe-go/troupe/producer"
 )
 
 type (

@@ -7,9 +7,9 @@ import (
 	"iter"
 	"time"
 
-	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/stream"
+	"github.com/troupe-go/troupe/internal/stream"
 )
 
 // FetchOptions tunes one [Client.Fetch]. A zero field means its default.

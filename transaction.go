@@ -3,7 +3,7 @@ package troupe
 import (
 	"context"
 
-	"github.com/troupe-go/troupe/producer"
+	"github.com/troupe-go/troupe/internal/producer"
 )
 
 type (

@@ -28,13 +28,13 @@ package troupe
 import (
 	"context"
 
-	"github.com/troupe-go/troupe/actors"
-	"github.com/troupe-go/troupe/committer"
-	"github.com/troupe-go/troupe/coordinator"
-	"github.com/troupe-go/troupe/coordinator/assignor"
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/coordinator"
+	"github.com/troupe-go/troupe/internal/coordinator/assignor"
 	"github.com/troupe-go/troupe/internal/events"
-	"github.com/troupe-go/troupe/partitionworker"
-	"github.com/troupe-go/troupe/stream"
+	"github.com/troupe-go/troupe/internal/partitionworker"
+	"github.com/troupe-go/troupe/internal/stream"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/troupe-go/troupe/partitionworker"
+	"github.com/troupe-go/troupe/internal/partitionworker"
 )
 
 // RetryAfter says that the downstream is at fault, not the record. The record is

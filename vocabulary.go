@@ -1,8 +1,8 @@
 package troupe
 
 import (
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
-	"github.com/troupe-go/troupe/wire"
 )
 
 type (

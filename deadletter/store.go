@@ -14,7 +14,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/envelope"
-	"github.com/troupe-go/troupe/producer"
+	"github.com/troupe-go/troupe/internal/producer"
 )
 
 // Entry is a dead letter: the original Record, with its Group, Stage, Error and

@@ -11,7 +11,7 @@ import (
 	"github.com/xdg-go/scram"
 
 	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/wire"
+	"github.com/troupe-go/troupe/internal/wire"
 )
 
 // Starter begins one authentication with the broker on host.

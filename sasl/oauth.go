@@ -10,7 +10,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/wire"
+	"github.com/troupe-go/troupe/internal/wire"
 )
 
 // These are the grammar of RFC 7628, section 3.1.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/wire"
+	"github.com/troupe-go/troupe/internal/wire"
 )
 
 // tokenEndpoint gets tokens by the client credentials grant, and shares each among the connections.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/wire"
+	"github.com/troupe-go/troupe/internal/wire"
 )
 
 // withPassword checks the source of a user name and password, and calls talk with what it gives each time.

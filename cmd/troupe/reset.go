@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe-go/troupe"
-	"github.com/troupe-go/troupe/committer"
+	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/kafka"
 )

@@ -16,10 +16,10 @@ import (
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/sasl"
 	_ "github.com/troupe-go/troupe/sasl/awsmsk" // a config file may name any mechanism
 	_ "github.com/troupe-go/troupe/sasl/kerberos"
-	"github.com/troupe-go/troupe/wire"
 )
 
 // franzOptions has franz-go connect as Troupe would.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/troupe-go/troupe/actors"
-	"github.com/troupe-go/troupe/admin"
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/admin"
 	"github.com/troupe-go/troupe/kafka"
 )
 

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/wire"
+	"github.com/troupe-go/troupe/internal/wire"
 )
 
 // maxBytes is many times the largest bundle of public authorities.

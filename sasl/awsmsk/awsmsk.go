@@ -23,8 +23,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 
 	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/sasl"
-	"github.com/troupe-go/troupe/wire"
 )
 
 func init() { sasl.Link(sasl.AWSMSKIAM, build) }

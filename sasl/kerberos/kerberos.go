@@ -25,8 +25,8 @@ import (
 
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/sasl"
-	"github.com/troupe-go/troupe/wire"
 )
 
 func init() { sasl.Link(sasl.GSSAPI, build) }

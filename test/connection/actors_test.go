@@ -11,13 +11,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/internal/testcluster"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
-	"github.com/troupe-go/troupe/wire"
 )
 
 func call(req kmsg.Request) wire.Call { return wire.Call{Request: req} }

@@ -13,12 +13,12 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe-go/troupe"
-	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/internal/testcluster"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/supervisor"
-	"github.com/troupe-go/troupe/wire"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe/internal/rig"
-	"github.com/troupe-go/troupe/wire"
+	"github.com/troupe-go/troupe/internal/wire"
 )
 
 // strictBroker keeps Kafka's rules for sessions. It serves one request at a

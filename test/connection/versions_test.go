@@ -9,10 +9,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/troupe-go/troupe"
-	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/internal/testcluster"
-	"github.com/troupe-go/troupe/wire"
+	"github.com/troupe-go/troupe/internal/wire"
 )
 
 // poseAs makes the brokers advertise a release's versions to later connections.

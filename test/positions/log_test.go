@@ -13,8 +13,8 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/telemetry"
-	"github.com/troupe-go/troupe/wire"
 )
 
 func transact(t *testing.T, r *rig.Rig, client *kgo.Client, value string) func(kgo.TransactionEndTry) {

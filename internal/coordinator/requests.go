@@ -1,0 +1,102 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/coordinator/assignor"
+	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/kafka"
+)
+
+// ask does the I/O of a send.
+func (m *Member) ask(ctx context.Context, a send) answered {
+	to := m.cfg.Coordinator.On(m.cfg.HeartbeatLane)
+	call := wire.Call{Request: a.request, Timeout: a.timeout}
+	switch req := a.request.(type) {
+	case *kmsg.JoinGroupRequest, *kmsg.SyncGroupRequest:
+		to = m.cfg.Coordinator.On(m.cfg.JoinLane)
+		if req.Key() == kmsg.JoinGroup.Int16() {
+			m.awaitTransaction(ctx)
+		}
+	case *kmsg.DescribeGroupsRequest, *kmsg.ConsumerGroupDescribeRequest:
+		to = m.cfg.Coordinator.On(nil)
+	case *kmsg.LeaveGroupRequest:
+		return leave(ctx, to, a)
+	case *kmsg.ConsumerGroupHeartbeatRequest:
+		if req.MemberEpoch < joinEpoch {
+			return leave(ctx, to, a)
+		}
+	}
+	reply := to(ctx, call)
+	if errors.Is(reply.Err, kafka.InconsistentGroupProtocol) {
+		reply.Err = &GroupError{Group: m.cfg.Group.Name, Request: kmsg.JoinGroup.Name(), Running: m.runningAssignor(ctx), Err: reply.Err}
+	}
+	return answered{a, reply.Response, reply.Err}
+}
+
+// awaitTransaction lets an open transaction end in its own generation. One that
+// outlasts the wait is refused by the group, aborted, and written again.
+func (m *Member) awaitTransaction(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, min(lastCommitGrace, m.cfg.DrainTimeout))
+	defer cancel()
+	_ = m.cfg.Workers.Ledger.AwaitTransaction(ctx)
+}
+
+// leave keeps trying for the request's timeout, and no longer.
+func leave(ctx context.Context, to actors.Destination, a send) answered {
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	err := actors.Retry(ctx, func() error { return to(ctx, wire.Call{Request: a.request}).Err })
+	if dropped(err) {
+		err = nil
+	}
+	return answered{send: a, err: err}
+}
+
+func (m *Member) runningAssignor(ctx context.Context) string {
+	req := &kmsg.DescribeGroupsRequest{Groups: []string{m.cfg.Group.Name}}
+	resp, err := actors.Ask[*kmsg.DescribeGroupsResponse](ctx, m.cfg.Coordinator.On(nil), req)
+	if err != nil || len(resp.Groups) == 0 {
+		return ""
+	}
+	return resp.Groups[0].Protocol
+}
+
+// plan is the leader's work. It looks at every member's topics, not only its own.
+func (m *Member) plan(ctx context.Context, a plan) planned {
+	members, err := assignor.Members(a.assignor, a.joined.Members)
+	if err != nil {
+		return planned{err: actors.Final(err)}
+	}
+	counts := map[string]int32{}
+	var topics []string
+	for _, member := range members {
+		for _, topic := range member.Topics {
+			if _, seen := counts[topic]; !seen {
+				counts[topic], topics = 0, append(topics, topic)
+			}
+		}
+	}
+	view, err := m.cfg.Workers.Cluster.Refresh(ctx, topics...)
+	if err != nil {
+		return planned{err: err}
+	}
+	group := assignor.Group{Leader: a.joined.LeaderID, Generation: a.joined.Generation, Members: members, Partitions: map[string]int32{}}
+	for _, topic := range topics {
+		if counts[topic] = int32(len(view.Topics[topic].Partitions)); counts[topic] > 0 {
+			group.Partitions[topic] = counts[topic]
+		}
+	}
+	outcome := planned{partitions: counts, view: view}
+	// A static leader that has come back is told to leave the assignment as it is.
+	if !a.joined.SkipAssignment {
+		if outcome.assignments, err = assignor.Lead(a.assignor, group); err != nil {
+			outcome.err = actors.Final(err)
+		}
+	}
+	return outcome
+}

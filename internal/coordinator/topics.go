@@ -1,0 +1,130 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/supervisor"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// topicWatch polls the metadata of the subscribed topics and, for a leader, of the whole group's.
+type topicWatch struct {
+	timer          supervisor.Timer
+	others         []string
+	polling, again bool
+	// polledVersion is the subscription that the session has.
+	polledVersion int
+	// misses counts the polls in a row that failed, or found a topic missing.
+	misses  int
+	missing map[string]bool
+}
+
+func (m *manager) watch(ctx actor.Context, topics []string) {
+	if m.others = topics; !m.polling && unready(m.session.view, topics) {
+		m.timer.Set(ctx, missingBackoff.Min, poll{})
+	}
+}
+
+// unready reports whether any of the topics is missing, or has an error that should pass.
+func unready(view *actors.View, topics []string) bool {
+	return slices.ContainsFunc(topics, func(name string) bool {
+		err := view.Topics[name].Err
+		return err != nil && actors.Retriable(err)
+	})
+}
+
+func (m *manager) poll(ctx actor.Context) {
+	if m.again = m.polling; m.polling {
+		return
+	}
+	m.polling = true
+	m.mu.Lock()
+	out := polled{found: subscribed{Subscription: m.subscription}, version: m.version}
+	m.mu.Unlock()
+	cluster, topics := m.cfg.Workers.Cluster, append(out.found.named(), m.others...)
+	supervisor.Go(ctx, func(ctx context.Context) polled {
+		if out.found.Pattern != nil {
+			out.found.view, out.err = cluster.RefreshAll(ctx, topics...)
+		} else {
+			out.found.view, out.err = cluster.Refresh(ctx, topics...)
+		}
+		if out.err == nil {
+			out.err = out.found.complete(ctx, m.cfg.Queues)
+		}
+		return out
+	})
+}
+
+func (m *manager) polled(ctx actor.Context, msg polled) {
+	m.polling = false
+	found, err := msg.found, msg.err
+	if err == nil {
+		err = m.noteTopics(found, msg.version)
+	}
+	if err != nil && !actors.Retriable(err) {
+		m.Stop(err)
+		return
+	}
+	complete := false
+	if err == nil {
+		complete = !unready(found.view, found.topics) && !unready(found.view, m.others)
+		// A leader's plan may have seen a later view than this poll.
+		found.view, m.polledVersion = m.cfg.Workers.Cluster.View(), msg.version
+		m.step(ctx, found)
+	}
+	delay := m.cfg.MetadataInterval
+	if m.misses++; complete && !m.session.unnamed {
+		m.misses = 0
+	} else {
+		delay = min(delay, missingBackoff.Delay(m.misses))
+	}
+	if m.again {
+		delay = 0
+	}
+	m.timer.Set(ctx, delay, poll{})
+}
+
+var missingBackoff = supervisor.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
+
+// noteTopics records what the subscribed topics look like when first seen. The
+// session learns of a topic only after this.
+func (m *manager) noteTopics(s subscribed, version int) error {
+	missing, named := map[string]bool{}, s.named()
+	for _, name := range s.topics {
+		err := s.view.Topics[name].Err
+		if errors.Is(err, kafka.TopicAuthorizationFailed) {
+			return fmt.Errorf("topic %q: %w%s", name, err, actors.GroupAdvice(err))
+		} else if err != nil && !actors.Retriable(err) {
+			return fmt.Errorf("topic %q: %w", name, err)
+		}
+		// A queue is among the topics because it has just been found, which the view may not show yet.
+		if missing[name] = errors.Is(err, kafka.UnknownTopicOrPartition); missing[name] && !m.missing[name] && !s.queues[name] {
+			m.emit(telemetry.TopicMissing{Topic: name})
+		}
+	}
+	m.missing = missing
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, name := range s.topics {
+		topic := s.view.Topics[name]
+		switch _, seen := m.original[name]; {
+		case missing[name], s.queues[name], !seen && m.noted == version && !slices.Contains(named, name):
+			// A topic that is missing, or that a pattern finds only later, is new: all of it is read, as is all of a queue.
+			m.original[name] = committer.Stamp{}
+		case !seen && topic.Err == nil:
+			m.original[name] = committer.Stamp{Original: int32(len(topic.Partitions)), TopicID: topic.ID}
+		}
+	}
+	m.noted = version
+	return nil
+}

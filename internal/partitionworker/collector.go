@@ -1,0 +1,153 @@
+package partitionworker
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/wire"
+)
+
+// Limits says when a collection is flushed: as soon as any one is reached. A zero limit does not apply.
+type Limits struct {
+	Records int
+	// Bytes is about the size of the keys, values and headers.
+	Bytes int
+	// Wait is how long the oldest record may wait.
+	Wait time.Duration
+}
+
+// Collector gathers the batches of all of one consumer's partitions, and acks them
+// after their flush. Flushes run one at a time.
+//
+// A flush that fails cannot tell whose record is at fault, so it spends nobody's
+// attempts. Its batches come back as retries, and each of those is flushed alone.
+type Collector struct {
+	Limits Limits
+	Flush  func(context.Context, []wire.Batch) error
+
+	mu             sync.Mutex
+	pending        []collected
+	records, bytes int
+	// urgent is how many of pending must be flushed without waiting for a limit.
+	urgent   int
+	flushing bool
+	timer    *time.Timer
+}
+
+// source is one handler's part in a collector.
+type source struct {
+	Control
+	// blocked keeps a failed partition in order: only its oldest batch is taken next.
+	blocked bool
+}
+
+type collected struct {
+	batch wire.Batch
+	from  *source
+	ack   *Ack
+	// epoch is the counter that it was delivered under. A seek or a fence replaces that.
+	epoch *committer.Counter
+	at    time.Time
+	alone bool
+	// partial marks the front of a batch whose rest is still pending.
+	partial bool
+}
+
+// Actor returns the handler of one partition.
+func (c *Collector) Actor(p Control) Actor {
+	from := &source{Control: p}
+	return Actor{
+		Batch: func(ctx context.Context, b wire.Batch) error { return c.add(ctx, from, b) },
+		Flush: func(context.Context, bool) { c.change(func() { c.urgent = len(c.pending) }) },
+		Terminate: func(context.Context, Reason) {
+			c.change(func() { c.evict(func(s *source) bool { return s == from }) })
+		},
+	}
+}
+
+func (c *Collector) add(ctx context.Context, from *source, b wire.Batch) (err error) {
+	c.change(func() {
+		if from.blocked = from.blocked && from.r.call.first > from.Position(); from.blocked {
+			err = errOutOfTurn
+			return
+		}
+		item := collected{batch: b, from: from, ack: Defer(ctx), epoch: from.r.counter, at: time.Now(), alone: from.r.call.retries > 0}
+		item.ack.unwatched = true
+		c.pending = append(c.pending, item)
+		c.records, c.bytes = c.records+b.Len(), c.bytes+b.Bytes()
+		if item.alone {
+			c.urgent = len(c.pending)
+		}
+	})
+	return err
+}
+
+// change runs edit under the lock, and then starts a flush or the timer for one.
+func (c *Collector) change(edit func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	edit()
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+	if c.flushing || len(c.pending) == 0 {
+		return
+	}
+	wait := time.Until(c.pending[0].at.Add(c.Limits.Wait))
+	if wait > 0 && c.urgent == 0 && !reached(c.records, c.Limits.Records) && !reached(c.bytes, c.Limits.Bytes) {
+		c.timer = time.AfterFunc(wait, func() { c.change(func() {}) })
+		return
+	}
+	c.flushing = true
+	go c.flush(c.take())
+}
+
+func reached(n, limit int) bool { return limit > 0 && n >= limit }
+
+// take removes one flush's worth from the front of pending.
+func (c *Collector) take() (items []collected) {
+	records, bytes := 0, 0
+	for len(c.pending) > 0 && !reached(records, c.Limits.Records) && !reached(bytes, c.Limits.Bytes) {
+		item := c.pending[0]
+		if len(items) > 0 && (item.alone || items[0].alone) {
+			break
+		}
+		fit := item.batch.Len()
+		if c.Limits.Records > 0 {
+			fit = min(fit, c.Limits.Records-records)
+		}
+		if c.Limits.Bytes > 0 {
+			fit = min(fit, max(1, (c.Limits.Bytes-bytes)*item.batch.Len()/max(1, item.batch.Bytes())))
+		}
+		c.records, c.bytes = c.records-fit, c.bytes-item.batch.Bytes()
+		if item.partial = fit < item.batch.Len(); item.partial {
+			item.batch, c.pending[0].batch = wire.Split(item.batch, fit)
+			c.bytes += c.pending[0].batch.Bytes()
+		} else {
+			c.pending[0], c.pending, c.urgent = collected{}, c.pending[1:], max(0, c.urgent-1)
+		}
+		if current, _ := item.from.r.p.progress.Current(); current == item.epoch {
+			items, records, bytes = append(items, item), records+fit, bytes+item.batch.Bytes()
+			if item.partial {
+				break
+			}
+		}
+	}
+	return items
+}
+
+// evict takes the picked sources' batches out of pending, and returns them.
+func (c *Collector) evict(pick func(*source) bool) (evicted []collected) {
+	c.pending = slices.DeleteFunc(c.pending, func(item collected) bool {
+		if pick(item.from) {
+			evicted = append(evicted, item)
+			c.records, c.bytes = c.records-item.batch.Len(), c.bytes-item.batch.Bytes()
+		}
+		return pick(item.from)
+	})
+	c.urgent = min(c.urgent, len(c.pending))
+	return evicted
+}

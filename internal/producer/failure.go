@@ -1,0 +1,169 @@
+package producer
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+func isAny(err error, codes ...kafka.Code) bool {
+	for _, code := range codes {
+		if errors.Is(err, code) {
+			return true
+		}
+	}
+	return false
+}
+
+// tidy acts on a partition's latest failure, and gives up the batches that are past hope.
+func (s *sender) tidy(pt *partition, now instant) {
+	if err := pt.resume(); err != nil {
+		s.judge(pt, err, now)
+	}
+	for i := 0; i < len(pt.queue); {
+		b := pt.queue[i]
+		err := s.doom(pt, b, now)
+		switch {
+		case err == nil:
+			s.lookBy(b.opened + s.cfg.DeliveryTimeout)
+			return
+		case pt.flying == 0 && !pt.inquiring:
+			s.drop(pt, err)
+		case b.flying && now-b.opened < s.cfg.DeliveryTimeout:
+			s.lookBy(b.opened + s.cfg.DeliveryTimeout)
+			return // its answer is worth waiting for
+		default:
+			s.fail(pt, b, err) // it keeps its place until the broker has answered
+			i++
+		}
+	}
+}
+
+// doom returns why a batch must not be sent any more, or nil.
+func (s *sender) doom(pt *partition, b *batch, now instant) error {
+	if err := cmp.Or(b.givenUp, b.txn.failed()); err != nil {
+		return err
+	}
+	if r := pt.topic.refusal.Load(); r != nil && b.opened <= r.asked {
+		if err := r.reason(pt.TopicPartition); err != nil {
+			return err
+		}
+	}
+	if now-b.opened >= s.cfg.DeliveryTimeout {
+		return timedOut(pt.lastErr)
+	}
+	return nil
+}
+
+// judge decides what the failure of a partition's oldest batch means.
+func (s *sender) judge(pt *partition, err error, now instant) {
+	b := pt.queue[0]
+	answer, _ := errors.AsType[*refused](err)
+	tooLarge := isAny(err, kafka.MessageTooLarge, kafka.RecordListTooLarge)
+	switch {
+	case b.givenUp != nil:
+		s.drop(pt, b.givenUp)
+	case actors.Retriable(err):
+		s.postpone(pt, err, now)
+	case b.txn == nil && pt.id != noIdentity && isAny(err, kafka.OutOfOrderSequenceNumber, kafka.UnknownProducerID, kafka.InvalidProducerIDMapping):
+		// The broker would have recognised a batch that it has, so it has none of these.
+		s.cfg.Bus.Emit(telemetry.SequenceReset{Topic: pt.Topic, Partition: pt.Partition, Err: err})
+		pt.restart()
+		s.postpone(pt, err, now)
+	case b.count > 1 && tooLarge:
+		pt.topic.batchSize.Store(min(pt.topic.batchSize.Load(), int64(max(b.draft.PlainSize()/2, minBatchSize))))
+		s.split(pt, b)
+	case b.count > 1 && isAny(err, kafka.InvalidRecord, kafka.InvalidTimestamp) && answer.culprits < int(b.count):
+		s.split(pt, b)
+	case errors.Is(err, kafka.MessageTooLarge):
+		pt.inquiring = true
+		go func() {
+			limit := s.sizeLimit(pt.Topic)
+			s.answer(func(instant) {
+				pt.inquiring, b.doubt = false, false
+				s.drop(pt, &TooLargeError{len(b.bytes), limit, "the topic's max.message.bytes"})
+			})
+		}()
+	default:
+		s.drop(pt, err)
+	}
+}
+
+// minBatchSize keeps one very large record, which took a small one with it, from ending all batching.
+const minBatchSize = 1 << 10
+
+// postpone has the partition tried again after a backoff, with fresh metadata.
+func (s *sender) postpone(pt *partition, err error, now instant) {
+	pt.attempts++
+	pt.lastErr, pt.retryAt = err, now+actors.RetryBackoff.Delay(pt.attempts)
+	s.lookBy(pt.retryAt)
+	pt.topic.refresh()
+	if actors.Persistent(pt.attempts) {
+		s.cfg.Bus.Emit(telemetry.SendStalled{Topic: pt.Topic, Partition: pt.Partition, Attempts: pt.attempts, Err: err})
+	}
+}
+
+// split halves a refused batch, so that in the end only the guilty records fail.
+func (s *sender) split(pt *partition, whole *batch) {
+	var halves [2]*batch
+	first := whole.first
+	for i, draft := range whole.draft.Halve() {
+		half := &batch{format: whole.format, outcome: whole.outcome, first: first, opened: whole.opened, draft: draft}
+		half.count, half.reserved = int32(draft.Len()), (whole.reserved+i)/2
+		pt.startPacking(half)
+		halves[i], first = half, first+half.count
+	}
+	whole.draft.Release()
+	pt.split(halves[0], halves[1])
+}
+
+func (s *sender) drop(pt *partition, err error) {
+	for _, b := range pt.drop() {
+		s.fail(pt, b, err)
+		s.release(b)
+	}
+}
+
+func (s *sender) failUnidentified(err error) {
+	for _, pt := range s.active {
+		for pt.id == noIdentity && len(pt.queue) > 0 {
+			s.drop(pt, err)
+		}
+	}
+}
+
+// fail resolves a batch's futures, unless that has been done.
+func (s *sender) fail(pt *partition, b *batch, err error) {
+	if b.givenUp != nil {
+		return
+	}
+	b.givenUp = err
+	if b.txn != nil {
+		b.txn.unclean.Store(true)
+	} else if b.doubt || b.flying {
+		err = inDoubt(err)
+	}
+	b.outcome.settle(span{b.first, -1, s.failure(pt.Topic, pt.Partition, int(b.count), b.txn, err)}, b.count)
+}
+
+func (s *sender) succeed(pt *partition, b *batch, offset int64, now instant) {
+	pt.acknowledged(b)
+	pt.attempts, pt.lastErr, pt.ackedAt = 0, nil, now
+	if bus := s.cfg.Bus; bus.Detailed() {
+		bus.Detail(telemetry.Produced{TopicPartition: pt.TopicPartition, Offset: offset, Records: int(b.count), Bytes: len(b.bytes), Took: now - b.opened})
+	}
+	s.release(b)
+	if b.givenUp == nil {
+		b.outcome.settle(span{first: b.first, offset: offset}, b.count)
+	}
+}
+
+func (s *sender) release(b *batch) {
+	if b.inline || b.packed.Load() { // else a goroutine still has the memory
+		b.draft.Release()
+	}
+	s.buffer.Release(int64(b.reserved))
+}

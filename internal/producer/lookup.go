@@ -1,0 +1,142 @@
+package producer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/supervisor"
+)
+
+var lookupBackoff = supervisor.Backoff{Min: actors.RetryBackoff.Min, Max: actors.MissingGrace / 4}
+
+// Refresh has the producer look for new partitions of a topic now, and not only after the metadata interval.
+func (p *Producer) Refresh(name string) {
+	if t, ok := p.topics.Load(name); ok {
+		t.(*topic).refresh()
+	}
+}
+
+// refresh has the topic's metadata read again soon. It never blocks.
+func (t *topic) refresh() {
+	t.wanted.Store(true)
+	if t.watching.CompareAndSwap(false, true) {
+		go t.watch()
+	}
+}
+
+// watch is not the actor's work, since placing a record may call the user's partitioner.
+func (t *topic) watch() {
+	for round := 1; ; round++ {
+		t.wanted.Store(false)
+		t.lookUp()
+		if lookupBackoff.Wait(t.producer.life, round) != nil {
+			return
+		}
+		t.mu.Lock()
+		waiting := len(t.parked) > 0
+		if t.forgotten = !waiting && t.layout.Load() == nil; t.forgotten {
+			t.producer.topics.Delete(t.name)
+			t.mu.Unlock()
+			return
+		}
+		t.mu.Unlock()
+		if !waiting {
+			if t.watching.Store(false); !t.wanted.Load() || !t.watching.CompareAndSwap(false, true) {
+				return
+			}
+		}
+	}
+}
+
+func (t *topic) lookUp() {
+	p := t.producer
+	asked := p.now()
+	patience := p.cfg.DeliveryTimeout
+	t.mu.Lock()
+	if len(t.parked) > 0 {
+		patience -= asked - t.parked[0].since
+	}
+	t.mu.Unlock()
+	ctx, cancel := context.WithTimeout(p.life, patience)
+	defer cancel()
+
+	view, err := p.cfg.Cluster.Refresh(ctx, t.name)
+	if err == nil {
+		err = view.Has(kafka.TopicPartition{Topic: t.name})
+	}
+	final := err != nil && !actors.Retriable(err)
+	if errors.Is(err, kafka.UnknownTopicOrPartition) {
+		t.missingSince = min(t.missingSince, asked)
+		final = asked-t.missingSince >= actors.MissingGrace
+	} else if err == nil {
+		t.missingSince = never
+		if shrunk := t.adopt(view.Topics[t.name], asked); shrunk {
+			t.refusal.Store(&refusal{view.Has, asked})
+		}
+	}
+	if final {
+		t.refusal.Store(&refusal{func(kafka.TopicPartition) error { return err }, asked})
+	}
+	p.wake()
+
+	now := p.now()
+	t.unpark(func(r *parked) error {
+		switch {
+		case r.txn.failed() != nil:
+			return r.txn.failed()
+		case final && r.since <= asked:
+			return err
+		case err == nil && asked-r.since >= actors.MissingGrace:
+			return view.Has(kafka.TopicPartition{Topic: t.name, Partition: r.to.partition})
+		case now-r.since >= p.cfg.DeliveryTimeout:
+			return timedOut(err)
+		}
+		return nil
+	})
+}
+
+func timedOut(last error) error {
+	if last == nil {
+		return ErrDeliveryTimeout
+	}
+	return fmt.Errorf("%w (the last attempt failed with: %w)", ErrDeliveryTimeout, last)
+}
+
+// adopt takes in the topic's partitions, and places the records that waited for them.
+func (t *topic) adopt(found actors.Topic, readAt instant) (shrunk bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for len(t.partitions) < len(found.Partitions) {
+		t.partitions = append(t.partitions, newPartition(t, int32(len(t.partitions))))
+	}
+	l := &layout{partitions: t.partitions[:len(found.Partitions)], readAt: readAt}
+	for number, known := range found.Partitions {
+		if known.Leader >= 0 {
+			l.led = append(l.led, l.partitions[number])
+		}
+	}
+	if len(l.led) == 0 {
+		l.led = l.partitions
+	}
+	t.parked = slices.DeleteFunc(t.parked, func(r *parked) bool {
+		if !l.has(&r.to) {
+			return false
+		}
+		pt, err := t.choose(l, &r.to, &r.record)
+		if err == nil {
+			_, err = pt.add(&r.record)
+		}
+		if err != nil {
+			t.reject(err, r)
+		} else {
+			t.producer.parking.Release(t.parkingFee(&r.record))
+		}
+		return true
+	})
+	t.layout.Store(l)
+	return len(l.partitions) < len(t.partitions)
+}

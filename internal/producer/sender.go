@@ -1,0 +1,234 @@
+package producer
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/supervisor"
+)
+
+// trustIdle is how long a broker is trusted to remember a quiet producer.
+const trustIdle = time.Minute
+
+// driver is the actor. It runs the sender when there is news, and when something falls due.
+type driver struct {
+	*sender
+	timer supervisor.Timer
+	armed instant
+}
+
+func (d *driver) Receive(ctx actor.Context) {
+	switch ctx.Message().(type) {
+	case *actor.Started, wake:
+		d.inbox.woken.Store(false)
+		d.inbox.alarm.Store(int64(never))
+		due := d.step()
+		if d.timer.Armed() && d.armed <= due {
+			due = d.armed // a needless look is cheaper than a new timer
+		} else if due != never {
+			d.armed = due
+			d.timer.Set(ctx, due-d.now(), wake{})
+		}
+		d.inbox.alarm.Store(int64(due))
+	}
+}
+
+// sender is the state that the actor works on, and that outlives it.
+type sender struct {
+	*Producer
+	lane *actors.Lane
+
+	// mu is contended only by Finish, and by an incarnation that was abandoned.
+	mu     sync.Mutex
+	active []*partition
+	flying map[string]int // requests, by broker address
+	due    instant
+	// id is the newest identity, for partitions that need one, outside transactions.
+	id          identity
+	identifying bool
+	idErr       error // why there is none yet
+}
+
+// delivery is the sender's part of a partition.
+type delivery struct {
+	sequencer
+	addr string // where its batches in flight went
+	// attempts counts the failures since the last success, and lastErr is the latest obstacle.
+	attempts         int
+	lastErr          error
+	retryAt, ackedAt instant
+	// inquiring holds the partition while the broker is asked why it refused the oldest batch.
+	inquiring bool
+}
+
+// step does all that can be done now, and returns when to look again.
+func (s *sender) step() instant {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.life.Err() != nil {
+		return never
+	}
+	now := s.now()
+	s.due = never
+	for answer := s.inbox.take(&s.active); answer != nil; answer = s.inbox.take(&s.active) {
+		answer(now)
+	}
+
+	view := s.cfg.Cluster.View()
+	ready := map[string][]*partition{}
+	lingered := map[string]bool{}
+	s.active = slices.DeleteFunc(s.active, func(pt *partition) bool {
+		open := pt.collect(func(b *batch) bool { return s.doom(pt, b, now) != nil })
+		s.tidy(pt, now)
+		if open == nil && pt.retire() {
+			return true
+		}
+		if open != nil {
+			s.lookBy(open.opened + s.cfg.DeliveryTimeout)
+		}
+		if addr, ok := s.route(view, pt, now); ok {
+			ready[addr] = append(ready[addr], pt)
+			if open != nil && pt.upcoming() == nil && s.ripe(open, now) {
+				lingered[addr] = true
+			}
+		}
+		return false
+	})
+	for addr, partitions := range ready {
+		if lingered[addr] {
+			// A request is going there anyway, so every open batch rides along.
+			for _, pt := range partitions {
+				pt.collect(func(*batch) bool { return pt.upcoming() == nil && len(pt.closed) == 0 })
+			}
+		}
+		for s.flying[addr] < window && s.dispatch(addr, partitions, now) {
+		}
+		for _, pt := range partitions {
+			// Sending may have uncovered an open batch that was waiting behind the others.
+			if pt.room() && pt.upcoming() == nil && s.flying[addr] < window {
+				if open := pt.collect(func(*batch) bool { return false }); open != nil && s.ripe(open, now) {
+					s.wake()
+				}
+			}
+		}
+	}
+	return s.due
+}
+
+func (s *sender) lookBy(due instant) { s.due = min(s.due, due) }
+
+// ripe reports whether an open batch has lingered enough.
+func (s *sender) ripe(open *batch, now instant) bool {
+	due := open.opened + s.cfg.Linger
+	if due <= now || open.outcome.urgent.Load() || s.starved.Load() > 0 {
+		return true
+	}
+	s.lookBy(due)
+	return false
+}
+
+// route returns the partition's leader, if a batch can go there now. Until one
+// can, the open batch stays open and grows.
+func (s *sender) route(view *actors.View, pt *partition, now instant) (addr string, ok bool) {
+	if now < pt.retryAt {
+		s.lookBy(pt.retryAt)
+		return "", false
+	}
+	if !pt.room() || pt.inquiring {
+		return "", false
+	}
+	leader, _, err := view.Leader(pt.TopicPartition)
+	if err != nil {
+		s.postpone(pt, err, now)
+		return "", false
+	}
+	maxAge := s.cfg.MetadataInterval
+	if s.cfg.Acks == 0 {
+		maxAge = min(maxAge, time.Second) // no answer will tell that the leader has moved
+	}
+	if l := pt.topic.layout.Load(); l != nil && now-l.readAt > maxAge {
+		pt.topic.refresh() // for partitions that were added
+	}
+	return leader.Addr, s.flying[leader.Addr] < window && (pt.flying == 0 || pt.addr == leader.Addr)
+}
+
+// dispatch sends one request, with the next batch of as many partitions as fit. It reports whether there was any.
+func (s *sender) dispatch(addr string, partitions []*partition, now instant) bool {
+	var parcels []parcel
+	for _, pt := range partitions {
+		if b := pt.upcoming(); pt.room() && b != nil && s.prepare(pt, b, now) {
+			parcels = append(parcels, parcel{pt, b})
+		}
+	}
+	if len(parcels) == 0 {
+		return false
+	}
+	slices.SortFunc(parcels, func(a, b parcel) int { return cmp.Compare(a.opened, b.opened) })
+	oldest, size := parcels[0], 0
+	parcels = slices.DeleteFunc(parcels, func(p parcel) bool {
+		if p.format != oldest.format || size > 0 && size+len(p.bytes) > maxRequestBytes {
+			return true
+		}
+		size += len(p.bytes)
+		return false
+	})
+	s.request(addr, parcels)
+	return true
+}
+
+// prepare reports whether a batch has all it needs to go, and otherwise sees to what is missing.
+func (s *sender) prepare(pt *partition, b *batch, now instant) bool {
+	if b.givenUp != nil || b.txn.failed() != nil {
+		return false
+	}
+	if b.inline && !b.packed.Load() {
+		b.pack()
+	}
+	if pt.flying == 0 && now-pt.ackedAt > trustIdle {
+		pt.proven = false
+	}
+	switch {
+	case b.txn != nil:
+		if pt.id != b.txn.id {
+			if pt.flying > 0 {
+				return false
+			}
+			pt.assume(b.txn.id)
+		}
+		if !b.txn.includes(pt.TopicPartition, b.pin) {
+			return false
+		}
+	case s.cfg.Acks == AllReplicas && pt.id == noIdentity:
+		if s.id == noIdentity || s.id == pt.spent {
+			pt.lastErr = cmp.Or(s.idErr, pt.lastErr)
+			s.identify()
+			return false
+		}
+		pt.assume(s.id)
+	}
+	return b.packed.Load()
+}
+
+// abandon fails all that is left.
+func (s *sender) abandon(cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for t := range s.allTopics {
+		t.mu.Lock()
+		partitions := t.partitions
+		t.mu.Unlock()
+		for _, pt := range partitions {
+			pt.collect(func(*batch) bool { return true })
+			for _, b := range pt.queue {
+				s.fail(pt, b, cause)
+				s.buffer.Release(int64(b.reserved)) // its memory is not pooled, as a socket may be reading it
+			}
+			pt.queue = nil
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package producer
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+
+	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/supervisor"
+)
+
+// Compression names a codec: none, gzip, snappy, lz4 or zstd.
+type Compression string
+
+// Target says where a message goes. Make one with [To].
+type Target struct {
+	topic       string
+	compression Compression
+	partition   int32
+	fixed       bool
+	verbatim    bool
+}
+
+// To is the partition of a topic that the partitioner chooses.
+func To(topic string) Target { return Target{topic: topic} }
+
+// Verbatim is the same target for Troupe's own records in a transaction. The
+// application's middleware and partitioner do not see them.
+func Verbatim(t Target) Target {
+	t.verbatim = true
+	return t
+}
+
+// Partition is one partition of the same topic.
+func (t Target) Partition(number int32) Target {
+	t.partition, t.fixed = number, true
+	return t
+}
+
+// Compression is the same target, with this codec in place of the configured one.
+func (t Target) Compression(codec Compression) Target {
+	t.compression = codec
+	return t
+}
+
+// Topic returns the topic's name.
+func (t Target) Topic() string { return t.topic }
+
+// Fixed returns the partition, if the target names one.
+func (t Target) Fixed() (partition int32, ok bool) { return t.partition, t.fixed }
+
+// Partitioner chooses among a topic's partitions, from 0, or returns a negative
+// number to leave the choice to the default. It is called from many goroutines,
+// and must neither send nor keep the message's bytes.
+type Partitioner func(topic string, m kafka.Message, partitions int32) int32
+
+func (f Partitioner) choose(topic string, m *kafka.Message, partitions int32) (chosen int32, err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("the partitioner failed: %w", supervisor.Recovered(value))
+		}
+	}()
+	if chosen = f(topic, *m, partitions); chosen >= partitions {
+		err = fmt.Errorf("the partitioner chose partition %d, and the topic has %d: %w", chosen, partitions, kafka.UnknownTopicOrPartition)
+	}
+	return chosen, err
+}
+
+// format is what all the records of a batch have in common.
+type format struct {
+	txn   *Transaction
+	codec wire.Codec
+	pin   int16 // the Produce version that the caller asked for, or 0
+}
+
+// keyPartition is where Java's producer puts a key: by its MurmurHash2, with Kafka's seed.
+func keyPartition(key []byte, partitions int32) int32 {
+	const seed, mix = 0x9747b28c, 0x5bd1e995
+	h := seed ^ uint32(len(key))
+	for ; len(key) >= 4; key = key[4:] {
+		k := binary.LittleEndian.Uint32(key) * mix
+		h = h*mix ^ (k^k>>24)*mix
+	}
+	if len(key) > 0 {
+		for i, b := range key {
+			h ^= uint32(b) << (8 * i)
+		}
+		h *= mix
+	}
+	h = (h ^ h>>13) * mix
+	return int32((h^h>>15)&math.MaxInt32) % partitions
+}
