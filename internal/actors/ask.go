@@ -29,6 +29,15 @@ func Ask[R kmsg.Response](ctx context.Context, to Destination, req kmsg.Request)
 	return resp, reply.Err
 }
 
+// Versions returns what a destination's broker serves. It sends no request, as each socket asks that when it opens.
+func Versions(ctx context.Context, to Destination) (wire.Served, error) {
+	reply := to(ctx, wire.Call{Request: new(wire.VersionsQuery)})
+	if reply.Err != nil {
+		return wire.Served{}, reply.Err
+	}
+	return *reply.Served, nil
+}
+
 // Retry calls try, with backoff, until it succeeds, fails in a way that is not
 // Retriable, or ctx ends. The error then names the last failure too.
 func Retry(ctx context.Context, try func() error) error {
@@ -91,7 +100,7 @@ func (c *Cluster) At(addr string, lane *Lane) Destination {
 		c.Send(addr, lane, &call)
 		select {
 		case reply := <-replies:
-			reply.Err = failureOf(reply)
+			reply.Err = reply.Failure()
 			return reply
 		case <-ctx.Done():
 			return wire.Reply{Err: context.Cause(ctx)}
@@ -123,7 +132,7 @@ func (c *Cluster) Any() Destination {
 			select {
 			case <-hedge:
 			case reply := <-replies:
-				if reply.Response != nil || ctx.Err() != nil {
+				if reply.Response != nil || reply.Served != nil || ctx.Err() != nil {
 					return reply
 				}
 				answered++

@@ -110,13 +110,13 @@ func Partitions(ctx context.Context, c *actors.Cluster, topics ...string) (parti
 func Versions(ctx context.Context, c *actors.Cluster) (map[string]wire.Range, error) {
 	versions := map[string]wire.Range{}
 	err := actors.Retry(ctx, func() error {
-		resp, err := actors.Ask[*kmsg.ApiVersionsResponse](ctx, c.Any(), wire.NewVersionsRequest())
+		served, err := actors.Versions(ctx, c.Any())
 		if err != nil {
 			return fmt.Errorf("asking for API versions: %w", err)
 		}
-		for _, api := range resp.ApiKeys {
-			if kmsg.RequestForKey(api.ApiKey) != nil {
-				versions[kmsg.NameForKey(api.ApiKey)] = wire.Range{Min: api.MinVersion, Max: api.MaxVersion}
+		for key, span := range served.APIs {
+			if kmsg.RequestForKey(key.Int16()) != nil {
+				versions[key.Name()] = span
 			}
 		}
 		return nil

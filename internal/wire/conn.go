@@ -30,10 +30,11 @@ type Call struct {
 	correlation int32
 }
 
-// Reply is the outcome of a Call: an error, a Fetch, or any other Response.
+// Reply is the outcome of a Call: an error, a Fetch, the answer to a VersionsQuery, or any other Response.
 type Reply struct {
 	Response kmsg.Response
 	Fetch    *FetchResponse
+	Served   *Served
 	Err      error
 }
 
@@ -206,6 +207,11 @@ func shift(calls *[]*Call) *Call {
 }
 
 func (c *Conn) write(s *socket, call *Call) error {
+	if _, local := call.Request.(*VersionsQuery); local {
+		served := s.versions.served // a copy, so that the reply does not keep the socket's buffers
+		call.Done(Reply{Served: &served})
+		return nil
+	}
 	version, err := s.versions.choose(kmsg.Key(call.Request.Key()), PinsOf(call.Ctx), needOf(call))
 	if call.Ctx.Err() != nil {
 		err = context.Cause(call.Ctx)

@@ -132,17 +132,30 @@ func (e *VersionError) Error() string {
 		e.API, e.Client, e.Addr, serves)
 }
 
-// versions is what one broker said that it serves.
+// Served is what one broker said that it serves, when a socket to it was opened. It never changes.
+type Served struct {
+	APIs map[kmsg.Key]Range
+	// Features holds the level of each of the cluster's finalized features, such as "transaction.version".
+	Features map[string]int16
+}
+
+// VersionsQuery is a request that is never written: the socket answers it with Reply.Served.
+type VersionsQuery struct{ kmsg.ApiVersionsRequest }
+
+// versions chooses the version of each request on one socket.
 type versions struct {
 	addr   string
-	served map[kmsg.Key]Range
+	served Served
 	pins   Pins
 }
 
 func newVersions(addr string, resp *kmsg.ApiVersionsResponse, pins Pins) (versions, error) {
-	v := versions{addr: addr, served: make(map[kmsg.Key]Range, len(resp.ApiKeys)), pins: pins}
+	v := versions{addr: addr, served: Served{make(map[kmsg.Key]Range, len(resp.ApiKeys)), map[string]int16{}}, pins: pins}
 	for _, api := range resp.ApiKeys {
-		v.served[kmsg.Key(api.ApiKey)] = Range{api.MinVersion, api.MaxVersion}
+		v.served.APIs[kmsg.Key(api.ApiKey)] = Range{api.MinVersion, api.MaxVersion}
+	}
+	for _, feature := range resp.FinalizedFeatures {
+		v.served.Features[feature.Name] = feature.MaxVersionLevel
 	}
 	for _, key := range slices.AppendSeq(slices.Clone(floor), maps.Keys(pins)) {
 		if _, err := v.choose(key, nil, need{}); err != nil {
@@ -164,7 +177,7 @@ func (v versions) choose(key kmsg.Key, callers Pins, n need) (int16, error) {
 	if pinned {
 		ours = Range{pin, pin}
 	}
-	theirs, ok := v.served[key]
+	theirs, ok := v.served.APIs[key]
 	if !ok {
 		theirs = Range{0, -1}
 	}
