@@ -43,14 +43,16 @@ func concurrencySuite(ctx context.Context, h *harness) (report, error) {
 		return report{}, err
 	}
 	markdown := fmt.Sprintf("One partition (%s). A cell is the median of %d runs.\n\n%s", w.About, h.runs, results.table("handler", "%.0f"))
+	targets := table{{"target", "measured", "verdict"}}
 	if slices.Contains(clients, troupeSlow) && slices.Contains(clients, troupeSlowConcurrent) {
 		gain := results.median(troupeSlowConcurrent, rateColumn) / results.median(troupeSlow, rateColumn)
-		markdown += table{
-			{"target", "measured", "verdict"},
-			{"a 5 ms handler is at least 100x as fast with `concurrency: 128`", fmt.Sprintf("%.0fx", gain), verdict(gain >= 100)},
-		}.String()
+		targets = append(targets, []string{"a 5 ms handler is at least 100x as fast with `concurrency: 128`", fmt.Sprintf("%.0fx", gain), verdict(gain >= 100)})
 	}
-	return report{markdown: markdown}, nil
+	if slices.Contains(clients, troupeInstant) && slices.Contains(clients, troupeDeferred) {
+		cost := results.median(troupeDeferred, cpuColumn) / results.median(troupeInstant, cpuColumn)
+		targets = append(targets, []string{"deferred acks cost at most 2.5x the CPU of `Each`", fmt.Sprintf("%.2fx", cost), verdict(cost <= 2.5)})
+	}
+	return report{markdown: markdown + targets.String()}, nil
 }
 
 // interleave has the clients read their topics in turn, and returns their rates and their CPU time.

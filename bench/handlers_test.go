@@ -5,8 +5,8 @@ import (
 	"testing"
 )
 
-func TestConcurrencyAndIsolationSuitesReadEverythingAndJudgeTheirTargets(t *testing.T) {
-	for _, suite := range []string{"concurrency", "isolation"} {
+func TestTheSuitesOfHandlersReadEverythingAndJudgeTheirTargets(t *testing.T) {
+	for _, suite := range []string{"concurrency", "keys", "deadletters", "isolation"} {
 		if out := runSmall(t, suite); !strings.Contains(out, "| verdict ") || strings.Contains(out, "NaN") {
 			t.Errorf("no verdict in:\n%s", out)
 		}

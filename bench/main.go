@@ -40,6 +40,8 @@ var suites = []suite{
 	{"prometheus", prometheusSuite},
 	{"pipe", pipeSuite},
 	{"concurrency", concurrencySuite},
+	{"keys", keysSuite},
+	{"deadletters", deadLettersSuite},
 	{"isolation", isolationSuite},
 }
 

@@ -15,6 +15,7 @@ func main() {
 		"consume-pools": consumer(style{pooled: true}),
 		"typed":         consumer(style{typed: true}),
 		"stream":        consumer(style{alone: true}),
+		"by-key":        child.Consumer(byKey),
 		"produce":       child.Producer(connectProducer),
 		"pipeline":      child.Pipeline(transact),
 		"latency":       child.Latency(connectProducer, consumeValues),

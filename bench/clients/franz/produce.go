@@ -41,6 +41,11 @@ func connectProducer(job child.Job, meter *child.Meter) (send func(*child.Sample
 }
 
 func consumeValues(ctx context.Context, job child.Job, handle func(value []byte)) error {
+	return poll(ctx, job, func(r *kgo.Record) { handle(r.Value) })
+}
+
+// poll reads the job's topic as a member of its group, until ctx ends.
+func poll(ctx context.Context, job child.Job, handle func(*kgo.Record)) error {
 	client, err := kgo.NewClient(kgo.SeedBrokers(job.Brokers...), kgo.ConsumerGroup(job.Group), kgo.ConsumeTopics(job.Topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	if err != nil {
 		return err
@@ -53,6 +58,6 @@ func consumeValues(ctx context.Context, job child.Job, handle func(value []byte)
 		} else if err := fetches.Err(); err != nil {
 			return err
 		}
-		fetches.EachRecord(func(r *kgo.Record) { handle(r.Value) })
+		fetches.EachRecord(handle)
 	}
 }

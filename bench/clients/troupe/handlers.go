@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,12 +21,9 @@ func concurrent(concurrency int, wait time.Duration) child.Task {
 	return child.Consumer(func(ctx context.Context, job child.Job, tally *child.Tally) error {
 		cfg := configFor(job)
 		cfg.Concurrency = concurrency
-		var counting sync.Mutex
 		return troupe.Run(ctx, cfg, troupe.Each(func(_ context.Context, r troupe.Record) error {
 			time.Sleep(wait)
-			counting.Lock()
-			defer counting.Unlock()
-			tally.Add(r.Partition, r.Value, nil)
+			tally.AddConcurrently(r.Partition, r.Value)
 			return nil
 		}))
 	})
@@ -53,14 +49,18 @@ func deferred(tally *child.Tally, _ string) troupe.Handler {
 	})
 }
 
+// discardedLog encodes its lines, since they are part of what a failure costs.
+func discardedLog() *zap.Logger {
+	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.AddSync(io.Discard), zap.WarnLevel))
+}
+
 // withOneBad reads a topic that has one partition more than the job counts. That one is paused, or else its handler
 // panics on every attempt.
 func withOneBad(paused bool, restartBackoff troupe.Backoff) child.Task {
 	return child.Consumer(func(ctx context.Context, job child.Job, tally *child.Tally) error {
 		cfg, bad := configFor(job), int32(job.Partitions)
 		cfg.Restart.Partition.Backoff = restartBackoff
-		// The log's lines are part of what a crash costs.
-		cfg.Logger = zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.AddSync(io.Discard), zap.WarnLevel))
+		cfg.Logger = discardedLog()
 		var panicked atomic.Bool
 		crashed := make(chan struct{})
 		c, err := troupe.Start(ctx, cfg, troupe.Each(func(_ context.Context, r troupe.Record) error {

@@ -28,6 +28,8 @@ func main() {
 		"slow":               concurrent(1, slowCall),
 		"slow-concurrent":    concurrent(128, slowCall),
 		"instant-concurrent": concurrent(128, 0),
+		"by-key":             concurrent(child.Lanes, 0),
+		"dead-letters":       child.Pipeline(deadLetters),
 		"deferred":           consumer(deferred, false),
 
 		"one-paused":         withOneBad(true, troupe.Backoff{}),

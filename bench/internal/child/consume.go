@@ -15,7 +15,7 @@ import (
 type Totals struct{ Records, ValueBytes, HeaderBytes int64 }
 
 // Tally is the handler's work, the same for every client. Calls for different partitions may run at once; those for
-// one partition may not.
+// one partition may not, except through AddConcurrently.
 type Tally struct {
 	slots              []slot
 	job                Job
@@ -29,8 +29,9 @@ type Tally struct {
 
 type slot struct {
 	Totals
-	milestone int64    // the count of records at which there is more to do than add
-	_         [96]byte // two cache lines apart, since processors fetch them in pairs
+	milestone int64 // the count of records at which there is more to do than add
+	adding    sync.Mutex
+	_         [88]byte // two cache lines apart, since processors fetch them in pairs
 }
 
 // Add counts a record. Its header is the value of the one that the job names, or nil.
@@ -42,6 +43,17 @@ func (t *Tally) Add(partition int32, value, header []byte) {
 	if s.Records == s.milestone {
 		t.reach(s)
 	}
+}
+
+// Lanes is how many keys a job by key may handle at once.
+const Lanes = 64
+
+// AddConcurrently is Add for a handler that has several calls on one partition at once.
+func (t *Tally) AddConcurrently(partition int32, value []byte) {
+	s := &t.slots[partition]
+	s.adding.Lock()
+	defer s.adding.Unlock()
+	t.Add(partition, value, nil)
 }
 
 func (t *Tally) reach(s *slot) {

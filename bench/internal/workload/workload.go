@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Workload is a kind of record and a way to batch it. Records have no key, unless it is Keyed.
+// Workload is a kind of record and a way to batch it.
 type Workload struct {
 	Name, About string
 	ValueBytes  int
@@ -18,6 +18,8 @@ type Workload struct {
 	Codec       kgo.CompressionCodec
 	PerBatch    []int // the record counts that successive batches cycle through
 	Records     int64 // enough to cost the fastest client about half a second of CPU
+	// Keys is how many keys records draw theirs from, at random. With none, they have no key.
+	Keys int
 	// Empty is how many more partitions a topic has, with no records.
 	Empty int
 	// Transactional gives each batch a transaction, and adds aborted ones.
@@ -33,8 +35,11 @@ var (
 	Zstd    = Workload{Name: "zstd", About: "1 KB JSON, zstd, 64 KB batches", ValueBytes: 1024, Codec: kgo.ZstdCompression(), PerBatch: []int{63}, Records: 600_000}
 )
 
-// Keyed is Small with keys, drawn at random from a thousand.
-var Keyed = Workload{Name: "keyed", About: "100 B, 1,000 keys, uncompressed, 16 KB batches", ValueBytes: 100, Codec: kgo.NoCompression(), PerBatch: []int{140}, Records: 1_000_000}
+// Small, with keys.
+var (
+	Keyed    = Workload{Name: "keyed", About: "100 B, 1,000 keys, uncompressed, 16 KB batches", ValueBytes: 100, Codec: kgo.NoCompression(), PerBatch: []int{140}, Records: 1_000_000, Keys: 1000}
+	ManyKeys = Workload{Name: "many-keys", About: "100 B, keys drawn from 20,000, uncompressed, 16 KB batches", ValueBytes: 100, Codec: kgo.NoCompression(), PerBatch: []int{140}, Records: 3_000_000, Keys: 20_000}
+)
 
 // The header that handlers look up is the last of the three.
 const (
@@ -53,8 +58,8 @@ func (w Workload) Lookup() (key string, valueBytes int) {
 // Record makes the value and headers of one record.
 func (w Workload) Record(random *rand.Rand) kmsg.Record {
 	record := kmsg.Record{Value: order(random, w.ValueBytes)}
-	if w.Name == Keyed.Name {
-		record.Key = fmt.Appendf(nil, "key-%03d", random.IntN(1000))
+	if w.Keys > 0 {
+		record.Key = fmt.Appendf(nil, "key-%03d", random.IntN(w.Keys))
 	}
 	if w.Headers {
 		record.Headers = []kmsg.Header{
