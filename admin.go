@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/admin"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
@@ -13,19 +12,19 @@ import (
 
 type (
 	// ClusterMetadata is a cluster's ClusterID, Controller, Brokers and Topics.
-	ClusterMetadata = actors.View
+	ClusterMetadata = kafka.ClusterMetadata
 	// VersionRange is the Min and Max version of an API.
-	VersionRange = wire.Range
+	VersionRange = kafka.VersionRange
 	// TopicSpec is a topic to create: Name, Partitions, Replicas and Configs.
-	TopicSpec = admin.TopicSpec
+	TopicSpec = kafka.TopicSpec
 	// GroupSummary is a group's Name, State and Type.
-	GroupSummary = admin.GroupSummary
+	GroupSummary = kafka.GroupSummary
 	// GroupDescription is a GroupSummary with the Protocol, the Assignor and the Members.
-	GroupDescription = admin.Group
+	GroupDescription = kafka.GroupDescription
 	// GroupMember is one member's ids, Host and Partitions.
-	GroupMember = admin.Member
+	GroupMember = kafka.GroupMember
 	// PartitionLag is a group's Committed offset in a partition, its End, and the Lag between them.
-	PartitionLag = admin.PartitionLag
+	PartitionLag = kafka.PartitionLag
 )
 
 // WithAPIVersions returns a context whose calls use these versions, by the API's

@@ -48,18 +48,19 @@ func (a *aside) workerConfig() partitionworker.Aside {
 }
 
 // write is a partitionworker.Write.
-func (a *aside) write(ctx context.Context, from Partition, offset int64, topic string, m Message) error {
+func (a *aside) write(ctx context.Context, from partitionworker.Control, offset int64, topic string, m Message) error {
+	to := entryTarget(from.Partition, topic, m)
 	if a.exactlyOnce() {
-		return partitionworker.StageEntry(from, offset, entryTarget(from, topic, m), &m)
+		return partitionworker.StageEntry(from, offset, to.target, &m)
 	}
-	_, err := a.client.SendSync(ctx, entryTarget(from, topic, m), m)
+	_, err := a.client.SendSync(ctx, to, m)
 	return err
 }
 
 // entryTarget places a dead letter by its key, and a retry, which has none, in the partition that mirrors its own.
-func entryTarget(from Partition, topic string, m Message) Target {
+func entryTarget(partition int32, topic string, m Message) Target {
 	if m.Key == nil {
-		return To(topic).Partition(from.Partition)
+		return To(topic).Partition(partition)
 	}
 	return To(topic)
 }

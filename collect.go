@@ -3,16 +3,31 @@ package troupe
 import (
 	"context"
 	"iter"
+	"time"
 
 	"github.com/troupe-go/troupe/internal/partitionworker"
+	"github.com/troupe-go/troupe/internal/wire"
 )
 
-// Limits says when [Collect] flushes: at a number of Records, at about a number
-// of Bytes, or when the oldest record has waited for Wait. Wait is required.
-type Limits = partitionworker.Limits
+// Limits says when [Collect] flushes: as soon as any one is reached. A zero limit does not apply.
+type Limits struct {
+	Records int
+	// Bytes is about the size of the keys, values and headers.
+	Bytes int
+	// Wait is how long the oldest record may wait. It is required.
+	Wait time.Duration
+}
 
 // Collection is the records of one flush. Each partition's batches are in order.
 type Collection []Batch
+
+func collectionOf(batches []wire.Batch) Collection {
+	c := make(Collection, len(batches))
+	for i, b := range batches {
+		c[i] = Batch{b}
+	}
+	return c
+}
 
 // Len returns the number of records.
 func (c Collection) Len() (n int) {
@@ -53,14 +68,14 @@ func Collect(limits Limits, flush func(ctx context.Context, c Collection) error)
 		collector := b.collectors[&limits]
 		if collector == nil {
 			collector = &partitionworker.Collector{
-				Limits: limits,
-				Flush:  func(ctx context.Context, batches []Batch) error { return flush(ctx, batches) },
+				Limits: partitionworker.Limits(limits),
+				Flush:  func(ctx context.Context, batches []wire.Batch) error { return flush(ctx, collectionOf(batches)) },
 			}
 			if b.collectors == nil {
 				b.collectors = map[*Limits]*partitionworker.Collector{}
 			}
 			b.collectors[&limits] = collector
 		}
-		return Actors(collector.Actor).bind(b)
+		return Actors(func(p Partition) Actor { return actorOf(collector.Actor(p.control)) }).bind(b)
 	}}
 }

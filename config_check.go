@@ -29,7 +29,7 @@ const (
 type settings struct {
 	Config
 	dial       wire.DialConfig
-	assignors  []Assignor
+	assignors  []assignor.Assignor
 	start      coordinator.Start
 	protection envelope.Protection
 }
@@ -140,12 +140,14 @@ func (s *settings) checkMembership(p *schema.Problems, given MembershipConfig) {
 	p.Check(m.Protocol != ConsumerProtocol || len(m.CustomAssignors) == 0, "membership.protocol", "under consumer the broker assigns; set classic to use CustomAssignors")
 
 	names := assignor.Names()
+	var custom []assignor.Assignor
 	for _, a := range m.CustomAssignors {
 		p.Check(a.Name != "" && a.Assign != nil, "membership.assignors", "a custom assignor needs a Name and an Assign function")
 		names = append(names, a.Name)
+		custom = append(custom, assignor.Assignor{Name: a.Name, Cooperative: a.Cooperative, Assign: a.Assign})
 	}
 	if given.Assignors == nil && len(m.CustomAssignors) > 0 {
-		s.assignors = m.CustomAssignors
+		s.assignors = custom
 		return
 	}
 	p.Check(len(m.Assignors) > 0, "membership.assignors", "is empty; leave it out, or choose from "+strings.Join(names, ", "))
@@ -153,7 +155,7 @@ func (s *settings) checkMembership(p *schema.Problems, given MembershipConfig) {
 		schema.OneOf(p, "membership.assignors", &name, names...)
 		a, _ := assignor.Builtin(name)
 		if i := slices.IndexFunc(m.CustomAssignors, func(a Assignor) bool { return a.Name == name }); i >= 0 {
-			a = m.CustomAssignors[i]
+			a = custom[i]
 		}
 		s.assignors = append(s.assignors, a)
 		s.start.Upgrade = s.start.Upgrade || name == "roundrobin_v2"

@@ -40,18 +40,18 @@ type FailureConfig struct {
 type (
 	// DeadLetterEntry is the original Record with its Group, Stage, Error and
 	// Attempts. Its ID method gives a key that a redelivery shares.
-	DeadLetterEntry = envelope.Entry
+	DeadLetterEntry = kafka.DeadLetterEntry
 	// Payload says how an entry keeps the record's key, value and headers, and the error's text.
-	Payload = envelope.Payload
+	Payload = kafka.Payload
 )
 
 const (
 	// Raw keeps them as they are.
-	Raw = envelope.Raw
+	Raw = kafka.Raw
 	// Redacted leaves them out of a dead letter, which then cannot be replayed.
-	Redacted = envelope.Redacted
+	Redacted = kafka.Redacted
 	// Encrypted seals them with AES-256-GCM, in retry topics too.
-	Encrypted = envelope.Encrypted
+	Encrypted = kafka.Encrypted
 )
 
 const maxRetryDelays = 16

@@ -48,7 +48,7 @@ const (
 )
 
 // Compression is a codec, for the config or for a [Target].
-type Compression = producer.Compression
+type Compression string
 
 // The codecs.
 const (
@@ -104,7 +104,7 @@ func (s *settings) newProducer(cluster *actors.Cluster, bus *events.Bus) *produc
 		MetadataInterval:   s.MetadataInterval,
 		TransactionalID:    c.TransactionalID,
 		TransactionTimeout: c.TransactionTimeout,
-		Partitioner:        c.Partitioner,
-		Middleware:         c.Middleware,
+		Partitioner:        producer.Partitioner(c.Partitioner),
+		Middleware:         producerMiddleware(c.Middleware),
 	})
 }

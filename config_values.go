@@ -10,9 +10,7 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
-	"github.com/troupe-go/troupe/internal/committer"
-	"github.com/troupe-go/troupe/internal/coordinator/assignor"
-	"github.com/troupe-go/troupe/internal/partitionworker"
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 )
 
@@ -66,19 +64,19 @@ const (
 )
 
 // Action is what becomes of a record that is out of attempts.
-type Action = partitionworker.Action
+type Action string
 
 const (
 	// Hold keeps trying as the backoff grows, and never skips: as a failure's Then, or a restart's OnExhausted.
 	Hold = "hold"
 	// Stop stops the consumer, with the record uncommitted.
-	Stop = partitionworker.Stop
+	Stop Action = "stop"
 	// Skip reports the record and goes on.
-	Skip = partitionworker.Skip
+	Skip Action = "skip"
 	// DeadLetter writes the record to the dead-letter topic or sink, and goes on.
-	DeadLetter = partitionworker.DeadLetter
+	DeadLetter Action = "dead_letter"
 	// DeadLetterAndStop does the same, commits the record, and stops the consumer with [ErrDeadLettered].
-	DeadLetterAndStop = partitionworker.DeadLetterAndStop
+	DeadLetterAndStop Action = "dead_letter_and_stop"
 )
 
 // The values of a RestartPolicy's Type and OnExhausted.
@@ -92,28 +90,26 @@ const (
 	Escalate = supervisor.Escalate
 )
 
+// Assignor is a named way to divide partitions under the classic protocol. The
+// members of a group must have at least one name in common.
+type Assignor struct {
+	// Name is the protocol name sent in JoinGroup.
+	Name string
+	// Cooperative lets members keep their partitions through a rebalance. A
+	// partition that changes hands then takes two rounds, and Assign should
+	// leave each member's Owned in place when it is called for the second.
+	Cooperative bool
+	// Assign returns the final target: every partition of every subscribed
+	// topic, each given to one of its subscribers. It must not change the group.
+	Assign func(AssignorGroup) AssignorPlan
+}
+
 type (
-	// Assignor is a way to deal partitions out: a Name, and an Assign function
-	// that turns an AssignorGroup into an AssignorPlan. If it is Cooperative,
-	// members keep their partitions through a rebalance.
-	Assignor = assignor.Assignor
 	// AssignorGroup is the Members, each with its ID and Topics, and each topic's count of Partitions.
-	AssignorGroup = assignor.Group
+	AssignorGroup = kafka.AssignorGroup
 	// AssignorPlan lists each member's partitions, by member id.
-	AssignorPlan = assignor.Plan
-
-	// OffsetStore keeps offsets in the application's own database, through Load and Save.
-	// Load leaves out the partitions that have none. Save must keep the higher
-	// offset, unless Rewind is set. Calls that fail are tried again.
-	OffsetStore = committer.OffsetStore
-	// StoredOffset is one partition's entry in an OffsetStore: the Next offset to
-	// read, Troupe's own Metadata, and Rewind, which a seek or a reset sets.
-	StoredOffset = committer.StoredOffset
+	AssignorPlan = kafka.AssignorPlan
 )
-
-// LastProcessed adapts a store that holds the last offset processed, as brod's
-// applications do, and not the next to read.
-func LastProcessed(store OffsetStore) OffsetStore { return committer.LastProcessed(store) }
 
 // Partitions lists partition numbers. Nil means all of the topic's, and is "all" in YAML.
 type Partitions []int32

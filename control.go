@@ -101,7 +101,7 @@ func (c *Consumer) Release(ctx context.Context, tp TopicPartition, offset int64,
 	if err != nil {
 		return err
 	}
-	return p.Release(offset, action)
+	return p.Release(offset, partitionworker.Action(action))
 }
 
 // Call gives msg to the Call function of a partition's Actor, between records,

@@ -5,29 +5,28 @@ import (
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/coordinator"
 	"github.com/troupe-go/troupe/internal/partitionworker"
-	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
+	"github.com/troupe-go/troupe/telemetry"
 )
 
 // The error types, for errors.As.
 type (
 	// ConfigError is one fault in a Config, with its Key. Validation joins all that it finds.
-	ConfigError = schema.Error
+	ConfigError = kafka.ConfigError
 	// Code is a broker's error code. Its text is Kafka's name for it, and
 	// package kafka has a constant for each.
 	Code = kafka.Code
 	// RecordError is the record at which a consumer stopped: its Topic, Partition and Offset, and Err.
-	RecordError = partitionworker.RecordError
+	RecordError = kafka.RecordError
 	// CommitError is a commit that failed, with its Group, Topic, Partition, Offset, Class and Err.
-	CommitError = committer.Error
+	CommitError = telemetry.CommitError
 	// GroupError is a refusal by the group's coordinator that no retry can overcome.
-	GroupError = coordinator.GroupError
+	GroupError = kafka.GroupError
 	// VersionError is a broker that lacks a needed or a pinned API version.
-	VersionError = wire.VersionError
+	VersionError = kafka.VersionError
 	// SetupError is a server that is not Kafka, or that wants other security settings. Its Fix names the one to change.
-	SetupError = wire.SetupError
+	SetupError = kafka.SetupError
 	// PanicError is a recovered panic, with its Stack.
 	PanicError = supervisor.PanicError
 )

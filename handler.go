@@ -18,8 +18,27 @@ type Handler struct {
 }
 
 // route gives the handler of a topic.
-type route func(topic string) partitionworker.Handler
+type route func(topic string) topicHandler
 
+// topicHandler is how one topic's records are handled.
+type topicHandler struct {
+	// build makes the Actor of one incarnation of a partition's worker.
+	build func(Partition) Actor
+	// stateless says that the Actor's Record or Batch may be called concurrently.
+	stateless bool
+	// key, if set, replaces the record's key as what orders concurrent calls.
+	key func(Record) []byte
+}
+
+func (h topicHandler) forWorker() partitionworker.Handler {
+	return partitionworker.Handler{
+		New:       func(c partitionworker.Control) partitionworker.Actor { return h.build(partitionOf(c)).forWorker() },
+		Stateless: h.stateless,
+		Key:       h.key,
+	}
+}
+
+// binding is the consumer that a Handler is being made ready for.
 type binding struct {
 	schema.Problems
 	cfg  *Config
@@ -27,31 +46,6 @@ type binding struct {
 	// collectors holds the state of each Collect handler, by the address of its limits.
 	collectors map[*Limits]*partitionworker.Collector
 }
-
-type (
-	// Actor is the handler of one partition, as a set of functions that are called
-	// one at a time: Init, Record or Batch, Call, Cast, Flush and Terminate. Set
-	// exactly one of Record and Batch; the rest are optional. [partitionworker.Actor]
-	// gives their signatures, and says when each is called.
-	Actor = partitionworker.Actor
-	// Partition is a handler's hold on its own partition. It has the Topic and
-	// the Partition number, and the methods Position, SeekTo, CommitAfter and After.
-	Partition = partitionworker.Control
-	// Reason is why an Actor terminates.
-	Reason = partitionworker.Reason
-)
-
-// The reasons for an Actor's Terminate.
-const (
-	// Revoked: the partition was drained, and goes to another member.
-	Revoked = partitionworker.Revoked
-	// Lost: the partition may already have another owner.
-	Lost = partitionworker.Lost
-	// Shutdown: the consumer is stopping.
-	Shutdown = partitionworker.Shutdown
-	// Crashed: a call panicked or timed out, and a new Actor follows.
-	Crashed = partitionworker.Crashed
-)
 
 // Each calls handle for every record: in order within a partition, or within a
 // key once concurrency is above 1, and concurrently across partitions.
@@ -69,7 +63,7 @@ func stateless(a Actor) Handler {
 	if a.Record == nil && a.Batch == nil {
 		return Handler{}
 	}
-	return uniform(partitionworker.Handler{New: func(Partition) Actor { return a }, Stateless: true})
+	return uniform(topicHandler{build: func(Partition) Actor { return a }, stateless: true})
 }
 
 // Actors calls build for each partition that is assigned, and again after each
@@ -78,11 +72,11 @@ func Actors(build func(p Partition) Actor) Handler {
 	if build == nil {
 		return Handler{}
 	}
-	return uniform(partitionworker.Handler{New: build})
+	return uniform(topicHandler{build: build})
 }
 
-func uniform(h partitionworker.Handler) Handler {
-	return Handler{func(*binding) route { return func(string) partitionworker.Handler { return h } }}
+func uniform(h topicHandler) Handler {
+	return Handler{func(*binding) route { return func(string) topicHandler { return h } }}
 }
 
 // PerTopic gives each topic a handler of its own. The one under "*", if any, takes the rest.
@@ -100,11 +94,11 @@ func PerTopic(handlers map[string]Handler) Handler {
 			for _, topic := range slices.AppendSeq(slices.Clone(b.cfg.Topics), maps.Keys(b.cfg.Assign)) {
 				b.Check(routes[topic] != nil, "handler", unhandled(topic).Error())
 			}
-			routes["*"] = func(topic string) partitionworker.Handler {
-				return partitionworker.Handler{New: func(Partition) Actor { panic(Terminal(unhandled(topic))) }}
+			routes["*"] = func(topic string) topicHandler {
+				return topicHandler{build: func(Partition) Actor { panic(Terminal(unhandled(topic))) }}
 			}
 		}
-		return func(topic string) partitionworker.Handler {
+		return func(topic string) topicHandler {
 			if own, ok := routes[topic]; ok {
 				return own(topic)
 			}
@@ -121,10 +115,10 @@ func (h Handler) bound(b *binding) route {
 	return h.bind(b)
 }
 
-func (h Handler) edited(edit func(*partitionworker.Handler)) Handler {
+func (h Handler) edited(edit func(*topicHandler)) Handler {
 	return Handler{func(b *binding) route {
 		inner := h.bound(b)
-		return func(topic string) partitionworker.Handler {
+		return func(topic string) topicHandler {
 			handler := inner(topic)
 			edit(&handler)
 			return handler
@@ -135,7 +129,7 @@ func (h Handler) edited(edit func(*partitionworker.Handler)) Handler {
 // OrderedBy makes key, in place of the record's own, what keeps records in order
 // when concurrency is above 1. Records whose key is nil or empty share one lane.
 func (h Handler) OrderedBy(key func(Record) []byte) Handler {
-	return h.edited(func(h *partitionworker.Handler) { h.Key = key })
+	return h.edited(func(h *topicHandler) { h.key = key })
 }
 
 // Middleware wraps the functions of a partition's Actor, of which exactly one of Record and Batch is set.
@@ -143,9 +137,9 @@ type Middleware func(p Partition, next Actor) Actor
 
 // With wraps the handler in middleware, the first outermost.
 func (h Handler) With(middleware ...Middleware) Handler {
-	return h.edited(func(h *partitionworker.Handler) {
-		build := h.New
-		h.New = func(p Partition) Actor {
+	return h.edited(func(h *topicHandler) {
+		build := h.build
+		h.build = func(p Partition) Actor {
 			a := build(p)
 			for _, wrap := range slices.Backward(middleware) {
 				a = wrap(p, a)
@@ -154,6 +148,3 @@ func (h Handler) With(middleware ...Middleware) Handler {
 		}
 	})
 }
-
-// PartitionOf returns the partition whose handler was given ctx.
-func PartitionOf(ctx context.Context) (Partition, bool) { return partitionworker.ControlOf(ctx) }

@@ -16,5 +16,5 @@ import (
 //
 // The error is ready for the handler to return: [Poison], for a message that can never be sent.
 func Emit(ctx context.Context, from Record, to Target, m Message) error {
-	return partitionworker.Emit(ctx, from.Offset, &to, &m)
+	return partitionworker.Emit(ctx, from.Offset, &to.target, &m)
 }

@@ -2,32 +2,64 @@ package troupe
 
 import (
 	"context"
+	"slices"
 
 	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/kafka"
 )
 
-type (
-	// Message is what is sent: Key, Value, Headers and Timestamp. A Record's Message method gives one.
-	Message = kafka.Message
-	// Target is where a message goes: [To] a topic, and if need be its Partition or another Compression.
-	Target = producer.Target
-	// Future is the outcome of a send. Wait for it, select on Done, or attach OnDone, Then or PipeTo.
-	Future = producer.Future
-	// Metadata is where a record was written: Topic, Partition and Offset.
-	Metadata = producer.Metadata
-	// Sent is the message that a Future's PipeTo delivers: the Metadata, and Err.
-	Sent = producer.Sent
-	// SendFunc is the shape of [Client.Send].
-	SendFunc = producer.SendFunc
-	// SendMiddleware wraps sends. It may change the target or the message, watch the future, or refuse with [Resolved].
-	SendMiddleware = producer.Middleware
-	// Partitioner chooses among a topic's partitions, or returns -1 for the
-	// default: Java's hash of the key, and without a key one partition per batch.
-	Partitioner = producer.Partitioner
-	// TooLargeError fails a record that is above a limit, with both sizes and the setting's name.
-	TooLargeError = producer.TooLargeError
-)
+// Message is what is sent: Key, Value, Headers and Timestamp. A Record's Message method gives one.
+type Message = kafka.Message
+
+// Target says where a message goes. Make one with [To].
+type Target struct{ target producer.Target }
+
+// To is the partition of a topic that the partitioner chooses.
+func To(topic string) Target { return Target{producer.To(topic)} }
+
+// Partition is one partition of the same topic.
+func (t Target) Partition(number int32) Target { return Target{t.target.Partition(number)} }
+
+// Compression is the same target, with this codec in place of the configured one.
+func (t Target) Compression(codec Compression) Target {
+	return Target{t.target.Compression(producer.Compression(codec))}
+}
+
+// Topic returns the topic's name.
+func (t Target) Topic() string { return t.target.Topic() }
+
+// Fixed returns the partition, if the target names one.
+func (t Target) Fixed() (partition int32, ok bool) { return t.target.Fixed() }
+
+// Partitioner chooses among a topic's partitions, from 0. A negative number leaves
+// the choice to the default: Java's hash of the key, and without a key one partition
+// per batch. It is called from many goroutines, and must neither send nor keep the message's bytes.
+type Partitioner func(topic string, m Message, partitions int32) int32
+
+// SendFunc is the shape of [Client.Send].
+type SendFunc func(ctx context.Context, to Target, m Message) Future
+
+// SendMiddleware wraps sends. It may change the target or the message, watch the future, or refuse with [Resolved].
+type SendMiddleware func(next SendFunc) SendFunc
+
+// producerMiddleware joins the chain into one, the first outermost, so that a send is converted only at its two ends.
+func producerMiddleware(chain []SendMiddleware) producer.Middleware {
+	if len(chain) == 0 {
+		return nil
+	}
+	return func(next producer.SendFunc) producer.SendFunc {
+		send := SendFunc(func(ctx context.Context, to Target, m Message) Future { return Future{next(ctx, to.target, m)} })
+		for _, wrap := range slices.Backward(chain) {
+			send = wrap(send)
+		}
+		return func(ctx context.Context, to producer.Target, m Message) producer.Future {
+			return send(ctx, Target{to}, m).future
+		}
+	}
+}
+
+// TooLargeError fails a record that is above a limit, with both sizes and the setting's name.
+type TooLargeError = kafka.TooLargeError
 
 var (
 	// ErrDeliveryTimeout fails a record that was not acknowledged within delivery_timeout.
@@ -37,27 +69,15 @@ var (
 	ErrOutcomeUnknown = producer.ErrOutcomeUnknown
 )
 
-// To is the partition of a topic that the partitioner chooses.
-func To(topic string) Target { return producer.To(topic) }
-
-// Resolved returns a future that already has its result.
-func Resolved(meta Metadata, err error) Future { return producer.Resolved(meta, err) }
-
-// WaitAll waits for every future, and returns their metadata in order. Its
-// error counts the failures, and wraps the first.
-func WaitAll(ctx context.Context, futures ...Future) ([]Metadata, error) {
-	return producer.WaitAll(ctx, futures...)
-}
-
 // Send copies m into a batch and returns its future. It waits only while the
 // buffer is full; ctx bounds that wait, and has no hold on the record afterwards.
 func (c *Client) Send(ctx context.Context, to Target, m Message) Future {
-	return c.producer.Send(ctx, &to, &m)
+	return Future{c.producer.Send(ctx, &to.target, &m)}
 }
 
 // SendSync sends one message or many without lingering, and waits as [WaitAll] does.
 func (c *Client) SendSync(ctx context.Context, to Target, messages ...Message) ([]Metadata, error) {
-	return c.producer.SendSync(ctx, to, messages...)
+	return c.producer.SendSync(ctx, to.target, messages...)
 }
 
 // Flush waits until every record sent before it has resolved. Its only error is

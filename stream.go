@@ -10,6 +10,7 @@ import (
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/stream"
+	"github.com/troupe-go/troupe/kafka"
 )
 
 // FetchOptions tunes one [Client.Fetch]. A zero field means its default.
@@ -34,12 +35,17 @@ type StreamOptions struct {
 	ToEnd bool
 }
 
-type (
-	// Fetched is the answer to a fetch: Records, the Next offset to fetch, and the log's End.
-	Fetched = stream.Fetched
-	// StreamError is what ended a stream, with the offset to Resume from.
-	StreamError = stream.Error
-)
+// Fetched is the answer to one [Client.Fetch].
+type Fetched struct {
+	Records []Record
+	// Next is the offset to fetch next. It can move past markers and aborted records, even with no Records.
+	Next int64
+	// End is the offset up to which the log can be read.
+	End int64
+}
+
+// StreamError is what ended a stream, with the offset to Resume from.
+type StreamError = kafka.StreamError
 
 // Fetch reads one partition from an offset. A socket that is silent for the max
 // wait and five seconds is given up; the call, after request_timeout more.
@@ -53,10 +59,11 @@ func (c *Client) Fetch(ctx context.Context, tp TopicPartition, offset int64, opt
 	}
 	ctx, cancel := c.bound(ctx, opts.MaxWait+actors.FetchGrace)
 	defer cancel()
-	return c.source.Fetch(ctx, stream.Request{
+	fetched, err := c.source.Fetch(ctx, stream.Request{
 		TopicPartition: tp, Offset: offset,
 		MaxWait: opts.MaxWait, MinBytes: int(min(opts.MinBytes, opts.MaxBytes)), MaxBytes: int(opts.MaxBytes),
 	})
+	return Fetched(fetched), err
 }
 
 // Stream yields one partition's records, in order, fetching ahead of the loop.

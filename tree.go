@@ -85,8 +85,8 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 
 	workers := &partitionworker.Config{
 		Base:           base,
-		Handler:        handlers,
-		Failure:        partitionworker.FailurePolicy{Attempts: s.Failure.Attempts, Backoff: s.Failure.Backoff, Then: s.Failure.Then, OnDecode: s.Failure.OnDecode},
+		Handler:        func(topic string) partitionworker.Handler { return handlers(topic).forWorker() },
+		Failure:        partitionworker.FailurePolicy{Attempts: s.Failure.Attempts, Backoff: s.Failure.Backoff, Then: partitionworker.Action(s.Failure.Then), OnDecode: partitionworker.Action(s.Failure.OnDecode)},
 		Aside:          c.aside.workerConfig(),
 		Write:          c.aside.write,
 		Concurrency:    s.Concurrency,

@@ -34,3 +34,11 @@ type Message struct {
 func (r Record) Message() Message {
 	return Message{Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp}
 }
+
+// RecordMetadata is where a record was written. Offset is -1 under `acks: none`, and
+// after a failure; so is Partition, if the record failed before it had one.
+type RecordMetadata struct {
+	Topic     string
+	Partition int32
+	Offset    int64
+}

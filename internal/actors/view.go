@@ -1,7 +1,6 @@
 package actors
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -15,36 +14,17 @@ import (
 )
 
 // View is what is known of the cluster. It never changes; a refresh makes a new one.
-type View struct {
-	ClusterID  string
-	Controller int32
-	Brokers    map[int32]Broker
-	// Topics holds each topic that has been asked about, as of its latest refresh.
-	Topics map[string]Topic
-}
+// Its Topics are those that have been asked about, each as of its latest refresh.
+type View kafka.ClusterMetadata
 
-// Broker is one node of the cluster.
-type Broker struct {
-	ID   int32
-	Addr string
-	Rack string
-}
+// Broker is [kafka.Broker].
+type Broker = kafka.Broker
 
-// Topic is one topic's metadata. With an Err, it has no partitions.
-type Topic struct {
-	ID         kafka.TopicID
-	Internal   bool
-	Partitions []Partition // indexed by number
-	Err        error
-}
+// Topic is [kafka.TopicMetadata].
+type Topic = kafka.TopicMetadata
 
-// Partition is where one partition lives. Leader is -1 when there is none.
-type Partition struct {
-	Leader      int32
-	LeaderEpoch int32
-	Replicas    []int32
-	InSync      []int32
-}
+// Partition is [kafka.PartitionMetadata].
+type Partition = kafka.PartitionMetadata
 
 // Leader returns the broker that leads tp, and its leader epoch.
 func (v *View) Leader(tp kafka.TopicPartition) (Broker, int32, error) {
@@ -67,18 +47,8 @@ func (v *View) Leader(tp kafka.TopicPartition) (Broker, int32, error) {
 // missing. A new one takes a moment to reach every broker.
 const MissingGrace = time.Second
 
-// Has returns nil if the partition exists, with or without a leader, and otherwise says what is missing.
-func (v *View) Has(tp kafka.TopicPartition) error {
-	switch topic := v.Topics[tp.Topic]; {
-	case topic.Err != nil && !errors.Is(topic.Err, kafka.UnknownTopicOrPartition):
-		return fmt.Errorf("topic %q: %w", tp.Topic, topic.Err)
-	case len(topic.Partitions) == 0:
-		return fmt.Errorf("topic %q does not exist: %w", tp.Topic, kafka.UnknownTopicOrPartition)
-	case tp.Partition < 0 || int(tp.Partition) >= len(topic.Partitions):
-		return fmt.Errorf("there is no partition %d, as topic %q has %d: %w", tp.Partition, tp.Topic, len(topic.Partitions), kafka.UnknownTopicOrPartition)
-	}
-	return nil
-}
+// Has returns nil if the partition exists, and otherwise says what is missing.
+func (v *View) Has(tp kafka.TopicPartition) error { return (*kafka.ClusterMetadata)(v).Has(tp) }
 
 // Replaced reports whether the topic of that name is known to be another than the one with this id.
 func (v *View) Replaced(topic string, id kafka.TopicID) bool {
@@ -118,16 +88,16 @@ func (v *View) updated(resp *kmsg.MetadataResponse, complete bool) *View {
 	}
 	for _, t := range resp.Topics {
 		if t.Topic != nil {
-			next.Topics[*t.Topic] = v.Topics[*t.Topic].updated(t)
+			next.Topics[*t.Topic] = updatedTopic(v.Topics[*t.Topic], t)
 		}
 	}
 	return next
 }
 
-// updated takes in a topic's new metadata, except what a lagging broker has
+// updatedTopic takes in a topic's new metadata, except what a lagging broker has
 // wrong: an older leader epoch, or fewer partitions. Only the topic's id can
 // tell that from a topic created anew, so without ids the broker is believed.
-func (old Topic) updated(t kmsg.MetadataResponseTopic) Topic {
+func updatedTopic(old Topic, t kmsg.MetadataResponseTopic) Topic {
 	if err := kafka.ErrorFor(t.ErrorCode); err != nil {
 		return Topic{Err: err}
 	}
@@ -137,7 +107,7 @@ func (old Topic) updated(t kmsg.MetadataResponseTopic) Topic {
 	}
 	for _, p := range t.Partitions {
 		if p.Partition >= 0 && int(p.Partition) < len(next.Partitions) {
-			next.Partitions[p.Partition] = Partition{p.Leader, p.LeaderEpoch, p.Replicas, p.ISR}
+			next.Partitions[p.Partition] = Partition{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, InSync: p.ISR}
 		}
 	}
 	if next.ID == (kafka.TopicID{}) {

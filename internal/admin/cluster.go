@@ -14,12 +14,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe/internal/actors"
-	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 )
 
 // Describe returns the brokers and the given topics, or all topics if none is given. A missing topic has an Err.
-func Describe(ctx context.Context, c *actors.Cluster, topics ...string) (actors.View, error) {
+func Describe(ctx context.Context, c *actors.Cluster, topics ...string) (kafka.ClusterMetadata, error) {
 	refresh := c.Refresh
 	if len(topics) == 0 {
 		refresh = c.RefreshAll
@@ -31,11 +30,11 @@ func Describe(ctx context.Context, c *actors.Cluster, topics ...string) (actors.
 		}
 		return err
 	}); err != nil {
-		return actors.View{}, fmt.Errorf("reading metadata: %w", err)
+		return kafka.ClusterMetadata{}, fmt.Errorf("reading metadata: %w", err)
 	}
 	// The cluster's own view is shared, so the caller gets a copy.
-	own := *view
-	own.Brokers, own.Topics = maps.Clone(view.Brokers), map[string]actors.Topic{}
+	own := kafka.ClusterMetadata(*view)
+	own.Brokers, own.Topics = maps.Clone(view.Brokers), map[string]kafka.TopicMetadata{}
 	if len(topics) == 0 {
 		topics = slices.DeleteFunc(slices.Collect(maps.Keys(view.Topics)), func(name string) bool { return view.Topics[name].Err != nil })
 	}
@@ -107,8 +106,8 @@ func Partitions(ctx context.Context, c *actors.Cluster, topics ...string) (parti
 }
 
 // Versions returns what one of the brokers serves, by the name of the API.
-func Versions(ctx context.Context, c *actors.Cluster) (map[string]wire.Range, error) {
-	versions := map[string]wire.Range{}
+func Versions(ctx context.Context, c *actors.Cluster) (map[string]kafka.VersionRange, error) {
+	versions := map[string]kafka.VersionRange{}
 	err := actors.Retry(ctx, func() error {
 		served, err := actors.Versions(ctx, c.Any())
 		if err != nil {

@@ -15,34 +15,9 @@ import (
 	"github.com/troupe-go/troupe/kafka"
 )
 
-// GroupSummary is one entry in the list of groups.
-type GroupSummary struct {
-	Name string
-	// State is Kafka's word for it, such as Stable or Empty. Before Kafka 2.6 a list has none.
-	State string
-	// Type is "consumer" for consumers, and empty for a group that only keeps offsets.
-	Type string
-}
-
-// Group is a group and its members.
-type Group struct {
-	GroupSummary
-	// Protocol is classic or consumer (KIP-848).
-	Protocol string
-	Assignor string
-	Members  []Member
-}
-
-// Member is one member of a group.
-type Member struct {
-	ID, InstanceID string
-	ClientID, Host string
-	Partitions     []kafka.TopicPartition
-}
-
 // Groups lists every group, by name. Each broker knows only its own, so all must answer.
-func Groups(ctx context.Context, c *actors.Cluster) ([]GroupSummary, error) {
-	groups := map[string]GroupSummary{}
+func Groups(ctx context.Context, c *actors.Cluster) ([]kafka.GroupSummary, error) {
+	groups := map[string]kafka.GroupSummary{}
 	err := actors.Retry(ctx, func() error {
 		clear(groups)
 		view, err := c.Refresh(ctx)
@@ -55,7 +30,7 @@ func Groups(ctx context.Context, c *actors.Cluster) ([]GroupSummary, error) {
 				return err
 			}
 			for _, g := range resp.Groups {
-				groups[g.Group] = GroupSummary{g.Group, g.GroupState, g.ProtocolType}
+				groups[g.Group] = kafka.GroupSummary{Name: g.Group, State: g.GroupState, Type: g.ProtocolType}
 			}
 		}
 		return nil
@@ -63,7 +38,7 @@ func Groups(ctx context.Context, c *actors.Cluster) ([]GroupSummary, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing groups: %w", err)
 	}
-	return slices.SortedFunc(maps.Values(groups), func(a, b GroupSummary) int { return cmp.Compare(a.Name, b.Name) }), nil
+	return slices.SortedFunc(maps.Values(groups), func(a, b kafka.GroupSummary) int { return cmp.Compare(a.Name, b.Name) }), nil
 }
 
 // atCoordinator retries ask, and follows the group's coordinator if it moves.
@@ -83,7 +58,7 @@ func atCoordinator(ctx context.Context, c *actors.Cluster, doing, group string, 
 }
 
 // DescribeGroup describes a group of either protocol. An unknown one is a kafka.GroupIDNotFound.
-func DescribeGroup(ctx context.Context, c *actors.Cluster, name string) (group Group, err error) {
+func DescribeGroup(ctx context.Context, c *actors.Cluster, name string) (group kafka.GroupDescription, err error) {
 	err = atCoordinator(ctx, c, "describing", name, func(coordinator *actors.Coordinator) (err error) {
 		group, err = describeConsumerGroup(ctx, c, coordinator.On(nil), name)
 		version, unserved := errors.AsType[*wire.VersionError](err)
@@ -92,32 +67,32 @@ func DescribeGroup(ctx context.Context, c *actors.Cluster, name string) (group G
 		}
 		return err
 	})
-	slices.SortFunc(group.Members, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(group.Members, func(a, b kafka.GroupMember) int { return cmp.Compare(a.ID, b.ID) })
 	for _, m := range group.Members {
 		slices.SortFunc(m.Partitions, kafka.TopicPartition.Compare)
 	}
 	return group, err
 }
 
-func describeConsumerGroup(ctx context.Context, c *actors.Cluster, coordinator actors.Destination, name string) (Group, error) {
+func describeConsumerGroup(ctx context.Context, c *actors.Cluster, coordinator actors.Destination, name string) (kafka.GroupDescription, error) {
 	req := kmsg.NewPtrConsumerGroupDescribeRequest()
 	req.Groups = []string{name}
 	resp, err := actors.Ask[*kmsg.ConsumerGroupDescribeResponse](ctx, coordinator, req)
 	if err != nil || len(resp.Groups) == 0 {
-		return Group{}, cmp.Or(err, actors.ErrUnanswered)
+		return kafka.GroupDescription{}, cmp.Or(err, actors.ErrUnanswered)
 	}
 	g := resp.Groups[0]
-	group := Group{GroupSummary: GroupSummary{name, g.State, "consumer"}, Protocol: "consumer", Assignor: g.AssignorName}
+	group := kafka.GroupDescription{GroupSummary: kafka.GroupSummary{Name: name, State: g.State, Type: "consumer"}, Protocol: "consumer", Assignor: g.AssignorName}
 	var names map[kafka.TopicID]string
 	for _, m := range g.Members {
 		member := newMember(m.MemberID, m.InstanceID, m.ClientID, m.ClientHost)
 		for _, t := range m.Assignment.TopicPartitions {
 			if t.Topic == "" && names == nil { // some servers give only the id
 				if names, err = topicNames(ctx, c); err != nil {
-					return Group{}, err
+					return kafka.GroupDescription{}, err
 				}
 			}
-			member.own(cmp.Or(t.Topic, names[t.TopicID]), t.Partitions)
+			addPartitions(&member, cmp.Or(t.Topic, names[t.TopicID]), t.Partitions)
 		}
 		group.Members = append(group.Members, member)
 	}
@@ -136,24 +111,24 @@ func topicNames(ctx context.Context, c *actors.Cluster) (map[kafka.TopicID]strin
 	return names, nil
 }
 
-func describeClassicGroup(ctx context.Context, coordinator actors.Destination, name string) (Group, error) {
+func describeClassicGroup(ctx context.Context, coordinator actors.Destination, name string) (kafka.GroupDescription, error) {
 	req := kmsg.NewPtrDescribeGroupsRequest()
 	req.Groups = []string{name}
 	resp, err := actors.Ask[*kmsg.DescribeGroupsResponse](ctx, coordinator, req)
 	if err != nil || len(resp.Groups) == 0 {
-		return Group{}, cmp.Or(err, actors.ErrUnanswered)
+		return kafka.GroupDescription{}, cmp.Or(err, actors.ErrUnanswered)
 	}
 	g := resp.Groups[0]
 	if g.ErrorCode == 0 && g.State == "Dead" { // how these versions say that there is none
-		return Group{}, kafka.GroupIDNotFound
+		return kafka.GroupDescription{}, kafka.GroupIDNotFound
 	}
-	group := Group{GroupSummary: GroupSummary{name, g.State, g.ProtocolType}, Protocol: "classic", Assignor: g.Protocol}
+	group := kafka.GroupDescription{GroupSummary: kafka.GroupSummary{Name: name, State: g.State, Type: g.ProtocolType}, Protocol: "classic", Assignor: g.Protocol}
 	for _, m := range g.Members {
 		member := newMember(m.MemberID, m.InstanceID, m.ClientID, m.ClientHost)
 		// Other types of group have assignments of their own making, and during a rebalance there is none.
 		if assignment := kmsg.NewConsumerMemberAssignment(); g.ProtocolType == "consumer" && assignment.ReadFrom(m.MemberAssignment) == nil {
 			for _, t := range assignment.Topics {
-				member.own(t.Topic, t.Partitions)
+				addPartitions(&member, t.Topic, t.Partitions)
 			}
 		}
 		group.Members = append(group.Members, member)
@@ -161,15 +136,15 @@ func describeClassicGroup(ctx context.Context, coordinator actors.Destination, n
 	return group, kafka.ErrorFor(g.ErrorCode)
 }
 
-func newMember(id string, instanceID *string, clientID, host string) Member {
-	m := Member{ID: id, ClientID: clientID, Host: host}
+func newMember(id string, instanceID *string, clientID, host string) kafka.GroupMember {
+	m := kafka.GroupMember{ID: id, ClientID: clientID, Host: host}
 	if instanceID != nil {
 		m.InstanceID = *instanceID
 	}
 	return m
 }
 
-func (m *Member) own(topic string, numbers []int32) {
+func addPartitions(m *kafka.GroupMember, topic string, numbers []int32) {
 	for _, number := range numbers {
 		m.Partitions = append(m.Partitions, kafka.TopicPartition{Topic: topic, Partition: number})
 	}

@@ -27,8 +27,8 @@ func Offsets(ctx context.Context, c *actors.Cluster, timestamp int64, readCommit
 	return c.Offsets(ctx, times, readCommitted)
 }
 
-// Commit stores offsets for a group that has no members. What it refuses is in a [*producer.OffsetsError].
-func Commit(ctx context.Context, c *actors.Cluster, group string, offsets map[kafka.TopicPartition]producer.Offset) error {
+// Commit stores offsets for a group that has no members. What it refuses is in a [*kafka.OffsetsError].
+func Commit(ctx context.Context, c *actors.Cluster, group string, offsets map[kafka.TopicPartition]kafka.Offset) error {
 	pending := make(map[kafka.TopicPartition]committer.Offset, len(offsets))
 	for tp, o := range offsets {
 		if o.Offset < 0 {
@@ -53,8 +53,8 @@ func Commit(ctx context.Context, c *actors.Cluster, group string, offsets map[ka
 }
 
 // Committed returns a group's offsets for the partitions, or all that it has if none is given. Those without one are left out.
-func Committed(ctx context.Context, c *actors.Cluster, group string, partitions ...kafka.TopicPartition) (map[kafka.TopicPartition]producer.Offset, error) {
-	offsets := map[kafka.TopicPartition]producer.Offset{}
+func Committed(ctx context.Context, c *actors.Cluster, group string, partitions ...kafka.TopicPartition) (map[kafka.TopicPartition]kafka.Offset, error) {
+	offsets := map[kafka.TopicPartition]kafka.Offset{}
 	err := atCoordinator(ctx, c, "reading the offsets of", group, func(coordinator *actors.Coordinator) (err error) {
 		if len(partitions) == 0 {
 			if partitions, err = committedPartitions(ctx, coordinator, group); err != nil {
@@ -66,7 +66,7 @@ func Committed(ctx context.Context, c *actors.Cluster, group string, partitions 
 			if loaded.Err != nil {
 				return fmt.Errorf("%v: %w", tp, loaded.Err)
 			} else if loaded.Found {
-				offsets[tp] = producer.Offset{Position: loaded.Position, Metadata: loaded.Metadata}
+				offsets[tp] = kafka.Offset{Position: loaded.Position, Metadata: loaded.Metadata}
 			}
 		}
 		return nil
@@ -94,17 +94,8 @@ func committedPartitions(ctx context.Context, coordinator *actors.Coordinator, g
 	return partitions, nil
 }
 
-// PartitionLag is how far a group is from the end of one partition.
-type PartitionLag struct {
-	kafka.TopicPartition
-	// Committed is -1 if the group has no offset, or only one from before the topic was deleted and created again.
-	Committed, End int64
-	// Lag counts the offsets that are still in the log, from Committed or else from its start.
-	Lag int64
-}
-
 // Lag returns a group's lag on the partitions, in order. If none is given, that is on all of each topic that it has an offset in.
-func Lag(ctx context.Context, c *actors.Cluster, group string, readCommitted bool, partitions ...kafka.TopicPartition) ([]PartitionLag, error) {
+func Lag(ctx context.Context, c *actors.Cluster, group string, readCommitted bool, partitions ...kafka.TopicPartition) ([]kafka.PartitionLag, error) {
 	committed, err := Committed(ctx, c, group, partitions...)
 	if err == nil && len(partitions) == 0 {
 		partitions, err = Partitions(ctx, c, slices.Collect(maps.Keys(actors.ByTopic(maps.Keys(committed))))...)
@@ -120,10 +111,10 @@ func Lag(ctx context.Context, c *actors.Cluster, group string, readCommitted boo
 	if err != nil {
 		return nil, err
 	}
-	var lags []PartitionLag
+	var lags []kafka.PartitionLag
 	view := c.View()
 	for _, tp := range slices.SortedFunc(maps.Keys(ends), kafka.TopicPartition.Compare) {
-		lag := PartitionLag{TopicPartition: tp, Committed: -1, End: ends[tp]}
+		lag := kafka.PartitionLag{TopicPartition: tp, Committed: -1, End: ends[tp]}
 		offset, ok := committed[tp]
 		if stamp, _ := committer.ParseStamp(offset.Metadata); ok && !view.Replaced(tp.Topic, stamp.TopicID) {
 			lag.Committed = offset.Offset

@@ -19,18 +19,8 @@ import (
 // spreadPatience is how long a change is given to reach every broker. One that lags further is not waited for.
 const spreadPatience = 5 * time.Second
 
-// TopicSpec describes a topic to create.
-type TopicSpec struct {
-	Name string
-	// Partitions and Replicas are the broker's defaults when zero, from Kafka 2.4.
-	Partitions int32
-	Replicas   int16
-	// Configs holds topic settings, such as {"cleanup.policy": "compact"}.
-	Configs map[string]string
-}
-
 // CreateTopic creates a topic, and waits for the brokers to know of it.
-func CreateTopic(ctx context.Context, c *actors.Cluster, spec TopicSpec) error {
+func CreateTopic(ctx context.Context, c *actors.Cluster, spec kafka.TopicSpec) error {
 	topic := kmsg.CreateTopicsRequestTopic{Topic: spec.Name, NumPartitions: cmp.Or(spec.Partitions, -1), ReplicationFactor: cmp.Or(spec.Replicas, -1)}
 	for name, value := range spec.Configs {
 		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})

@@ -225,7 +225,7 @@ func (c *committer) record(out *round, errs map[kafka.TopicPartition]error) (sto
 		case errors.Is(err, errWithdrawn), c.cfg.Transactions == nil && errors.Is(err, context.Canceled) && out.term.ctx.Err() != nil:
 			// Withdrawn for a rebalance, which is no failure. The entry stays due.
 		default:
-			e.failure = &Error{c.cfg.Group, e.partition, p.target.Offset, classify(err, out.term.Generation >= 0), err}
+			e.failure = newError(c.cfg.Group, e.partition, p.target.Offset, out.term.Generation >= 0, err)
 			if t := c.cfg.Transactions; t != nil {
 				if e.failure.Class = t.classify(err, out.term.Generation >= 0); e.failure.Class == telemetry.Terminal {
 					c.broken = e.failure

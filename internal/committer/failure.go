@@ -2,9 +2,9 @@ package committer
 
 import (
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/kafka"
@@ -14,21 +14,8 @@ import (
 // ErrNotOwned is the error of an operation on a partition that this consumer does not own, or no longer does.
 var ErrNotOwned = errors.New("the partition is not assigned to this consumer")
 
-// Error is a commit that did not succeed.
-type Error struct {
-	Group string
-	kafka.TopicPartition
-	Offset int64
-	Class  telemetry.CommitClass
-	Err    error
-}
-
-func (e *Error) Error() string {
-	return fmt.Sprintf("committing offset %d of %v for group %q: %v%s", e.Offset, e.TopicPartition, e.Group, e.Err, advice(e))
-}
-
-// Unwrap returns the cause, which is a kafka.Code if the broker refused.
-func (e *Error) Unwrap() error { return e.Err }
+// Error is [telemetry.CommitError].
+type Error = telemetry.CommitError
 
 // byCause yields the lowest partition's failure for each cause, and how many others share it.
 // One refusal for thousands of partitions is thus one line in the log.
@@ -51,11 +38,14 @@ func byCause(failed []*Error) iter.Seq2[*Error, int] {
 	}
 }
 
-func advice(e *Error) string {
-	if e.Class == telemetry.Terminal && classify(e.Err, true) == telemetry.Stale {
-		return "; a group that has live members takes no commits from a manual assignment"
+// newError describes a failed commit, by a member of the group or by a consumer with a manual assignment.
+func newError(group string, tp kafka.TopicPartition, offset int64, member bool, err error) *Error {
+	e := &Error{Group: group, TopicPartition: tp, Offset: offset, Class: classify(err, member), Err: err}
+	e.Fix = strings.TrimPrefix(actors.GroupAdvice(err), "; ")
+	if !member && classify(err, true) == telemetry.Stale {
+		e.Fix = "a group that has live members takes no commits from a manual assignment"
 	}
-	return actors.GroupAdvice(e.Err)
+	return e
 }
 
 // classify says what follows a failed commit. A consumer that is not a member

@@ -11,25 +11,12 @@ import (
 	"github.com/troupe-go/troupe/supervisor"
 )
 
-// StoredOffset is one partition's place, as an OffsetStore keeps it.
-type StoredOffset struct {
-	// Next is the next offset to read.
-	Next int64
-	// Metadata is Troupe's own short text. A store that keeps it lets Troupe
-	// recognise partitions added, and topics recreated, while it was down.
-	Metadata string
-	// Rewind is set, in Save, when Next comes from a seek or a reset.
-	Rewind bool
-}
+// StoredOffset is [kafka.StoredOffset].
+type StoredOffset = kafka.StoredOffset
 
-// OffsetStore keeps offsets in the application's own database, in place of
-// Kafka. A handler may then store its next offset in the same transaction as
-// its results. Calls that fail are tried again.
+// OffsetStore is the application's own store. troupe.OffsetStore states its rules.
 type OffsetStore interface {
-	// Load returns the offsets that it has. It leaves out partitions that have none.
 	Load(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]StoredOffset, error)
-	// Save stores starts, seeks, and progress that no handler saw. A handler may
-	// have stored a later offset meanwhile, so keep the higher one unless Rewind is set.
 	Save(ctx context.Context, offsets map[kafka.TopicPartition]StoredOffset) error
 }
 
@@ -87,28 +74,4 @@ func (s AppStore) Save(ctx context.Context, _ Identity, offsets map[kafka.TopicP
 		return failAll(offsets, fmt.Errorf("offset store: %w", err))
 	}
 	return nil
-}
-
-// LastProcessed adapts a store that holds the last offset processed, as brod's
-// applications do, to Troupe's convention of the next offset to read.
-func LastProcessed(store OffsetStore) OffsetStore { return lastProcessed{store} }
-
-type lastProcessed struct{ store OffsetStore }
-
-func (s lastProcessed) Load(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]StoredOffset, error) {
-	offsets, err := s.store.Load(ctx, partitions)
-	return shifted(offsets, 1), err
-}
-
-func (s lastProcessed) Save(ctx context.Context, offsets map[kafka.TopicPartition]StoredOffset) error {
-	return s.store.Save(ctx, shifted(offsets, -1))
-}
-
-func shifted(offsets map[kafka.TopicPartition]StoredOffset, by int64) map[kafka.TopicPartition]StoredOffset {
-	out := make(map[kafka.TopicPartition]StoredOffset, len(offsets))
-	for tp, offset := range offsets {
-		offset.Next += by
-		out[tp] = offset
-	}
-	return out
 }

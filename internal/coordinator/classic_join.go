@@ -86,7 +86,7 @@ func (c *classic) joined(in answered) {
 	c.alive(c.now)
 	chosen := slices.IndexFunc(c.Assignors, func(a assignor.Assignor) bool { return resp.Protocol != nil && a.Name == *resp.Protocol })
 	if chosen < 0 {
-		c.giveUp(&GroupError{Group: c.Name, Request: kmsg.JoinGroup.Name(), Err: kafka.InconsistentGroupProtocol})
+		c.giveUp(groupError(c.Name, kmsg.JoinGroup, "", kafka.InconsistentGroupProtocol))
 		return
 	}
 	if c.chosen = c.Assignors[chosen]; c.leader {
@@ -136,7 +136,7 @@ func (c *classic) synced(in answered) {
 	}
 	partitions, err := assignor.Assignment(in.response.(*kmsg.SyncGroupResponse).MemberAssignment)
 	if err != nil {
-		c.giveUp(&GroupError{Group: c.Name, Request: kmsg.SyncGroup.Name(), Err: err})
+		c.giveUp(groupError(c.Name, kmsg.SyncGroup, "", err))
 		return
 	}
 	c.round++

@@ -3,11 +3,11 @@ package coordinator
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe/internal/actors"
-	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -30,27 +30,15 @@ func dropped(err error) bool {
 	return errors.Is(err, kafka.UnknownMemberID) || errors.Is(err, kafka.IllegalGeneration) || errors.Is(err, kafka.GroupIDNotFound)
 }
 
-// GroupError is a refusal by the group's coordinator that no retry can overcome.
-type GroupError struct {
-	Group   string
-	Request string
-	// Running is the assignor that the group uses, if that is why it refused.
-	Running string
-	Err     error
-}
-
-func (e *GroupError) Error() string {
-	text := fmt.Sprintf("group %q: %s: %v", e.Group, e.Request, e.Err)
-	switch advice := actors.GroupAdvice(e.Err); {
-	case e.Running != "":
-		return fmt.Sprintf("%s; the group runs the assignor %q, so set membership.assignors: [%s]", text, e.Running, e.Running)
-	case advice != "":
-		return text + advice
-	case errors.Is(e.Err, kafka.UnsupportedVersion), errors.As(e.Err, new(*wire.VersionError)) && e.Request == kmsg.ConsumerGroupHeartbeat.Name():
-		return text + "; membership.protocol: consumer needs Kafka 4.0; set it to classic"
+// groupError describes the refusal of a request. running is the group's assignor, if that is known to be the reason.
+func groupError(group string, request kmsg.Key, running string, err error) *kafka.GroupError {
+	fix := strings.TrimPrefix(actors.GroupAdvice(err), "; ")
+	noConsumerProtocol := errors.Is(err, kafka.UnsupportedVersion) || request == kmsg.ConsumerGroupHeartbeat && errors.As(err, new(*kafka.VersionError))
+	switch {
+	case running != "":
+		fix = fmt.Sprintf("the group runs the assignor %q, so set membership.assignors: [%s]", running, running)
+	case fix == "" && noConsumerProtocol:
+		fix = "membership.protocol: consumer needs Kafka 4.0; set it to classic"
 	}
-	return text
+	return &kafka.GroupError{Group: group, Request: request.Name(), Running: running, Err: err, Fix: fix}
 }
-
-// Unwrap returns the cause.
-func (e *GroupError) Unwrap() error { return e.Err }

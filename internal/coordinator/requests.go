@@ -33,7 +33,7 @@ func (m *Member) ask(ctx context.Context, a send) answered {
 	}
 	reply := to(ctx, call)
 	if errors.Is(reply.Err, kafka.InconsistentGroupProtocol) {
-		reply.Err = &GroupError{Group: m.cfg.Group.Name, Request: kmsg.JoinGroup.Name(), Running: m.runningAssignor(ctx), Err: reply.Err}
+		reply.Err = groupError(m.cfg.Group.Name, kmsg.JoinGroup, m.runningAssignor(ctx), reply.Err)
 	}
 	return answered{a, reply.Response, reply.Err}
 }

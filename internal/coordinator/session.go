@@ -192,7 +192,7 @@ func (s *session) lose(cause error) {
 // returns when to try again, unless the error has ended the membership.
 func (s *session) refused(request kmsg.Request, err error) time.Time {
 	if !actors.Retriable(err) {
-		described := &GroupError{Group: s.Name, Request: kmsg.NameForKey(request.Key()), Err: err}
+		described := groupError(s.Name, kmsg.Key(request.Key()), "", err)
 		errors.As(err, &described)
 		s.giveUp(described)
 		return time.Time{}

@@ -4,24 +4,7 @@
 package envelope
 
 import (
-	"fmt"
-	"net/url"
-	"time"
-
 	"github.com/troupe-go/troupe/kafka"
-)
-
-// Payload says how an entry keeps its key, value, headers and error text.
-type Payload string
-
-// The kinds of payload.
-const (
-	// Raw keeps them as they are.
-	Raw Payload = "raw"
-	// Redacted leaves them out, so that the entry cannot be replayed.
-	Redacted Payload = "redacted"
-	// Encrypted keeps them in Sealed.
-	Encrypted Payload = "encrypted"
 )
 
 // The stages of a failure whose error names none.
@@ -30,41 +13,11 @@ const (
 	StageDecode  = "decode"
 )
 
-// Entry is a record that failed, with its history.
-type Entry struct {
-	// Record is the original, with the topic, partition and offset that it was first read from.
-	kafka.Record
-	// Group is the group whose handler failed.
-	Group string
-	// Stage is where it failed, and Error how.
-	Stage, Error string
-	// Attempts counts the calls that failed, Retries is the number of the last retry
-	// topic that it was written to, and Replays how often it has been replayed.
-	Attempts, Retries, Replays int
-	FailedAt                   time.Time
-	// Due is when a retry may be handled. It is zero for a dead letter and a replay.
-	Due time.Time
-
-	Payload Payload
-	// KeyID names the key of an Encrypted payload. While Sealed is not nil, it
-	// stands in for Key, Value, Headers and Error.
-	KeyID  string
-	Sealed []byte
-}
-
-// ID is a dead letter's storage key. A redelivery has the same one. The timestamp
-// tells apart records that had one offset in two lives of a topic; the count of
-// replays keeps a replay's tombstone from deleting the entry of its next failure.
-func (e Entry) ID() string {
-	id := fmt.Sprintf("%s/%s/%d/%d/%d", url.PathEscape(e.Group), e.Topic, e.Partition, e.Offset, e.Timestamp.UnixMilli())
-	if e.Replays > 0 {
-		id += fmt.Sprintf("/r%d", e.Replays)
-	}
-	return id
-}
+// Entry is [kafka.DeadLetterEntry].
+type Entry = kafka.DeadLetterEntry
 
 // withoutContents returns the entry with nothing that a payload protects.
-func (e Entry) withoutContents(p Payload) Entry {
+func withoutContents(e Entry, p kafka.Payload) Entry {
 	e.Payload, e.Key, e.Value, e.Headers, e.Error = p, nil, nil, kafka.Headers{}, ""
 	return e
 }

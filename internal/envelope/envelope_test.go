@@ -30,7 +30,7 @@ func deadLetter() envelope.Entry {
 			Value:   []byte("v\x00\xff"),
 			Headers: kafka.NewHeaders(kafka.Header{Key: "h", Value: []byte("1")}, kafka.Header{Key: "h"}),
 		},
-		Group: "billing", Stage: "handler", Error: "boom", Attempts: 3, FailedAt: time.UnixMilli(1767225601000), Payload: envelope.Raw,
+		Group: "billing", Stage: "handler", Error: "boom", Attempts: 3, FailedAt: time.UnixMilli(1767225601000), Payload: kafka.Raw,
 	}
 }
 
@@ -38,8 +38,8 @@ func deadLetter() envelope.Entry {
 func samples() map[string]envelope.Entry {
 	retry, redacted, encrypted := deadLetter(), deadLetter(), deadLetter()
 	retry.Retries, retry.Due, retry.Key = 1, time.UnixMilli(1767225611000), []byte{}
-	redacted.Payload, redacted.Value, redacted.Headers, redacted.Error = envelope.Redacted, nil, kafka.Headers{}, ""
-	encrypted.Payload, encrypted.KeyID = envelope.Encrypted, "k1"
+	redacted.Payload, redacted.Value, redacted.Headers, redacted.Error = kafka.Redacted, nil, kafka.Headers{}, ""
+	encrypted.Payload, encrypted.KeyID = kafka.Encrypted, "k1"
 	return map[string]envelope.Entry{"dead-letter": deadLetter(), "retry": retry, "redacted": redacted, "encrypted": encrypted}
 }
 

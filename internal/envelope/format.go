@@ -27,14 +27,14 @@ const (
 )
 
 // payloads is indexed by the stored number.
-var payloads = []Payload{Raw, Redacted, Encrypted}
+var payloads = []kafka.Payload{kafka.Raw, kafka.Redacted, kafka.Encrypted}
 
 // ErrMalformed means that a record is not an entry that this release can read.
 var ErrMalformed = errors.New("not a retry or dead-letter entry")
 
 // Encode returns an entry's stored form. Its Payload must be set.
 func Encode(e Entry) []byte {
-	b := e.appendIdentity(make([]byte, 0, 256+len(e.Key)+len(e.Value)+len(e.Sealed)))
+	b := appendIdentity(make([]byte, 0, 256+len(e.Key)+len(e.Value)+len(e.Sealed)), &e)
 	b = appendBytes(b, cut(e.Stage, maxName))
 	var due int64
 	if !e.Due.IsZero() {
@@ -42,23 +42,23 @@ func Encode(e Entry) []byte {
 	}
 	b = appendInts(b, int64(e.Attempts), int64(e.Retries), int64(e.Replays), e.FailedAt.UnixMilli(), due)
 	switch e.Payload {
-	case Raw:
-		return e.appendContents(b)
-	case Encrypted:
+	case kafka.Raw:
+		return appendContents(b, &e)
+	case kafka.Encrypted:
 		return append(b, e.Sealed...)
 	}
 	return b
 }
 
 // appendIdentity writes the part that no retry or replay changes, to which a sealed payload is bound.
-func (e *Entry) appendIdentity(b []byte) []byte {
+func appendIdentity(b []byte, e *Entry) []byte {
 	b = append(append(b, magic...), version)
 	b = appendBytes(appendBytes(b, []byte(e.Group)), []byte(e.Topic))
 	b = appendInts(b, int64(e.Partition), e.Offset, e.Timestamp.UnixMilli(), int64(slices.Index(payloads, e.Payload)))
 	return appendBytes(b, []byte(e.KeyID))
 }
 
-func (e *Entry) appendContents(b []byte) []byte {
+func appendContents(b []byte, e *Entry) []byte {
 	b = appendBytes(appendBytes(appendBytes(b, cut(e.Error, maxError)), e.Key), e.Value)
 	if e.Headers.Len() == 0 {
 		return appendInts(b, 0)
@@ -108,9 +108,9 @@ func Decode(b []byte) (e Entry, _ error) {
 		e.Due = due
 	}
 	switch e.Payload {
-	case Raw:
+	case kafka.Raw:
 		r.contents(&e)
-	case Encrypted:
+	case kafka.Encrypted:
 		r.check("sealed payload", len(r.rest) > 0)
 		e.Sealed, r.rest = slices.Clip(r.rest), nil
 	}

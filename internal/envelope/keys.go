@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/sasl"
 )
 
@@ -50,14 +51,14 @@ func ParseKeys(secrets map[string]sasl.Secret) (Keys, error) {
 // Open returns an entry with its contents, or unchanged with the reason why they cannot be had.
 func (k Keys) Open(e Entry) (Entry, error) {
 	switch {
-	case e.Payload == Redacted:
+	case e.Payload == kafka.Redacted:
 		return e, ErrRedacted
 	case e.Sealed == nil:
 		return e, nil
 	case k[e.KeyID] == nil:
 		return e, fmt.Errorf("key %q: %w", e.KeyID, ErrNoKey)
 	}
-	plain, err := k[e.KeyID].Open(nil, nil, e.Sealed, e.appendIdentity(nil))
+	plain, err := k[e.KeyID].Open(nil, nil, e.Sealed, appendIdentity(nil, &e))
 	if err != nil {
 		return e, fmt.Errorf("key %q: %w", e.KeyID, ErrWrongKey)
 	}
@@ -71,7 +72,7 @@ func (k Keys) Open(e Entry) (Entry, error) {
 
 // Protection is how a consumer stores payloads.
 type Protection struct {
-	Payload Payload
+	Payload kafka.Payload
 	// KeyID is the one of Keys that encrypts.
 	KeyID string
 	Keys  Keys
@@ -82,14 +83,14 @@ type Protection struct {
 func (p Protection) Apply(e Entry) Entry {
 	e.Payload, e.KeyID = p.Payload, ""
 	switch {
-	case p.Payload == Encrypted:
+	case p.Payload == kafka.Encrypted:
 		e.KeyID = p.KeyID
-		e.Sealed = p.Keys[p.KeyID].Seal(nil, nil, e.appendContents(nil), e.appendIdentity(nil))
-		return e.withoutContents(Encrypted)
-	case p.Payload == Redacted && e.Due.IsZero():
-		return e.withoutContents(Redacted)
-	case p.Payload == Redacted:
-		e.Payload, e.Error = Raw, ""
+		e.Sealed = p.Keys[p.KeyID].Seal(nil, nil, appendContents(nil, &e), appendIdentity(nil, &e))
+		return withoutContents(e, kafka.Encrypted)
+	case p.Payload == kafka.Redacted && e.Due.IsZero():
+		return withoutContents(e, kafka.Redacted)
+	case p.Payload == kafka.Redacted:
+		e.Payload, e.Error = kafka.Raw, ""
 	}
 	return e
 }

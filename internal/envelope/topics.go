@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/troupe-go/troupe/internal/actors"
-	"github.com/troupe-go/troupe/internal/admin"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -59,8 +57,8 @@ func HoldsEntries(topic, deadLetterTopic string) bool {
 
 // Admin is what it takes to create topics.
 type Admin interface {
-	Metadata(ctx context.Context, topics ...string) (actors.View, error)
-	CreateTopic(ctx context.Context, spec admin.TopicSpec) error
+	Metadata(ctx context.Context, topics ...string) (kafka.ClusterMetadata, error)
+	CreateTopic(ctx context.Context, spec kafka.TopicSpec) error
 	GrowTopic(ctx context.Context, topic string, total int32) error
 }
 
@@ -93,7 +91,7 @@ func (t Topics) ensure(ctx context.Context, name string, partitions int, configs
 		}
 	case errors.Is(topic.Err, kafka.UnknownTopicOrPartition):
 		configs["max.message.bytes"] = strconv.Itoa(t.MaxBytes)
-		spec := admin.TopicSpec{Name: name, Partitions: int32(partitions), Replicas: int16(min(replicas, len(view.Brokers))), Configs: configs}
+		spec := kafka.TopicSpec{Name: name, Partitions: int32(partitions), Replicas: int16(min(replicas, len(view.Brokers))), Configs: configs}
 		if err = t.Admin.CreateTopic(ctx, spec); errors.Is(err, kafka.TopicAlreadyExists) {
 			return nil
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/kafka"
 )
 
 // maxBytes is many times the largest bundle of public authorities.
@@ -29,13 +30,13 @@ type File struct {
 
 // Errorf returns a fault of the file: terminal at the start, and retried later on.
 func (f File) Errorf(format string, args ...any) error {
-	fault := &schema.Error{Key: f.Key, Problem: fmt.Sprintf("%q ", f.Path) + fmt.Sprintf(format, args...)}
+	fault := &kafka.ConfigError{Key: f.Key, Problem: fmt.Sprintf("%q ", f.Path) + fmt.Sprintf(format, args...)}
 	return &wire.SetupError{Problem: fault.Problem, Fix: "check " + f.Key, Err: fault}
 }
 
 // Report adds an error of Errorf, unless it is nil, to the faults of a config.
 func Report(p *schema.Problems, err error) {
-	if fault, ok := errors.AsType[*schema.Error](err); ok {
+	if fault, ok := errors.AsType[*kafka.ConfigError](err); ok {
 		*p = append(*p, fault)
 	}
 }

@@ -3,7 +3,6 @@ package partitionworker
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/troupe-go/troupe/kafka"
@@ -95,16 +94,5 @@ func InStage(stage string, err error) error { return &verdict{kind: staged, err:
 // ErrHandlerTimeout is the failure of a call that outlasted handler_timeout.
 var ErrHandlerTimeout = errors.New("the handler outlasted handler_timeout")
 
-// RecordError is the record that stopped a consumer.
-type RecordError struct {
-	kafka.TopicPartition
-	Offset int64
-	Err    error
-}
-
-func (e *RecordError) Error() string {
-	return fmt.Sprintf("%v at offset %d: %v", e.TopicPartition, e.Offset, e.Err)
-}
-
-// Unwrap returns the cause.
-func (e *RecordError) Unwrap() error { return e.Err }
+// RecordError is [kafka.RecordError].
+type RecordError = kafka.RecordError

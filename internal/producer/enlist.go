@@ -13,21 +13,11 @@ import (
 	"github.com/troupe-go/troupe/kafka"
 )
 
-// GroupOffsets is a group's progress, to be committed with a transaction.
-type GroupOffsets struct {
-	Group string
-	// With a MemberID, the group refuses the offsets unless that member is still
-	// in it at this Generation. That needs Kafka 2.5.
-	MemberID, InstanceID string
-	Generation           int32
-	Offsets              map[kafka.TopicPartition]Offset
-}
+// GroupOffsets is [kafka.GroupOffsets].
+type GroupOffsets = kafka.GroupOffsets
 
-// Offset is what a group stores for one partition.
-type Offset struct {
-	kafka.Position
-	Metadata string
-}
+// Offset is [kafka.Offset].
+type Offset = kafka.Offset
 
 // Next returns the offset that resumes after a record.
 func Next(r kafka.Record) Offset {

@@ -3,8 +3,6 @@ package producer
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/kafka"
@@ -28,44 +26,21 @@ var (
 
 func inDoubt(err error) error { return fmt.Errorf("%w; %w", err, ErrOutcomeUnknown) }
 
-// TooLargeError fails a record that is above a limit. It is a kafka.MessageTooLarge.
-type TooLargeError struct {
-	// Size is that of a batch of this record alone. Limit is 0 if the broker would not tell it.
-	Size, Limit int
-	// Setting names the limit.
-	Setting string
-}
+// TooLargeError is [kafka.TooLargeError].
+type TooLargeError = kafka.TooLargeError
 
-func (e *TooLargeError) Error() string {
-	if e.Limit == 0 {
-		return fmt.Sprintf("the record takes %d bytes, which is above %s", e.Size, e.Setting)
-	}
-	return fmt.Sprintf("the record takes %d bytes, and %s is %d", e.Size, e.Setting, e.Limit)
-}
+// AbortableError is [kafka.AbortableError].
+type AbortableError = kafka.AbortableError
 
-// Unwrap returns kafka.MessageTooLarge.
-func (*TooLargeError) Unwrap() error { return kafka.MessageTooLarge }
-
-// AbortableError means that a transaction cannot commit. Once it is aborted, the producer can begin another.
-type AbortableError struct{ Err error }
-
-func (e *AbortableError) Error() string { return "the transaction cannot commit: " + e.Err.Error() }
-
-// Unwrap returns the cause.
-func (e *AbortableError) Unwrap() error { return e.Err }
-
-// OffsetsError holds the error of each partition whose offset a group did not take.
-type OffsetsError struct {
-	Group      string
-	Partitions map[kafka.TopicPartition]error
-}
+// OffsetsError is [kafka.OffsetsError].
+type OffsetsError = kafka.OffsetsError
 
 // Refusals returns an [*OffsetsError] unless errs is empty. It is retriable only if they all are.
 func Refusals(group string, errs map[kafka.TopicPartition]error) error {
 	if len(errs) == 0 {
 		return nil
 	}
-	all := &OffsetsError{group, errs}
+	all := &OffsetsError{Group: group, Partitions: errs}
 	for _, err := range errs {
 		if !actors.Retriable(err) {
 			return actors.Final(all)
@@ -73,11 +48,3 @@ func Refusals(group string, errs map[kafka.TopicPartition]error) error {
 	}
 	return all
 }
-
-func (e *OffsetsError) Error() string {
-	first := slices.MinFunc(slices.Collect(maps.Keys(e.Partitions)), kafka.TopicPartition.Compare)
-	return fmt.Sprintf("group %q refused %d offsets; %v: %v", e.Group, len(e.Partitions), first, e.Partitions[first])
-}
-
-// Unwrap returns every partition's error.
-func (e *OffsetsError) Unwrap() []error { return slices.Collect(maps.Values(e.Partitions)) }

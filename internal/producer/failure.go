@@ -84,7 +84,7 @@ func (s *sender) judge(pt *partition, err error, now instant) {
 			limit := s.sizeLimit(pt.Topic)
 			s.answer(func(instant) {
 				pt.inquiring, b.doubt = false, false
-				s.drop(pt, &TooLargeError{len(b.bytes), limit, "the topic's max.message.bytes"})
+				s.drop(pt, &TooLargeError{Size: len(b.bytes), Limit: limit, Setting: "the topic's max.message.bytes"})
 			})
 		}()
 	default:

@@ -5,24 +5,12 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/asynkron/protoactor-go/actor"
-
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 )
 
-// Metadata is where a record was written. Offset is -1 under `acks: none`, and
-// after a failure; so is Partition, if the record failed before it had one.
-type Metadata struct {
-	Topic     string
-	Partition int32
-	Offset    int64
-}
-
-// Sent is the message that [Future.PipeTo] delivers.
-type Sent struct {
-	Metadata
-	Err error
-}
+// Metadata is [kafka.RecordMetadata].
+type Metadata = kafka.RecordMetadata
 
 // Future is the outcome of one send, which resolves exactly once. It is a small
 // value, to be copied, and its methods are safe on any goroutine. The zero value is not usable.
@@ -99,14 +87,14 @@ func (f Future) Then(step func(Metadata) Future) Future {
 	return Future{outcome: next}
 }
 
-// PipeTo sends the result to an actor, as a [Sent].
-func (f Future) PipeTo(system *actor.ActorSystem, pid *actor.PID) {
-	f.OnDone(func(meta Metadata, err error) { system.Root.Send(pid, Sent{meta, err}) })
+// Waiter is a [Future], or the public type that wraps one.
+type Waiter interface {
+	Wait(ctx context.Context) (Metadata, error)
 }
 
 // WaitAll waits for every future, and returns their metadata in order. Its
 // error counts the failures, and wraps the first; each future still has its own.
-func WaitAll(ctx context.Context, futures ...Future) ([]Metadata, error) {
+func WaitAll[F Waiter](ctx context.Context, futures ...F) ([]Metadata, error) {
 	metas := make([]Metadata, len(futures))
 	var first error
 	failed := 0

@@ -55,7 +55,7 @@ func (o *outcome) result(index int32) (Metadata, error) {
 		i, _ := slices.BinarySearchFunc(o.spans, index+1, func(s span, first int32) int { return cmp.Compare(s.first, first) })
 		s = &o.spans[i-1]
 	}
-	meta := Metadata{o.Topic, o.Partition, s.offset}
+	meta := Metadata{Topic: o.Topic, Partition: o.Partition, Offset: s.offset}
 	if s.offset >= 0 {
 		meta.Offset += int64(index - s.first)
 	}

@@ -98,6 +98,6 @@ func (t *topic) reject(cause error, records ...*parked) {
 	for _, r := range records {
 		p.parking.Release(t.parkingFee(&r.record))
 		p.buffer.Release(int64(r.held))
-		r.promised.resolveAs(Metadata{t.name, -1, -1}, err)
+		r.promised.resolveAs(Metadata{Topic: t.name, Partition: -1, Offset: -1}, err)
 	}
 }

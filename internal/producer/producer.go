@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -47,8 +46,8 @@ type Config struct {
 	TransactionTimeout time.Duration
 
 	Partitioner Partitioner
-	// Middleware wraps every send, the first outermost.
-	Middleware []Middleware
+	// Middleware, if set, wraps every send.
+	Middleware Middleware
 }
 
 // SendFunc is the shape of a send.
@@ -121,14 +120,10 @@ func (p *Producer) Child(policy supervisor.Policy) supervisor.Child {
 
 // sendFunc returns nil if there is no middleware.
 func (p *Producer) sendFunc(txn *Transaction) SendFunc {
-	if len(p.cfg.Middleware) == 0 {
+	if p.cfg.Middleware == nil {
 		return nil
 	}
-	send := SendFunc(func(ctx context.Context, to Target, m kafka.Message) Future { return p.accept(ctx, txn, &to, &m) })
-	for _, wrap := range slices.Backward(p.cfg.Middleware) {
-		send = wrap(send)
-	}
-	return send
+	return p.cfg.Middleware(func(ctx context.Context, to Target, m kafka.Message) Future { return p.accept(ctx, txn, &to, &m) })
 }
 
 // Send copies m into a batch and returns. It waits only while the buffer is

@@ -56,7 +56,7 @@ func (p *Producer) accept(ctx context.Context, txn *Transaction, to *Target, m *
 	}
 	p.buffer.Release(int64(r.held))
 	o := newOutcome(p)
-	o.resolveAs(Metadata{to.topic, -1, -1}, p.failure(to.topic, -1, 1, r.txn, err))
+	o.resolveAs(Metadata{Topic: to.topic, Partition: -1, Offset: -1}, p.failure(to.topic, -1, 1, r.txn, err))
 	return Future{outcome: o}
 }
 
@@ -85,9 +85,9 @@ func (p *Producer) Check(to *Target, m *kafka.Message) error {
 func (p *Producer) checkSized(to *Target, m *kafka.Message, size int) (err error) {
 	switch {
 	case size > p.cfg.MaxRecordBytes:
-		return &TooLargeError{size, p.cfg.MaxRecordBytes, "producer.max_record_bytes"}
+		return &TooLargeError{Size: size, Limit: p.cfg.MaxRecordBytes, Setting: "producer.max_record_bytes"}
 	case size > p.cfg.BufferLimit:
-		return &TooLargeError{size, p.cfg.BufferLimit, "producer.buffer_limit"}
+		return &TooLargeError{Size: size, Limit: p.cfg.BufferLimit, Setting: "producer.buffer_limit"}
 	case to.partition < 0:
 		return fmt.Errorf("there is no partition %d: %w", to.partition, kafka.UnknownTopicOrPartition)
 	case !m.Timestamp.IsZero() && m.Timestamp.UnixMilli() < -1: // -1 is Kafka's "none", which a fetched record may have
@@ -144,7 +144,7 @@ func (p *Producer) failure(topic string, partition int32, records int, txn *Tran
 		if errors.Is(err, txn.failed()) {
 			return err // the cause has been reported
 		}
-		defer txn.fail(&AbortableError{fmt.Errorf("sending to %.300q: %w", topic, err)})
+		defer txn.fail(&AbortableError{Err: fmt.Errorf("sending to %.300q: %w", topic, err)})
 	}
 	p.cfg.Bus.Emit(telemetry.SendFailed{Topic: topic, Partition: partition, Records: records, Err: err})
 	return fmt.Errorf("sending to %.300q: %w", topic, err)

@@ -59,7 +59,7 @@ func SendIn(ctx context.Context, t *Transaction, to *Target, m *kafka.Message) F
 	f := t.send(ctx, *to, *m)
 	if o := f.outcome; o.producer == nil && isClosed(o.done) { // middleware answered in the producer's place
 		if _, err := o.result(f.index); err != nil && !t.ending.Load() {
-			t.fail(&AbortableError{err})
+			t.fail(&AbortableError{Err: err})
 		}
 	}
 	return f
@@ -102,7 +102,7 @@ func (t *Transaction) finishWith(pins wire.Pins, commit bool) {
 		return
 	}
 	if !commit {
-		t.fail(&AbortableError{ErrAborted})
+		t.fail(&AbortableError{Err: ErrAborted})
 	}
 	go func() {
 		p := t.transactor
@@ -189,7 +189,7 @@ func (t *Transaction) fail(err error) {
 
 // spoil is fail for a request to a coordinator.
 func (t *Transaction) spoil(cause error) error {
-	err := &AbortableError{cause}
+	err := &AbortableError{Err: cause}
 	t.unclean.Store(true)
 	t.fail(err)
 	return err

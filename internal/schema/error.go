@@ -3,23 +3,17 @@ package schema
 import (
 	"fmt"
 	"strings"
+
+	"github.com/troupe-go/troupe/kafka"
 )
-
-// Error is one fault in a configuration.
-type Error struct {
-	// Key is the setting's path, as in YAML: "restart.partition.window".
-	Key string
-	// Problem says what is wrong, and what to write instead.
-	Problem string
-}
-
-func (e *Error) Error() string { return fmt.Sprintf("config: %s: %s", e.Key, e.Problem) }
 
 // Problems gathers every fault of a configuration, so that all can be fixed at once.
 type Problems []error
 
 // Add records a fault.
-func (p *Problems) Add(key, problem string) { *p = append(*p, &Error{Key: key, Problem: problem}) }
+func (p *Problems) Add(key, problem string) {
+	*p = append(*p, &kafka.ConfigError{Key: key, Problem: problem})
+}
 
 // Check records a fault unless ok.
 func (p *Problems) Check(ok bool, key, problem string) {

@@ -34,23 +34,8 @@ type Spec struct {
 	ToEnd bool
 }
 
-// Error is what ended a stream.
-type Error struct {
-	kafka.TopicPartition
-	// Resume follows the last record that was yielded. It is -1 if the stream never found its start.
-	Resume int64
-	Err    error
-}
-
-func (e *Error) Error() string {
-	if e.Resume < 0 {
-		return fmt.Sprintf("streaming %v: %v", e.TopicPartition, e.Err)
-	}
-	return fmt.Sprintf("streaming %v, at offset %d: %v", e.TopicPartition, e.Resume, e.Err)
-}
-
-// Unwrap returns the cause.
-func (e *Error) Unwrap() error { return e.Err }
+// Error is [kafka.StreamError].
+type Error = kafka.StreamError
 
 // reading is one run of a stream, on the goroutine that ranges over it.
 type reading struct {
@@ -89,7 +74,7 @@ func (s *Source) Stream(ctx context.Context, spec Spec) iter.Seq2[kafka.Record, 
 			}
 		}
 		if err != nil && !errors.Is(err, errBreak) {
-			yield(kafka.Record{}, &Error{spec.TopicPartition, r.position.Offset, err})
+			yield(kafka.Record{}, &Error{TopicPartition: spec.TopicPartition, Resume: r.position.Offset, Err: err})
 		}
 	}
 }

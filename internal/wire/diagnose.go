@@ -11,23 +11,12 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe-go/troupe/kafka"
 )
 
-// SetupError reports that the other end answered, but not as the config
-// expects: it is not Kafka, it wants another kind of security, or one side does
-// not accept the other's credentials.
-type SetupError struct {
-	Problem string
-	// Fix names the setting to change.
-	Fix string
-	// Err, if there is one, is the cause: ErrCredentials, or an error of crypto/tls.
-	Err error
-}
-
-func (e *SetupError) Error() string { return e.Problem + "; " + e.Fix }
-
-// Unwrap returns the cause.
-func (e *SetupError) Unwrap() error { return e.Err }
+// SetupError is [kafka.SetupError].
+type SetupError = kafka.SetupError
 
 var (
 	errNotKafka  = &SetupError{Problem: "the server on this port does not speak Kafka's protocol", Fix: "check the port in brokers"}
@@ -57,11 +46,11 @@ func explainTLS(err error) error {
 		return errPlaintext
 	}
 	if errors.As(err, new(*tls.CertificateVerificationError)) {
-		return &SetupError{"the broker's certificate is not trusted: " + err.Error(), "check tls.ca_file and tls.server_name", err}
+		return &SetupError{Problem: "the broker's certificate is not trusted: " + err.Error(), Fix: "check tls.ca_file and tls.server_name", Err: err}
 	}
 	// crypto/tls has no exported type for an alert from the peer.
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" && op.Err.Error() != "tls: internal error" {
-		return &SetupError{"the broker refused the TLS connection: " + op.Err.Error(), "if it wants a client certificate, check tls.cert_file and tls.key_file", err}
+		return &SetupError{Problem: "the broker refused the TLS connection: " + op.Err.Error(), Fix: "if it wants a client certificate, check tls.cert_file and tls.key_file", Err: err}
 	}
 	return err
 }

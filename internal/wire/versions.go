@@ -9,48 +9,45 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe-go/troupe/kafka"
 )
 
-// Range is an inclusive span of API versions.
-type Range struct{ Min, Max int16 }
-
-func (r Range) String() string { return fmt.Sprintf("v%d to v%d", r.Min, r.Max) }
-
-// Has reports whether version lies in the range.
-func (r Range) Has(version int16) bool { return r.Min <= version && version <= r.Max }
+// Range is [kafka.VersionRange].
+type Range = kafka.VersionRange
 
 // implemented holds the versions whose fields Troupe's code fills and reads,
 // which may be fewer than kmsg can encode.
 var implemented = map[kmsg.Key]Range{
-	kmsg.Produce:                {3, 12},
-	kmsg.Fetch:                  {4, MaxFetchVersion},
-	kmsg.ListOffsets:            {2, 7},
-	kmsg.Metadata:               {4, 12},
-	kmsg.OffsetCommit:           {2, 9},
-	kmsg.OffsetFetch:            {2, 7},
-	kmsg.FindCoordinator:        {1, 3},
-	kmsg.JoinGroup:              {1, 9},
-	kmsg.Heartbeat:              {0, 4},
-	kmsg.LeaveGroup:             {0, 5},
-	kmsg.SyncGroup:              {0, 5},
-	kmsg.DescribeGroups:         {0, 5},
-	kmsg.ListGroups:             {0, 4},
-	kmsg.DeleteGroups:           {0, 2},
-	kmsg.DescribeConfigs:        {0, 4},
-	kmsg.CreateTopics:           {1, 7},
-	kmsg.DeleteTopics:           {0, 5},
-	kmsg.CreatePartitions:       {0, 3},
-	kmsg.InitProducerID:         {0, 5},
-	kmsg.AddPartitionsToTxn:     {0, 3},
-	kmsg.AddOffsetsToTxn:        {0, 4},
-	kmsg.TxnOffsetCommit:        {0, 5},
-	kmsg.EndTxn:                 {0, 5},
-	kmsg.SASLHandshake:          {0, 1},
-	kmsg.SASLAuthenticate:       {0, 2},
-	kmsg.ConsumerGroupDescribe:  {0, 1},
-	kmsg.ApiVersions:            {0, 3},
-	kmsg.OffsetForLeaderEpoch:   {2, 4},
-	kmsg.ConsumerGroupHeartbeat: {0, 1},
+	kmsg.Produce:                {Min: 3, Max: 12},
+	kmsg.Fetch:                  {Min: 4, Max: MaxFetchVersion},
+	kmsg.ListOffsets:            {Min: 2, Max: 7},
+	kmsg.Metadata:               {Min: 4, Max: 12},
+	kmsg.OffsetCommit:           {Min: 2, Max: 9},
+	kmsg.OffsetFetch:            {Min: 2, Max: 7},
+	kmsg.FindCoordinator:        {Min: 1, Max: 3},
+	kmsg.JoinGroup:              {Min: 1, Max: 9},
+	kmsg.Heartbeat:              {Min: 0, Max: 4},
+	kmsg.LeaveGroup:             {Min: 0, Max: 5},
+	kmsg.SyncGroup:              {Min: 0, Max: 5},
+	kmsg.DescribeGroups:         {Min: 0, Max: 5},
+	kmsg.ListGroups:             {Min: 0, Max: 4},
+	kmsg.DeleteGroups:           {Min: 0, Max: 2},
+	kmsg.DescribeConfigs:        {Min: 0, Max: 4},
+	kmsg.CreateTopics:           {Min: 1, Max: 7},
+	kmsg.DeleteTopics:           {Min: 0, Max: 5},
+	kmsg.CreatePartitions:       {Min: 0, Max: 3},
+	kmsg.InitProducerID:         {Min: 0, Max: 5},
+	kmsg.AddPartitionsToTxn:     {Min: 0, Max: 3},
+	kmsg.AddOffsetsToTxn:        {Min: 0, Max: 4},
+	kmsg.TxnOffsetCommit:        {Min: 0, Max: 5},
+	kmsg.EndTxn:                 {Min: 0, Max: 5},
+	kmsg.SASLHandshake:          {Min: 0, Max: 1},
+	kmsg.SASLAuthenticate:       {Min: 0, Max: 2},
+	kmsg.ConsumerGroupDescribe:  {Min: 0, Max: 1},
+	kmsg.ApiVersions:            {Min: 0, Max: 3},
+	kmsg.OffsetForLeaderEpoch:   {Min: 2, Max: 4},
+	kmsg.ConsumerGroupHeartbeat: {Min: 0, Max: 1},
 }
 
 // floor lists the APIs that tell Kafka 0.11 from anything older. A broker that
@@ -99,38 +96,8 @@ func PinsOf(ctx context.Context) Pins {
 	return pins
 }
 
-// VersionError reports that a broker and Troupe share no version of an API, or
-// that the broker lacks a pinned one.
-type VersionError struct {
-	Addr   string
-	API    string
-	Client Range // what Troupe could send; one version if Pinned
-	Broker Range // Max is -1 if the broker does not serve the API
-	Pinned bool
-	// For, unless empty, is what narrowed the choice to Suitable: a setting, or the kind of request.
-	For      string
-	Suitable Range
-}
-
-func (e *VersionError) Error() string {
-	serves := "does not serve it"
-	if e.Broker.Max >= 0 {
-		serves = "serves " + e.Broker.String()
-	}
-	switch {
-	case e.For != "" && e.Pinned:
-		return fmt.Sprintf("%s is pinned to v%d, but %s needs %v; change or remove the pin (api_versions)",
-			e.API, e.Client.Min, e.For, e.Suitable)
-	case e.For != "":
-		return fmt.Sprintf("%s needs %s %v, but broker %s %s; do without it, or upgrade the broker",
-			e.For, e.API, e.Suitable, e.Addr, serves)
-	case e.Pinned:
-		return fmt.Sprintf("%s is pinned to v%d, but broker %s %s; change or remove the pin (api_versions)",
-			e.API, e.Client.Min, e.Addr, serves)
-	}
-	return fmt.Sprintf("Troupe speaks %s %v, but broker %s %s; this needs a newer broker (Kafka 0.11 at the least)",
-		e.API, e.Client, e.Addr, serves)
-}
+// VersionError is [kafka.VersionError].
+type VersionError = kafka.VersionError
 
 // Served is what one broker said that it serves, when a socket to it was opened. It never changes.
 type Served struct {
@@ -152,7 +119,7 @@ type versions struct {
 func newVersions(addr string, resp *kmsg.ApiVersionsResponse, pins Pins) (versions, error) {
 	v := versions{addr: addr, served: Served{make(map[kmsg.Key]Range, len(resp.ApiKeys)), map[string]int16{}}, pins: pins}
 	for _, api := range resp.ApiKeys {
-		v.served.APIs[kmsg.Key(api.ApiKey)] = Range{api.MinVersion, api.MaxVersion}
+		v.served.APIs[kmsg.Key(api.ApiKey)] = Range{Min: api.MinVersion, Max: api.MaxVersion}
 	}
 	for _, feature := range resp.FinalizedFeatures {
 		v.served.Features[feature.Name] = feature.MaxVersionLevel
@@ -169,19 +136,19 @@ func newVersions(addr string, resp *kmsg.ApiVersionsResponse, pins Pins) (versio
 // version that both sides know and that meets the need. A pin that does not is an error.
 func (v versions) choose(key kmsg.Key, callers Pins, n need) (int16, error) {
 	ours := implemented[key]
-	suitable := Range{max(ours.Min, n.least), min(ours.Max, cmp.Or(n.most, ours.Max))}
+	suitable := Range{Min: max(ours.Min, n.least), Max: min(ours.Max, cmp.Or(n.most, ours.Max))}
 	pin, pinned := callers[key]
 	if !pinned {
 		pin, pinned = v.pins[key]
 	}
 	if pinned {
-		ours = Range{pin, pin}
+		ours = Range{Min: pin, Max: pin}
 	}
 	theirs, ok := v.served.APIs[key]
 	if !ok {
-		theirs = Range{0, -1}
+		theirs = Range{Min: 0, Max: -1}
 	}
-	shared := Range{max(ours.Min, theirs.Min), min(ours.Max, theirs.Max)}
+	shared := Range{Min: max(ours.Min, theirs.Min), Max: min(ours.Max, theirs.Max)}
 	if best := min(shared.Max, suitable.Max); best >= max(shared.Min, suitable.Min) {
 		return best, nil
 	}

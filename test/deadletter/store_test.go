@@ -71,7 +71,7 @@ func TestARedeliveryMakesNoSecondEntryButAFailedReplayDoes(t *testing.T) {
 func (s *scene) stock(n int, edit func(*envelope.Entry)) (ids []string) {
 	records := make([]*kgo.Record, n)
 	for i := range records {
-		e := envelope.Entry{Group: s.Group, Stage: "handler", Payload: envelope.Raw, Record: troupe.Record{Topic: s.Topic, Offset: int64(i), Value: make([]byte, 100)}}
+		e := envelope.Entry{Group: s.Group, Stage: "handler", Payload: kafka.Raw, Record: troupe.Record{Topic: s.Topic, Offset: int64(i), Value: make([]byte, 100)}}
 		edit(&e)
 		ids = append(ids, e.ID())
 		records[i] = &kgo.Record{Topic: s.dlq(), Key: []byte(e.ID()), Value: envelope.Encode(e)}

@@ -28,34 +28,14 @@ type Assignor struct {
 	dialect dialect
 }
 
-// Group is what the leader knows when it assigns.
-type Group struct {
-	// Leader is the id of the member that assigns.
-	Leader string
-	// Members are in the order of the join response.
-	Members []Member
-	// Partitions is the partition count of each topic that exists.
-	Partitions map[string]int32
-	// Generation is the generation being formed, or zero if it is not known.
-	Generation int32
-}
+// Group is [kafka.AssignorGroup].
+type Group = kafka.AssignorGroup
 
-// Member is one member's request to join.
-type Member struct {
-	// ID is given by the coordinator. InstanceID is empty unless the member is
-	// static, and Rack unless the member reported one.
-	ID, InstanceID, Rack string
-	// Topics are the subscribed topics, which need not exist.
-	Topics []string
-	// Owned is what the member claims to hold or, under the sticky assignor, to
-	// have held last. Claims can overlap; the higher Generation is then right.
-	Owned []kafka.TopicPartition
-	// Generation is the one in which the member was given Owned, or -1.
-	Generation int32
-}
+// Member is [kafka.AssignorMember].
+type Member = kafka.AssignorMember
 
-// Plan lists the partitions of each member, by member id.
-type Plan map[string][]kafka.TopicPartition
+// Plan is [kafka.AssignorPlan].
+type Plan = kafka.AssignorPlan
 
 var builtins = []Assignor{
 	{Name: "cooperative-sticky", Cooperative: true, Assign: assignSticky, dialect: generationData},
