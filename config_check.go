@@ -204,7 +204,7 @@ func (s Subscription) resolved(p *schema.Problems) coordinator.Subscription {
 	}
 	if s.TopicPattern != "" {
 		var err error
-		if sub.Pattern, err = kafka.CompilePattern(s.TopicPattern); err != nil {
+		if sub.Pattern, err = schema.CompilePattern(s.TopicPattern); err != nil {
 			p.Add("topic_pattern", err.Error())
 		}
 	}

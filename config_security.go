@@ -1,10 +1,9 @@
 package troupe
 
 import (
-	"bytes"
 	"crypto/tls"
 
-	"github.com/troupe-go/troupe/internal/keyfile"
+	"github.com/troupe-go/troupe/internal/auth"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/sasl"
@@ -54,65 +53,11 @@ var ErrCredentials = wire.ErrCredentials
 
 func (s *settings) checkSecurity(p *schema.Problems) {
 	if s.TLS != nil {
-		s.TLS.check(p)
-		own := *s.TLS
-		s.dial.TLS = own.load
+		security := auth.TLS(*s.TLS)
+		security.Check(p)
+		s.dial.TLS = security.Load
 	}
 	if s.SASL != nil {
-		s.dial.SASL = sasl.Build(p, *s.SASL, s.TLS != nil)
+		s.dial.SASL = auth.Build(p, *s.SASL, s.TLS != nil)
 	}
-}
-
-func (c TLSConfig) check(p *schema.Problems) {
-	before := len(*p)
-	p.Check(c.Config == nil || c == TLSConfig{Config: c.Config}, "tls.Config", "cannot be combined with the other settings of tls")
-	p.Check(c.CertFile == "" || c.KeyFile != "", "tls.key_file", "is required with cert_file")
-	p.Check(c.KeyFile == "" || c.CertFile != "", "tls.cert_file", "is required with key_file")
-	p.Check(!c.InsecureSkipVerify || c.CAFile == "", "tls.ca_file", "has no effect with insecure_skip_verify; remove one of them")
-	if len(*p) == before {
-		_, err := c.load()
-		keyfile.Report(p, err)
-	}
-}
-
-// load returns the config for one connection.
-func (c TLSConfig) load() (_ *tls.Config, err error) {
-	if c.Config != nil {
-		return c.Config.Clone(), nil
-	}
-	cfg := &tls.Config{ServerName: c.ServerName, InsecureSkipVerify: c.InsecureSkipVerify}
-	if c.CAFile != "" {
-		if cfg.RootCAs, err = (keyfile.File{Key: "tls.ca_file", Path: c.CAFile}).Authorities(); err != nil {
-			return nil, err
-		}
-	}
-	if c.CertFile != "" {
-		pair, err := c.keyPair()
-		if err != nil {
-			return nil, err
-		}
-		// From Certificates, crypto/tls would silently send none to a broker that
-		// does not list its issuer, and the client might get in as ANONYMOUS.
-		cfg.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
-	}
-	return cfg, nil
-}
-
-func (c TLSConfig) keyPair() (pair tls.Certificate, err error) {
-	certFile, keyFile := keyfile.File{Key: "tls.cert_file", Path: c.CertFile}, keyfile.File{Key: "tls.key_file", Path: c.KeyFile}
-	cert, err := certFile.Text()
-	if err != nil {
-		return pair, err
-	}
-	key, err := keyFile.Text()
-	if err != nil {
-		return pair, err
-	}
-	switch pair, err = tls.X509KeyPair(cert, key); {
-	case err == nil:
-		return pair, nil
-	case bytes.Contains(key, []byte("ENCRYPTED")):
-		return pair, keyFile.Errorf("is encrypted; decrypt it with openssl pkey, or load it into tls.Config")
-	}
-	return pair, keyFile.Errorf("and %q are not a PEM key and its certificate: %v", c.CertFile, err)
 }

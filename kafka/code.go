@@ -5,14 +5,6 @@ import "strconv"
 // Code is an error that a broker returned. Test for one with errors.Is.
 type Code int16
 
-// ErrorFor returns the error for a response's error code, which is nil for 0.
-func ErrorFor(code int16) error {
-	if code == 0 {
-		return nil
-	}
-	return Code(code)
-}
-
 // Error returns Kafka's name for the code, such as "ILLEGAL_GENERATION".
 func (c Code) Error() string {
 	if info, ok := codes[c]; ok {

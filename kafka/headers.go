@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"iter"
 	"math/bits"
+
+	"github.com/troupe-go/troupe/internal/rawheaders"
 )
 
 // Header is one header of a record. A nil Value is Kafka's null.
@@ -13,22 +15,11 @@ type Header struct {
 }
 
 // Headers is a record's headers, in order. A key may repeat. The zero value
-// holds none, and no method changes its receiver.
-type Headers struct {
-	// encoded is nil, or a well-formed header section of a v2 record with a
-	// count above zero. Headers that nobody reads are never parsed.
-	encoded []byte
-}
+// holds none, and no method changes its receiver. They are parsed only when they are read.
+type Headers rawheaders.Section
 
 // NewHeaders returns a copy of the given headers.
 func NewHeaders(headers ...Header) Headers { return Headers{}.With(headers...) }
-
-// HeadersOf wraps the header section of a v2 record, from its count on, without
-// copying it. The caller has checked that it is well formed and holds a header.
-func HeadersOf(encoded []byte) Headers { return Headers{encoded} }
-
-// EncodedHeaders is the inverse of HeadersOf. It returns nil when there are none.
-func EncodedHeaders(h Headers) []byte { return h.encoded }
 
 // Len returns the number of headers.
 func (h Headers) Len() int {
@@ -38,7 +29,7 @@ func (h Headers) Len() int {
 
 // Get returns the value of the last header with this key, and whether there is one.
 func (h Headers) Get(key string) (value []byte, ok bool) {
-	b := h.encoded
+	b := h.encoded()
 	for _, at := h.count(); at < len(b); {
 		var k, v []byte
 		k, at = field(b, at)
@@ -53,10 +44,10 @@ func (h Headers) Get(key string) (value []byte, ok bool) {
 // All yields each key and value, in order.
 func (h Headers) All() iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
-		for _, at := h.count(); at < len(h.encoded); {
+		for _, at := h.count(); at < len(h.encoded()); {
 			var k, v []byte
-			k, at = field(h.encoded, at)
-			v, at = field(h.encoded, at)
+			k, at = field(h.encoded(), at)
+			v, at = field(h.encoded(), at)
 			if !yield(string(k), v) {
 				return
 			}
@@ -70,13 +61,13 @@ func (h Headers) With(more ...Header) Headers {
 	if n+len(more) == 0 {
 		return Headers{}
 	}
-	size := varintSize(n+len(more)) + len(h.encoded) - at
+	size := varintSize(n+len(more)) + len(h.encoded()) - at
 	for i := range more {
 		key, value := len(more[i].Key), len(more[i].Value)
 		size += varintSize(key) + key + varintSize(value) + value
 	}
 	b := binary.AppendVarint(make([]byte, 0, size), int64(n+len(more)))
-	b = append(b, h.encoded[at:]...)
+	b = append(b, h.encoded()[at:]...)
 	for i := range more {
 		m := &more[i]
 		b = append(binary.AppendVarint(b, int64(len(m.Key))), m.Key...)
@@ -86,7 +77,7 @@ func (h Headers) With(more ...Header) Headers {
 		}
 		b = append(binary.AppendVarint(b, length), m.Value...)
 	}
-	return Headers{b[:len(b):len(b)]}
+	return Headers(rawheaders.Wrap(b[:len(b):len(b)]))
 }
 
 // varintSize is the room for a length, which is also enough for the -1 that stands in for a 0.
@@ -103,9 +94,11 @@ func (h Headers) Without(key string) Headers {
 	return NewHeaders(kept...)
 }
 
+func (h Headers) encoded() []byte { return rawheaders.Section(h).Bytes() }
+
 // count returns the number of headers, and where the first one starts.
 func (h Headers) count() (n, at int) {
-	zigzag, at := binary.Uvarint(h.encoded)
+	zigzag, at := binary.Uvarint(h.encoded())
 	return int(zigzag >> 1), at
 }
 

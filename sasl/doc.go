@@ -1,8 +1,7 @@
-// Package sasl holds the settings for SASL, and the mechanisms that every
-// program has: PLAIN, SCRAM and OAUTHBEARER. Package troupe re-exports what an
-// application needs.
+// Package sasl holds the settings for SASL, which package troupe re-exports.
 //
-// AWS_MSK_IAM and GSSAPI bring large libraries, so a program that wants one imports it:
+// Every program has PLAIN, SCRAM and OAUTHBEARER. AWS_MSK_IAM and GSSAPI bring large
+// libraries, so a program that wants one imports it:
 //
 //	import _ "github.com/troupe-go/troupe/sasl/awsmsk"
 //	import _ "github.com/troupe-go/troupe/sasl/kerberos"

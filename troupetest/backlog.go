@@ -8,7 +8,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/envelope"
-	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
@@ -56,7 +56,7 @@ func (c *Consumer) subscribed() (partitions []troupe.TopicPartition) {
 	for _, topic := range c.subscription.Topics {
 		sources[topic] = nil
 	}
-	if pattern, err := kafka.CompilePattern(c.subscription.TopicPattern); err == nil && c.subscription.TopicPattern != "" {
+	if pattern, err := schema.CompilePattern(c.subscription.TopicPattern); err == nil && c.subscription.TopicPattern != "" {
 		view, err := c.k.client.Metadata(c.k.t.Context())
 		c.k.must("listing the topics", err)
 		for topic := range view.Topics {

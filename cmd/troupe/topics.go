@@ -11,7 +11,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/envelope"
-	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/internal/schema"
 )
 
 func topicsCommand(g *globals) *cobra.Command {
@@ -40,7 +40,7 @@ func topicNames(ctx context.Context, s *session) ([]string, error) {
 func (s *session) configuredTopics(ctx context.Context) ([]string, error) {
 	topics := slices.AppendSeq(slices.Clone(s.app.Topics), maps.Keys(s.app.Assign))
 	if s.app.TopicPattern != "" {
-		pattern, err := kafka.CompilePattern(s.app.TopicPattern)
+		pattern, err := schema.CompilePattern(s.app.TopicPattern)
 		if err != nil {
 			return nil, usagef("topic_pattern: %w", err)
 		}

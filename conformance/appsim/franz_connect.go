@@ -14,10 +14,10 @@ import (
 	franzsasl "github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/auth"
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
-	"github.com/troupe-go/troupe/sasl"
 	_ "github.com/troupe-go/troupe/sasl/awsmsk" // a config file may name any mechanism
 	_ "github.com/troupe-go/troupe/sasl/kerberos"
 )
@@ -48,7 +48,7 @@ func franzOptions(a access, more ...kgo.Opt) ([]kgo.Opt, error) {
 	}
 	var problems schema.Problems
 	if cfg.SASL != nil {
-		opts = append(opts, kgo.SASL(mechanism{sasl.Build(&problems, *cfg.SASL, cfg.TLS != nil)}))
+		opts = append(opts, kgo.SASL(mechanism{auth.Build(&problems, *cfg.SASL, cfg.TLS != nil)}))
 	}
 	return append(opts, more...), errors.Join(problems...)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -93,5 +94,5 @@ func (r *trial) moveAwayFrom(leader int32) {
 	req.Topics = []kmsg.AlterPartitionAssignmentsRequestTopic{{
 		Topic: r.Topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: []int32{to}}},
 	}}
-	r.ok(kafka.ErrorFor(request[*kmsg.AlterPartitionAssignmentsResponse](r.T, witness, req).Topics[0].Partitions[0].ErrorCode))
+	r.ok(wire.ErrorFor(request[*kmsg.AlterPartitionAssignmentsResponse](r.T, witness, req).Topics[0].Partitions[0].ErrorCode))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/internal/testcluster"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -44,7 +45,7 @@ func (r *trial) create() {
 	req.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: r.Topic, NumPartitions: int32(r.Partitions), ReplicationFactor: 1}}
 	// The name is new, so the topic exists only if the request was sent twice.
 	if code := request[*kmsg.CreateTopicsResponse](r.T, r.Client(), req).Topics[0].ErrorCode; kafka.Code(code) != kafka.TopicAlreadyExists {
-		r.ok(kafka.ErrorFor(code))
+		r.ok(wire.ErrorFor(code))
 	}
 	r.T.Cleanup(func() { r.DeleteTopic(r.Topic) })
 	r.Ends(r.Topic)

@@ -176,7 +176,7 @@ func (f *fetcher) take(req *fetchRequest, reply wire.Reply) {
 	defer req.lease.Release()
 	resp, err := reply.Fetch, reply.Err
 	if err == nil {
-		err = kafka.ErrorFor(resp.ErrorCode)
+		err = wire.ErrorFor(resp.ErrorCode)
 	}
 	if err != nil {
 		f.failed(req, err)

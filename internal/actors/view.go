@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -98,7 +99,7 @@ func (v *View) updated(resp *kmsg.MetadataResponse, complete bool) *View {
 // wrong: an older leader epoch, or fewer partitions. Only the topic's id can
 // tell that from a topic created anew, so without ids the broker is believed.
 func updatedTopic(old Topic, t kmsg.MetadataResponseTopic) Topic {
-	if err := kafka.ErrorFor(t.ErrorCode); err != nil {
+	if err := wire.ErrorFor(t.ErrorCode); err != nil {
 		return Topic{Err: err}
 	}
 	next := Topic{ID: t.TopicID, Internal: t.IsInternal, Partitions: make([]Partition, len(t.Partitions))}

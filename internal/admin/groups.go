@@ -133,7 +133,7 @@ func describeClassicGroup(ctx context.Context, coordinator actors.Destination, n
 		}
 		group.Members = append(group.Members, member)
 	}
-	return group, kafka.ErrorFor(g.ErrorCode)
+	return group, wire.ErrorFor(g.ErrorCode)
 }
 
 func newMember(id string, instanceID *string, clientID, host string) kafka.GroupMember {
@@ -163,7 +163,7 @@ func DeleteGroup(ctx context.Context, c *actors.Cluster, name string) error {
 		case err != nil || len(resp.Groups) == 0:
 			return earlier.note(cmp.Or(err, actors.ErrUnanswered))
 		}
-		return earlier.note(kafka.ErrorFor(resp.Groups[0].ErrorCode))
+		return earlier.note(wire.ErrorFor(resp.Groups[0].ErrorCode))
 	})
 	return earlier.outcome(err, kafka.GroupIDNotFound)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -63,7 +64,7 @@ func DeleteTopic(ctx context.Context, c *actors.Cluster, topic string) error {
 }
 
 func explained(code int16, message *string) error {
-	err := kafka.ErrorFor(code)
+	err := wire.ErrorFor(code)
 	if err != nil && message != nil && *message != "" {
 		return fmt.Errorf("%w: %.300q", err, *message)
 	}

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/troupe-go/troupe/internal/producer"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -56,7 +57,7 @@ func (o *Output) Add(source int64, to *producer.Target, m *kafka.Message) {
 	o.items = append(o.items, item{})
 	it := &o.items[len(o.items)-1] // a literal would be built and then copied
 	it.source, it.millis, it.target = source, m.Timestamp.UnixMilli(), int32(len(o.targets)-1)
-	it.key, it.value, it.headers = o.put(m.Key), o.put(m.Value), o.put(kafka.EncodedHeaders(m.Headers))
+	it.key, it.value, it.headers = o.put(m.Key), o.put(m.Value), o.put(wire.EncodedHeaders(m.Headers))
 }
 
 func (o *Output) put(b []byte) int32 {
@@ -91,7 +92,7 @@ func (o *Output) All() iter.Seq[*Emitted] {
 		}
 		for i := range o.items {
 			it := &o.items[i]
-			e.Key, e.Value, e.Headers = take(it.key), take(it.value), kafka.HeadersOf(take(it.headers))
+			e.Key, e.Value, e.Headers = take(it.key), take(it.value), wire.HeadersOf(take(it.headers))
 			if e.To, e.Source, e.Timestamp = o.targets[it.target], it.source, (time.Time{}); it.millis != unstamped {
 				e.Timestamp = time.UnixMilli(it.millis)
 			}

@@ -46,7 +46,7 @@ func (s *KafkaStore) Load(ctx context.Context, partitions []kafka.TopicPartition
 	loaded := loadAll(partitions, Loaded{Err: actors.ErrUnanswered})
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
-			l := Loaded{Err: kafka.ErrorFor(p.ErrorCode)}
+			l := Loaded{Err: wire.ErrorFor(p.ErrorCode)}
 			s.Coordinator.Observe(l.Err)
 			if l.Found = l.Err == nil && p.Offset >= 0; l.Found {
 				l.Position = kafka.Position{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch}
@@ -110,7 +110,7 @@ func (s *KafkaStore) save(ctx context.Context, to actors.Destination, as Identit
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				tp := kafka.TopicPartition{Topic: t.Topic, Partition: p.Partition}
-				if errs[tp] = kafka.ErrorFor(p.ErrorCode); errs[tp] == nil {
+				if errs[tp] = wire.ErrorFor(p.ErrorCode); errs[tp] == nil {
 					delete(errs, tp)
 				} else if s.Coordinator.Observe(errs[tp]); errors.Is(errs[tp], kafka.UnknownTopicOrPartition) {
 					unknown[t.Topic] = true

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -44,7 +45,7 @@ func (c *consumerProtocol) described(in answered) {
 	var group kmsg.ConsumerGroupDescribeResponseGroup
 	if resp, _ := in.response.(*kmsg.ConsumerGroupDescribeResponse); resp != nil && len(resp.Groups) == 1 {
 		group = resp.Groups[0]
-		in.err = kafka.ErrorFor(group.ErrorCode)
+		in.err = wire.ErrorFor(group.ErrorCode)
 	}
 	if in.err != nil && !actors.Retriable(in.err) {
 		c.confirmed = true // there is no way to know better

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -63,7 +64,7 @@ func appendContents(b []byte, e *Entry) []byte {
 	if e.Headers.Len() == 0 {
 		return appendInts(b, 0)
 	}
-	return append(b, kafka.EncodedHeaders(e.Headers)...)
+	return append(b, wire.EncodedHeaders(e.Headers)...)
 }
 
 func cut(text string, limit int) []byte {
@@ -166,6 +167,6 @@ func (r *reader) contents(e *Entry) {
 		r.bytes("header value", math.MaxInt32)
 	}
 	if r.check("length", len(r.rest) == 0) && headers > 0 {
-		e.Headers = kafka.HeadersOf(section)
+		e.Headers = wire.HeadersOf(section)
 	}
 }

@@ -67,8 +67,8 @@ func (t *task) copyOut() int {
 		t.batch = wire.BatchOf(slices.Collect(t.batch.All())...)
 		return taskBytes + t.batch.Bytes()
 	}
-	r, headers := &t.record, bytes.Clone(kafka.EncodedHeaders(t.record.Headers))
-	r.Key, r.Value, r.Headers = slices.Clip(bytes.Clone(r.Key)), slices.Clip(bytes.Clone(r.Value)), kafka.HeadersOf(headers)
+	r, headers := &t.record, bytes.Clone(wire.EncodedHeaders(t.record.Headers))
+	r.Key, r.Value, r.Headers = slices.Clip(bytes.Clone(r.Key)), slices.Clip(bytes.Clone(r.Value)), wire.HeadersOf(headers)
 	return taskBytes + len(r.Key) + len(r.Value) + len(headers)
 }
 

@@ -87,7 +87,7 @@ func (t *Transaction) addPartitions(partitions []kafka.TopicPartition) error {
 	}
 	for _, topic := range resp.Topics {
 		for _, answer := range topic.Partitions {
-			code := kafka.ErrorFor(answer.ErrorCode)
+			code := wire.ErrorFor(answer.ErrorCode)
 			p.coordinator.Observe(code)
 			// OPERATION_NOT_ATTEMPTED only says that another partition has the real error.
 			if code != nil && (err == nil || errors.Is(err, kafka.OperationNotAttempted)) {
@@ -175,7 +175,7 @@ func (t *Transaction) commitOffsets(ctx context.Context, group *actors.Coordinat
 	}
 	for _, topic := range resp.Topics {
 		for _, answer := range topic.Partitions {
-			tp, err := kafka.TopicPartition{Topic: topic.Topic, Partition: answer.Partition}, kafka.ErrorFor(answer.ErrorCode)
+			tp, err := kafka.TopicPartition{Topic: topic.Topic, Partition: answer.Partition}, wire.ErrorFor(answer.ErrorCode)
 			if failed[tp] = err; err == nil {
 				delete(failed, tp)
 			}

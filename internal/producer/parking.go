@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -55,7 +56,7 @@ func (t *topic) park(ctx context.Context, to Target, r *record) (_ Future, err e
 	}
 	m := kafka.Message{
 		Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Timestamp: r.Timestamp,
-		Headers: kafka.HeadersOf(bytes.Clone(kafka.EncodedHeaders(r.Headers))),
+		Headers: wire.HeadersOf(bytes.Clone(wire.EncodedHeaders(r.Headers))),
 	}
 	if m.Timestamp.IsZero() {
 		m.Timestamp = time.Now()

@@ -143,7 +143,7 @@ func (s *Source) ask(ctx context.Context, view *actors.View, req Request) (answe
 		return answer, actors.Final(&actors.BatchTooLargeError{Limit: s.Fetching.MaxBatchBytes})
 	}
 	answer = reply.Fetch.Partitions[0]
-	return answer, kafka.ErrorFor(answer.ErrorCode)
+	return answer, wire.ErrorFor(answer.ErrorCode)
 }
 
 func (s *Source) takeLane() (lane fetchLane) {

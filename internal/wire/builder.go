@@ -33,7 +33,7 @@ const BatchOverhead = headerSize
 func RecordSize(m *kafka.Message) int {
 	// The attributes, the timestamp, and varints for the offset, the header count and three lengths.
 	const framing = 1 + binary.MaxVarintLen64 + 1 + 4*binary.MaxVarintLen32
-	return framing + len(m.Key) + len(m.Value) + len(kafka.EncodedHeaders(m.Headers))
+	return framing + len(m.Key) + len(m.Value) + len(EncodedHeaders(m.Headers))
 }
 
 // Append copies m into the batch, with the given time in place of its Timestamp.
@@ -45,7 +45,7 @@ func (b *Builder) Append(m *kafka.Message, unixMilli int64) {
 
 	delta := unixMilli - b.baseTime
 	timestamp, offset := uint64(delta<<1^delta>>63), uint64(b.count)<<1
-	key, value, headers := zigzagLength(m.Key), zigzagLength(m.Value), kafka.EncodedHeaders(m.Headers)
+	key, value, headers := zigzagLength(m.Key), zigzagLength(m.Value), EncodedHeaders(m.Headers)
 	length := 1 + uvarintSize(timestamp) + uvarintSize(offset) +
 		uvarintSize(key) + len(m.Key) + uvarintSize(value) + len(m.Value) + max(len(headers), 1)
 

@@ -94,7 +94,7 @@ func (c *Cursor) Fill(room []kafka.Record) []kafka.Record {
 		if at-p > 1 { // more than a count of zero
 			headers = data[p:at:at]
 		}
-		r.Headers = kafka.HeadersOf(headers)
+		r.Headers = HeadersOf(headers)
 	}
 	c.at = at
 	return room

@@ -105,7 +105,7 @@ func (s *socket) askVersions(pins Pins) (*kmsg.ApiVersionsResponse, error) {
 		}
 		served := resp.(*kmsg.ApiVersionsResponse)
 		if kafka.Code(served.ErrorCode) != kafka.UnsupportedVersion || req.Version == 0 {
-			return served, kafka.ErrorFor(served.ErrorCode)
+			return served, ErrorFor(served.ErrorCode)
 		}
 		req.Version = 0 // which every broker serves
 	}

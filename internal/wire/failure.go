@@ -2,8 +2,6 @@ package wire
 
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/troupe-go/troupe/kafka"
 )
 
 // Failure returns the error of the reply's socket, or that of its response as a whole.
@@ -11,7 +9,7 @@ func (r Reply) Failure() error {
 	if r.Err != nil {
 		return r.Err
 	}
-	return kafka.ErrorFor(errorCode(r.Response))
+	return ErrorFor(errorCode(r.Response))
 }
 
 // errorCode lists each implemented API whose response has an error code of its own. kmsg has no method for it.

@@ -22,12 +22,13 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/config"
 
+	"github.com/troupe-go/troupe/internal/auth"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/sasl"
 )
 
-func init() { sasl.Link(sasl.AWSMSKIAM, build) }
+func init() { auth.Link(sasl.AWSMSKIAM, build) }
 
 // Provider adapts a provider of the AWS SDK, such as one that assumes a role, to AWSConfig.Provider.
 func Provider(from aws.CredentialsProvider) func(context.Context) (sasl.AWSCredentials, error) {
@@ -47,7 +48,7 @@ type signer struct {
 	sdk func() (aws.Config, error)
 }
 
-func build(p *schema.Problems, c sasl.Config) sasl.Starter {
+func build(p *schema.Problems, c sasl.Config) auth.Starter {
 	s := signer{AWSConfig: c.AWS}
 	keys := s.AccessKeyID != "" || !s.SecretAccessKey.IsZero() || !s.SessionToken.IsZero()
 	p.Check(!keys || s.AccessKeyID != "", "sasl.aws.access_key_id", "is required with secret_access_key or session_token")

@@ -23,13 +23,14 @@ import (
 	"github.com/jcmturner/gokrb5/v8/spnego"
 	"github.com/jcmturner/gokrb5/v8/types"
 
+	"github.com/troupe-go/troupe/internal/auth"
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/sasl"
 )
 
-func init() { sasl.Link(sasl.GSSAPI, build) }
+func init() { auth.Link(sasl.GSSAPI, build) }
 
 // reuseFor lets the sockets that open to a broker at about the same time share
 // one visit to the KDC. It is well within the clock skew that a broker allows a ticket.
@@ -50,7 +51,7 @@ type ticket struct {
 	obtained time.Time
 }
 
-func build(p *schema.Problems, c sasl.Config) sasl.Starter {
+func build(p *schema.Problems, c sasl.Config) auth.Starter {
 	k, before := c.Kerberos, len(*p)
 	p.Check(k.KeytabFile == "" || k.CacheFile == "", "sasl.kerberos.cache_file", "cannot be combined with keytab_file")
 	p.Check(k.KeytabFile == "" || k.Principal != "", "sasl.kerberos.principal", "is required with keytab_file")

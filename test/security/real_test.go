@@ -19,6 +19,7 @@ import (
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/internal/testcluster"
 	"github.com/troupe-go/troupe/internal/testpki"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -73,7 +74,7 @@ func startSecuredKafka(t *testing.T, realm *kdc) *testcluster.Kafka {
 		req.Upsertions = []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{{Name: scramUser, Mechanism: int8(i + 1), Iterations: 4096, Salt: []byte("salt"), SaltedPassword: salted}}
 		resp, err := req.RequestWith(t.Context(), admin)
 		rig.Is(t, err, nil)
-		rig.Is(t, kafka.ErrorFor(resp.Results[0].ErrorCode), nil)
+		rig.Is(t, wire.ErrorFor(resp.Results[0].ErrorCode), nil)
 	}
 	return k
 }
@@ -209,7 +210,7 @@ func restrict(r *rig.Rig, resource kmsg.ACLResourceType, name string) {
 	}}
 	resp, err := req.RequestWith(r.T.Context(), r.Client())
 	rig.Is(r.T, err, nil)
-	rig.Is(r.T, kafka.ErrorFor(resp.Results[0].ErrorCode), nil)
+	rig.Is(r.T, wire.ErrorFor(resp.Results[0].ErrorCode), nil)
 }
 
 // denialsAreTerminal takes each permission from a running consumer, and then starts one without it.

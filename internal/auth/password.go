@@ -1,4 +1,4 @@
-package sasl
+package auth
 
 import (
 	"bytes"
@@ -13,10 +13,11 @@ import (
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/sasl"
 )
 
 // withPassword checks the source of a user name and password, and calls talk with what it gives each time.
-func withPassword(p *schema.Problems, c Config, talk func(username, password string) (wire.Conversation, error)) Starter {
+func withPassword(p *schema.Problems, c sasl.Config, talk func(username, password string) (wire.Conversation, error)) Starter {
 	oneSource(p, "sasl.", given(c), "password", "credentials_file", "Provider")
 	p.Check(c.Username != "" || c.Password.IsZero(), "sasl.username", "is required with password")
 	p.Check(c.Username == "" || c.CredentialsFile == "" && c.Provider == nil, "sasl.username", "comes from credentials_file or Provider; remove it")
@@ -24,9 +25,9 @@ func withPassword(p *schema.Problems, c Config, talk func(username, password str
 	if file := (keyfile.File{Key: "sasl.credentials_file", Path: c.CredentialsFile, Short: true}); file.Path != "" {
 		_, err := readCredentials(file)
 		keyfile.Report(p, err)
-		provide = func(context.Context) (Credentials, error) { return readCredentials(file) }
+		provide = func(context.Context) (sasl.Credentials, error) { return readCredentials(file) }
 	} else if provide == nil {
-		provide = fixed(Credentials{c.Username, c.Password})
+		provide = fixed(sasl.Credentials{Username: c.Username, Password: c.Password})
 	}
 	return func(ctx context.Context, _ string) (wire.Conversation, error) {
 		creds, err := provide(ctx)
@@ -44,27 +45,27 @@ func withPassword(p *schema.Problems, c Config, talk func(username, password str
 }
 
 // readCredentials reads two lines that are not blank: the user name, then the password.
-func readCredentials(file keyfile.File) (Credentials, error) {
+func readCredentials(file keyfile.File) (sasl.Credentials, error) {
 	text, err := file.Text()
 	if err != nil {
-		return Credentials{}, err
+		return sasl.Credentials{}, err
 	}
 	if !utf8.Valid(text) || bytes.ContainsRune(text, 0) {
-		return Credentials{}, file.Errorf("is not UTF-8 text; save it as UTF-8")
+		return sasl.Credentials{}, file.Errorf("is not UTF-8 text; save it as UTF-8")
 	}
 	lines := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\r' || r == '\n' })
 	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" })
 	if len(lines) != 2 {
-		return Credentials{}, file.Errorf("must have two lines, the user name and then the password, but has %d", len(lines))
+		return sasl.Credentials{}, file.Errorf("must have two lines, the user name and then the password, but has %d", len(lines))
 	}
 	if lines[1] != strings.TrimSpace(lines[1]) {
-		return Credentials{}, file.Errorf("has white space around the password; remove it, or use sasl.password if it is part of the password")
+		return sasl.Credentials{}, file.Errorf("has white space around the password; remove it, or use sasl.password if it is part of the password")
 	}
-	return Credentials{strings.TrimSpace(lines[0]), NewSecret(lines[1])}, nil
+	return sasl.Credentials{Username: strings.TrimSpace(lines[0]), Password: sasl.NewSecret(lines[1])}, nil
 }
 
 // buildPlain follows RFC 4616.
-func buildPlain(p *schema.Problems, c Config) Starter {
+func buildPlain(p *schema.Problems, c sasl.Config) Starter {
 	return withPassword(p, c, func(username, password string) (wire.Conversation, error) {
 		return wire.Conversation{First: []byte("\x00" + username + "\x00" + password)}, nil
 	})
@@ -72,7 +73,7 @@ func buildPlain(p *schema.Problems, c Config) Starter {
 
 // buildScram follows RFC 5802, except that Kafka does not normalise names and passwords.
 func buildScram(hash scram.HashGeneratorFcn) Builder {
-	return func(p *schema.Problems, c Config) Starter {
+	return func(p *schema.Problems, c sasl.Config) Starter {
 		return withPassword(p, c, func(username, password string) (wire.Conversation, error) {
 			client, err := hash.NewClientUnprepped(username, password, "")
 			if err != nil {

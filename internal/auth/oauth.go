@@ -1,4 +1,4 @@
-package sasl
+package auth
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/sasl"
 )
 
 // These are the grammar of RFC 7628, section 3.1.
@@ -22,7 +23,7 @@ var (
 
 const badToken = "is not a bearer token, which is printable ASCII with no spaces and no Bearer in front"
 
-func buildOAuth(p *schema.Problems, c Config) Starter {
+func buildOAuth(p *schema.Problems, c sasl.Config) Starter {
 	o, keys := c.OAuth, given(c.OAuth)
 	oneSource(p, "sasl.oauth.", keys, "token_url", "token", "token_file", "Provider")
 	for _, key := range []string{"client_id", "client_secret", "client_secret_post", "scopes", "audience", "ca_file", "HTTPClient"} {
@@ -32,7 +33,7 @@ func buildOAuth(p *schema.Problems, c Config) Starter {
 		p.Add("sasl.oauth.extensions", problem)
 	}
 
-	provide, rejected := o.Provider, func(Secret) {}
+	provide, rejected := o.Provider, func(sasl.Secret) {}
 	switch file := (keyfile.File{Key: "sasl.oauth.token_file", Path: o.TokenFile, Short: true}); {
 	case o.TokenURL != "":
 		endpoint := newTokenEndpoint(p, o, c.AllowPlaintext)
@@ -40,10 +41,10 @@ func buildOAuth(p *schema.Problems, c Config) Starter {
 	case file.Path != "":
 		_, err := readToken(file)
 		keyfile.Report(p, err)
-		provide = func(context.Context) (Token, error) { return readToken(file) }
+		provide = func(context.Context) (sasl.Token, error) { return readToken(file) }
 	case !o.Token.IsZero():
 		p.Check(bearerToken.MatchString(strings.TrimSpace(o.Token.Reveal())), "sasl.oauth.token", badToken)
-		provide = fixed(Token{Value: o.Token})
+		provide = fixed(sasl.Token{Value: o.Token})
 	}
 	return func(ctx context.Context, _ string) (wire.Conversation, error) {
 		token, err := provide(ctx)
@@ -100,14 +101,14 @@ func checkExtensions(extensions map[string]string) (problem string) {
 	return ""
 }
 
-func readToken(file keyfile.File) (Token, error) {
+func readToken(file keyfile.File) (sasl.Token, error) {
 	text, err := file.Text()
 	if err != nil {
-		return Token{}, err
+		return sasl.Token{}, err
 	}
 	token := strings.TrimSpace(string(text))
 	if !bearerToken.MatchString(token) {
-		return Token{}, file.Errorf("%s", badToken)
+		return sasl.Token{}, file.Errorf("%s", badToken)
 	}
-	return Token{Value: NewSecret(token)}, nil
+	return sasl.Token{Value: sasl.NewSecret(token)}, nil
 }

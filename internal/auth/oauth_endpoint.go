@@ -1,4 +1,4 @@
-package sasl
+package auth
 
 import (
 	"context"
@@ -18,6 +18,7 @@ import (
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/sasl"
 )
 
 // tokenEndpoint gets tokens by the client credentials grant, and shares each among the connections.
@@ -30,12 +31,12 @@ type tokenEndpoint struct {
 }
 
 type issued struct {
-	value Secret
+	value sasl.Secret
 	// stale comes before any session on this token is renewed, so that a renewal always gets a newer one.
 	stale time.Time
 }
 
-func newTokenEndpoint(p *schema.Problems, o OAuthConfig, allowPlaintext bool) *tokenEndpoint {
+func newTokenEndpoint(p *schema.Problems, o sasl.OAuthConfig, allowPlaintext bool) *tokenEndpoint {
 	if u, err := url.Parse(o.TokenURL); err != nil || u.Host == "" || u.User != nil || u.Scheme != "https" && u.Scheme != "http" {
 		p.Add("sasl.oauth.token_url", "must be an https URL, with no user name or password in it")
 	} else {
@@ -77,33 +78,33 @@ func (e *tokenEndpoint) httpClient() (_ *http.Client, err error) {
 	}, err
 }
 
-func (e *tokenEndpoint) token(ctx context.Context) (Token, error) {
+func (e *tokenEndpoint) token(ctx context.Context) (sasl.Token, error) {
 	if err := e.turn.Acquire(ctx, 1); err != nil {
-		return Token{}, err
+		return sasl.Token{}, err
 	}
 	defer e.turn.Release(1)
 	if known := e.latest.Load(); known != nil && time.Now().Before(known.stale) {
-		return Token{Value: known.value}, nil
+		return sasl.Token{Value: known.value}, nil
 	}
 	client, err := e.httpClient()
 	if err != nil {
-		return Token{}, err
+		return sasl.Token{}, err
 	}
 	asked := time.Now()
 	token, err := e.grant.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
 	if err != nil {
-		return Token{}, explainEndpoint(err)
+		return sasl.Token{}, explainEndpoint(err)
 	}
-	fresh := &issued{value: NewSecret(token.AccessToken)}
+	fresh := &issued{value: sasl.NewSecret(token.AccessToken)}
 	if !token.Expiry.IsZero() {
 		fresh.stale = asked.Add(time.Until(token.Expiry) / 4 * 3)
 	}
 	e.latest.Store(fresh)
-	return Token{Value: fresh.value}, nil
+	return sasl.Token{Value: fresh.value}, nil
 }
 
 // forget drops a token that a broker refused.
-func (e *tokenEndpoint) forget(token Secret) {
+func (e *tokenEndpoint) forget(token sasl.Secret) {
 	if known := e.latest.Load(); known != nil && known.value == token {
 		e.latest.CompareAndSwap(known, nil)
 	}

@@ -1,4 +1,4 @@
-package sasl
+package auth
 
 import (
 	"context"
@@ -12,13 +12,14 @@ import (
 
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/sasl"
 )
 
 // Starter begins one authentication with the broker on host.
 type Starter = func(ctx context.Context, host string) (wire.Conversation, error)
 
 // Builder checks a mechanism's settings, without using the network, and returns its Starter.
-type Builder func(*schema.Problems, Config) Starter
+type Builder func(*schema.Problems, sasl.Config) Starter
 
 type mechanism struct {
 	// keys are the settings that it uses.
@@ -33,19 +34,19 @@ type mechanism struct {
 var passwordKeys = []string{"username", "password", "credentials_file", "Provider"}
 
 var mechanisms = map[string]*mechanism{
-	Plain:       {keys: passwordKeys, replayable: true, build: buildPlain},
-	ScramSHA256: {keys: passwordKeys, build: buildScram(scram.SHA256)},
-	ScramSHA512: {keys: passwordKeys, build: buildScram(scram.SHA512)},
-	OAuthBearer: {keys: []string{"oauth"}, replayable: true, build: buildOAuth},
-	AWSMSKIAM:   {keys: []string{"aws"}, replayable: true, subpackage: "awsmsk"},
-	GSSAPI:      {keys: []string{"kerberos"}, subpackage: "kerberos"},
+	sasl.Plain:       {keys: passwordKeys, replayable: true, build: buildPlain},
+	sasl.ScramSHA256: {keys: passwordKeys, build: buildScram(scram.SHA256)},
+	sasl.ScramSHA512: {keys: passwordKeys, build: buildScram(scram.SHA512)},
+	sasl.OAuthBearer: {keys: []string{"oauth"}, replayable: true, build: buildOAuth},
+	sasl.AWSMSKIAM:   {keys: []string{"aws"}, replayable: true, subpackage: "awsmsk"},
+	sasl.GSSAPI:      {keys: []string{"kerberos"}, subpackage: "kerberos"},
 }
 
 // Link supplies a mechanism that lives in a subpackage, from that package's init.
 func Link(name string, build Builder) { mechanisms[name].build = build }
 
 // Build checks a config for connections that are encrypted or not. Its result is of use only if it adds no problem.
-func Build(p *schema.Problems, c Config, encrypted bool) *wire.Mechanism {
+func Build(p *schema.Problems, c sasl.Config, encrypted bool) *wire.Mechanism {
 	names := slices.Sorted(maps.Keys(mechanisms))
 	m := mechanisms[strings.ToUpper(c.Mechanism)]
 	if m == nil {
@@ -66,7 +67,7 @@ func Build(p *schema.Problems, c Config, encrypted bool) *wire.Mechanism {
 }
 
 // given lists the fields that are set, by their YAML keys if they have any.
-func given[T Config | OAuthConfig](settings T) (keys []string) {
+func given[T sasl.Config | sasl.OAuthConfig](settings T) (keys []string) {
 	for field, value := range reflect.ValueOf(settings).Fields() {
 		key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
 		if key == "-" {
