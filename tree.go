@@ -27,6 +27,9 @@ package troupe
 
 import (
 	"context"
+	"sync"
+
+	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/committer"
@@ -175,13 +178,17 @@ func (s *settings) fetchConfig(budget *actors.Budget, bus *events.Bus) actors.Fe
 	}
 }
 
+// sharedSystem runs every tree that is given no system, since making one takes milliseconds. It has no goroutine,
+// and nothing to log: a tree logs through its own bus.
+var sharedSystem = sync.OnceValue(func() *actor.ActorSystem { return supervisor.NewSystem(nil) })
+
 // startTree runs a tree, with what its supervisors do reported on the bus.
 func (s *settings) startTree(root *supervisor.Supervisor, bus *events.Bus) *supervisor.Tree {
 	system := s.ActorSystem
 	if system == nil {
-		system = supervisor.NewSystem(s.Logger)
+		system = sharedSystem()
 	}
-	return supervisor.Start(system, root, func(e supervisor.Event) {
+	return supervisor.StartWithLogger(system, root, func(e supervisor.Event) {
 		switch err, stack := e.Reason.Err, string(e.Reason.Stack); e.Kind {
 		case supervisor.ChildRestarting, supervisor.ChildHeld:
 			bus.Emit(telemetry.ActorRestarted{Path: e.Path, Restarts: e.Restarts, Delay: e.Delay, Exhausted: e.Kind == supervisor.ChildHeld, Err: err, Stack: stack})
@@ -192,5 +199,5 @@ func (s *settings) startTree(root *supervisor.Supervisor, bus *events.Bus) *supe
 				bus.Emit(telemetry.ActorGaveUp{Path: e.Path, Err: err, Stack: stack})
 			}
 		}
-	})
+	}, bus.Log())
 }

@@ -80,3 +80,10 @@ func BenchmarkAddAndRemove10000Children(b *testing.B) {
 	}
 	b.ReportMetric((full-empty)/n, "B/child")
 }
+
+func BenchmarkNewSystem(b *testing.B) {
+	b.ReportAllocs()
+	for b.Loop() {
+		supervisor.NewSystem(nil)
+	}
+}

@@ -3,8 +3,6 @@ package supervisor
 import (
 	"context"
 	"runtime/pprof"
-
-	"github.com/troupe-go/troupe/internal/stack"
 )
 
 // throughput is how many messages an actor handles before it yields its
@@ -35,7 +33,6 @@ func (d *dispatcher) Schedule(drain func()) {
 func (*dispatcher) Throughput() int { return throughput }
 
 func (d *dispatcher) keepDraining() {
-	stack.Grow()
 	// The goroutine has the profiler labels of whoever sent the message, and would pass them on.
 	pprof.SetGoroutineLabels(context.Background())
 	guard(d.drain, func(error) { go d.run() })

@@ -39,7 +39,7 @@ func (o *overseer) add(ctx actor.Context, c *Child) {
 	case s.removal != nil && s.removal.successor == nil:
 		s.removal.successor = c
 	default:
-		ctx.Logger().Warn("ignored a second child of the same name", "actor", o.pathOf(s))
+		o.tree.log.Warn("ignored a second child of the same name", "actor", o.pathOf(s))
 	}
 }
 

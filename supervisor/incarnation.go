@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 
@@ -20,7 +19,7 @@ type incarnation struct {
 	slot     *slot     // the parent's record of this child; nil for the root
 	overseer *overseer // nil unless the child is a supervisor
 	mailbox  actor.Mailbox
-	log      *slog.Logger
+	log      Logger
 
 	// Owned by the actor.
 	inner  actor.Actor
@@ -37,7 +36,7 @@ type incarnation struct {
 // spawn starts the incarnation. It has no parent in protoactor's eyes, which
 // would stop its children all at once, and wait for a hung one for ever.
 func (in *incarnation) spawn(system *actor.ActorSystem) {
-	in.mailbox, in.log = actor.Unbounded()(), system.Logger()
+	in.mailbox = actor.Unbounded()()
 	system.Root.SpawnPrefix(actor.PropsFromProducer(
 		func() actor.Actor { return in },
 		actor.WithMailbox(func() actor.Mailbox { return in.mailbox }),

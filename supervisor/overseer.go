@@ -122,7 +122,7 @@ func (o *overseer) startNext(ctx actor.Context) {
 
 func (o *overseer) start(ctx actor.Context, s *slot) {
 	s.state, s.started = StateStarting, time.Now()
-	s.current = &incarnation{spec: s.spec, parent: o.self, slot: s}
+	s.current = &incarnation{spec: s.spec, parent: o.self, slot: s, log: o.tree.log}
 	if s.spec.nested != nil {
 		s.subtree = newOverseer(s.current, o.tree, o.pathOf(s))
 	}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+
+	"github.com/troupe-go/troupe/internal/apperr"
 )
 
 var (
@@ -91,7 +93,7 @@ type PanicError struct {
 // Error describes the panic, without the stack.
 func (e *PanicError) Error() string { return e.text }
 
-// Unwrap returns the panic's value if that was an error.
+// Unwrap lets [errors.Is] and [errors.As] find the panic's value, if that was an error.
 func (e *PanicError) Unwrap() error { return e.cause }
 
 // Recovered turns the result of recover into a [*PanicError]; nil stands for
@@ -104,7 +106,8 @@ func Recovered(v any) error {
 	case nil:
 		e.text = "runtime.Goexit was called"
 	case error:
-		e.text, e.cause = fmt.Sprintf("panic: %v", v), v
+		cause := apperr.Seal(v)
+		e.text, e.cause = "panic: "+cause.Error(), cause
 	case string:
 		e.text = "panic: " + v
 	default:
@@ -127,9 +130,10 @@ func guard(f func(), failed func(error)) {
 }
 
 // Contain runs the application's code on a goroutine of its own, and delivers
-// its error. A panic or a runtime.Goexit arrives as a [*PanicError].
+// its error. A panic or a runtime.Goexit arrives as a [*PanicError]. Any other error
+// arrives wrapped, so that its methods cannot panic; look into it with [errors.Is] and [errors.As].
 func Contain(work func() error) <-chan error {
 	outcome := make(chan error, 1)
-	go guard(func() { outcome <- work() }, func(err error) { outcome <- err })
+	go guard(func() { outcome <- apperr.Seal(work()) }, func(err error) { outcome <- err })
 	return outcome
 }

@@ -12,8 +12,16 @@ import (
 type Tree struct {
 	root         *incarnation
 	onEvent      func(Event)
+	log          Logger
 	releaseStart func()
 	done         chan struct{}
+}
+
+// Logger takes what a tree has to say outside its events, such as a panic in a hook. The arguments are
+// alternating keys and values, as for a [log/slog.Logger]. It must not block.
+type Logger interface {
+	Warn(message string, keysAndValues ...any)
+	Error(message string, keysAndValues ...any)
 }
 
 // Start runs root in system, and returns once the static children at every
@@ -23,14 +31,20 @@ type Tree struct {
 // onEvent may be nil. Each supervisor calls it in turn with its own work, so it
 // must not block, and may run concurrently with itself. A panic in it is logged.
 func Start(system *actor.ActorSystem, root *Supervisor, onEvent func(Event)) *Tree {
+	return StartWithLogger(system, root, onEvent, system.Logger())
+}
+
+// StartWithLogger is [Start] for a tree that does not use its system's logger, as when trees share a system.
+func StartWithLogger(system *actor.ActorSystem, root *Supervisor, onEvent func(Event), log Logger) *Tree {
 	started := make(chan struct{})
 	t := &Tree{
 		onEvent:      onEvent,
+		log:          log,
 		releaseStart: sync.OnceFunc(func() { close(started) }),
 		done:         make(chan struct{}),
 	}
 	spec := root.Child(Policy{})
-	t.root = &incarnation{spec: &spec, parent: t}
+	t.root = &incarnation{spec: &spec, parent: t, log: log}
 	newOverseer(t.root, t, root.name)
 	t.root.spawn(system)
 	<-started

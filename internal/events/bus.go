@@ -2,29 +2,36 @@ package events
 
 import (
 	"maps"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/troupe-go/troupe/telemetry"
 )
 
 const (
-	// queueLength is how many events a subscriber may fall behind before it loses some.
-	// Those of the debug level, which may be frequent, get only half, and so never crowd out the rest.
+	// queueLength is how many events the log or a subscriber may fall behind before it loses some.
 	queueLength = 4096
-	// closeGrace is how long Close waits for subscribers to catch up.
+	// closeGrace is how long Close waits for the log and the subscribers to catch up.
 	closeGrace = time.Second
 )
 
-// Bus logs and counts events, and hands them to subscribers. Each subscriber
-// has a goroutine and a queue of its own, so that one that stalls or panics
-// costs only its own events.
+// roomFor gives events of the debug level, which may be frequent, half of a queue. They never crowd out the rest.
+func roomFor(level zapcore.Level) int32 {
+	if level == zap.DebugLevel {
+		return queueLength / 2
+	}
+	return queueLength
+}
+
+// Bus counts events, and hands them to the log and to subscribers. It waits for none of those.
 type Bus struct {
-	log     *zap.Logger
+	log     *Log
 	tally   *tally       // nil unless totals are kept
 	verbose atomic.Int32 // subscribers
 
@@ -35,21 +42,24 @@ type Bus struct {
 }
 
 type subscriber struct {
-	handle  func(telemetry.Event)
-	queue   chan telemetry.Event
-	done    chan struct{}
+	outlet *outlet[telemetry.Event]
+	// behind is set from a loss until the subscriber has nearly caught up.
 	behind  bool
 	verbose bool
 }
 
-// NewBus returns a bus that writes to log.
-func NewBus(log *zap.Logger, subscribers ...func(telemetry.Event)) *Bus {
-	b := &Bus{log: log, counts: map[string]int64{}}
+// NewBus returns a bus that writes to logger.
+func NewBus(logger *zap.Logger, subscribers ...func(telemetry.Event)) *Bus {
+	b := &Bus{counts: map[string]int64{}}
+	b.log = newLog(logger, b.count)
 	for _, handle := range subscribers {
 		b.Subscribe(handle)
 	}
 	return b
 }
+
+// Log returns the bus's log, for lines that are not events.
+func (b *Bus) Log() *Log { return b.log }
 
 // Subscribe calls handle with each later event, in order, until cancel is called.
 func (b *Bus) Subscribe(handle func(telemetry.Event)) (cancel func()) {
@@ -67,53 +77,33 @@ func (b *Bus) SubscribeVerbose(handle func(telemetry.Event)) (cancel func()) {
 }
 
 func (b *Bus) subscribe(handle func(telemetry.Event), verbose bool) (cancel func()) {
-	s := &subscriber{handle: handle, verbose: verbose, queue: make(chan telemetry.Event, queueLength), done: make(chan struct{})}
+	s := &subscriber{verbose: verbose, outlet: newOutlet(handle, func() {
+		b.count("subscriber_panicked")
+		b.log.Error("an event subscriber panicked", "stack", string(debug.Stack()))
+	})}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.closed {
 		b.subscribers = append(b.subscribers, s)
-		go b.serve(s)
 	}
 	return func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		if i := slices.Index(b.subscribers, s); i >= 0 {
 			b.subscribers = slices.Delete(b.subscribers, i, i+1)
-			close(s.queue)
+			s.outlet.close()
 		}
 	}
 }
 
-func (b *Bus) serve(s *subscriber) {
-	finished := false
-	defer func() {
-		if finished {
-			close(s.done)
-			return
-		}
-		_ = recover() // the value is the subscriber's own, and may hold anything
-		b.mu.Lock()
-		b.counts["subscriber_panicked"]++
-		b.mu.Unlock()
-		b.log.Error("an event subscriber panicked", zap.Stack("stack"))
-		go b.serve(s)
-	}()
-	for e := range s.queue {
-		s.handle(e)
-	}
-	finished = true
-}
-
-// Emit publishes an event. It never waits for a subscriber.
+// Emit publishes an event.
 func (b *Bus) Emit(e telemetry.Event) {
 	kind := e.Kind()
-	if entry := b.log.Check(kind.Level, kind.Message); entry != nil {
-		entry.Write(fields(e)...)
-	}
+	b.log.add(kind.Level, e)
 	if b.tally != nil {
 		b.tally.add(e)
 	}
-	b.Relay(e)
+	b.deliver(e, kind, false)
 }
 
 // Verbose reports whether there is a verbose subscriber.
@@ -128,38 +118,41 @@ func (b *Bus) Detail(e telemetry.Event) {
 		b.tally.add(e)
 	}
 	if b.Verbose() {
-		b.deliver(e, true)
+		b.deliver(e, e.Kind(), true)
 	}
 }
 
 // Relay is Emit for an event that another bus has already logged.
-func (b *Bus) Relay(e telemetry.Event) { b.deliver(e, false) }
+func (b *Bus) Relay(e telemetry.Event) { b.deliver(e, e.Kind(), false) }
 
-func (b *Bus) deliver(e telemetry.Event, detail bool) {
-	kind, room, fellBehind := e.Kind(), queueLength, false
-	if kind.Level == zap.DebugLevel {
-		room /= 2
-	}
+func (b *Bus) deliver(e telemetry.Event, kind telemetry.Kind, detail bool) {
+	fellBehind := false
 	b.mu.Lock()
 	if !detail {
 		b.counts[kind.Name]++
 	}
 	for _, s := range b.subscribers {
-		switch {
-		case detail && !s.verbose:
-		case len(s.queue) < room: // it only shrinks while the lock is held
-			s.queue <- e
-			s.behind = s.behind && len(s.queue) > queueLength/4
-		default:
-			b.counts["events_dropped"]++
-			fellBehind = fellBehind || !s.behind
-			s.behind = true
+		if detail && !s.verbose {
+			continue
 		}
+		if queued := s.outlet.offer(e, roomFor(kind.Level)); queued {
+			s.behind = s.behind && s.outlet.pending.Load() > queueLength/4
+			continue
+		}
+		b.counts["events_dropped"]++
+		fellBehind = fellBehind || !s.behind
+		s.behind = true
 	}
 	b.mu.Unlock()
 	if fellBehind {
 		b.log.Warn("an event subscriber is too slow, and is losing events")
 	}
+}
+
+func (b *Bus) count(name string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.counts[name]++
 }
 
 // Counts returns how often each kind of event has occurred, by name.
@@ -169,22 +162,19 @@ func (b *Bus) Counts() map[string]int64 {
 	return maps.Clone(b.counts)
 }
 
-// Close lets subscribers finish their queues, and abandons any that take too long.
+// Close lets the subscribers and the log finish their queues, and abandons any that take too long.
 func (b *Bus) Close() {
 	b.mu.Lock()
 	subscribers := b.subscribers
 	b.subscribers, b.closed = nil, true
 	b.mu.Unlock()
 	for _, s := range subscribers {
-		close(s.queue)
+		s.outlet.close()
 	}
-	deadline := time.NewTimer(closeGrace)
-	defer deadline.Stop()
+	deadline := time.Now().Add(closeGrace)
 	for _, s := range subscribers {
-		select {
-		case <-s.done:
-		case <-deadline.C:
-			return
-		}
+		s.outlet.await(deadline)
 	}
+	b.log.outlet.close() // last, as it reports on the subscribers
+	b.log.outlet.await(deadline)
 }

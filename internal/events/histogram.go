@@ -38,7 +38,8 @@ func (h *Histogram) Observe(total time.Duration, n int) {
 func (h *Histogram) read() telemetry.Timing {
 	t := telemetry.Timing{Seconds: float64(h.micros.Load())/1e6 + float64(h.nanos.Load())/1e9, Buckets: make(map[float64]uint64, len(bounds))}
 	for i := range h.counts {
-		if t.Count += h.counts[i].Load(); i < len(bounds) {
+		t.Count += h.counts[i].Load()
+		if i < len(bounds) {
 			t.Buckets[bounds[i].Seconds()] = t.Count
 		}
 	}

@@ -1,21 +1,17 @@
 package events
 
 import (
-	"fmt"
 	"os"
-	"reflect"
-	"regexp"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
-// StderrLogger returns the log that is used when none is given: warnings and
+// StderrLogger returns the logger that is used when none is given: warnings and
 // errors, one line each, on standard error.
 func StderrLogger() *zap.Logger {
 	format := zap.NewProductionEncoderConfig()
@@ -25,39 +21,79 @@ func StderrLogger() *zap.Logger {
 	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.Lock(os.Stderr), zap.WarnLevel)).Named("troupe")
 }
 
-var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
-
-// fields turns each field of an event into a log field, named in snake case.
-func fields(e telemetry.Event) []zap.Field {
-	out := []zap.Field{zap.String("event", e.Kind().Name)}
-	v := reflect.ValueOf(e)
-	for _, f := range reflect.VisibleFields(v.Type()) {
-		if f.Anonymous || f.Tag.Get("log") == "-" {
-			continue
-		}
-		key := strings.ToLower(wordStart.ReplaceAllString(f.Name, "${1}_$2"))
-		switch value := v.FieldByIndex(f.Index).Interface().(type) {
-		case nil:
-		case error:
-			out = append(out, zap.String("error", value.Error()))
-		case []kafka.TopicPartition:
-			out = append(out, zap.String(key, abridge(value)))
-		case time.Duration:
-			out = append(out, zap.Duration(key, value.Round(time.Millisecond)))
-		default:
-			if value != "" {
-				out = append(out, zap.Any(key, value))
-			}
-		}
-	}
-	return out
+// Log queues lines for the application's logger. Only the logger's level check runs on the caller's goroutine.
+type Log struct {
+	logger *zap.Logger
+	count  func(name string)
+	outlet *outlet[line]
+	// unreported counts the lines that were dropped since the log last said so.
+	unreported atomic.Int64
 }
 
-// abridge keeps a line readable when thousands of partitions move at once.
-func abridge(partitions []kafka.TopicPartition) string {
-	const most = 32
-	if len(partitions) <= most {
-		return fmt.Sprint(partitions)
+type line struct {
+	event telemetry.Event
+	at    time.Time
+}
+
+// remark is a line that is not one of telemetry's events.
+type remark struct {
+	kind          telemetry.Kind
+	keysAndValues []any
+}
+
+func (r remark) Kind() telemetry.Kind { return r.kind }
+
+func newLog(logger *zap.Logger, count func(name string)) *Log {
+	l := &Log{logger: logger, count: count}
+	l.outlet = newOutlet(l.write, l.panicked)
+	return l
+}
+
+// Warn logs a warning, with its fields as alternating keys and values.
+func (l *Log) Warn(message string, keysAndValues ...any) {
+	l.add(zap.WarnLevel, remark{telemetry.Kind{Level: zap.WarnLevel, Message: message}, keysAndValues})
+}
+
+// Error is Warn for an error.
+func (l *Log) Error(message string, keysAndValues ...any) {
+	l.add(zap.ErrorLevel, remark{telemetry.Kind{Level: zap.ErrorLevel, Message: message}, keysAndValues})
+}
+
+func (l *Log) add(level zapcore.Level, e telemetry.Event) {
+	if !l.enabled(level) || l.outlet.closed.Load() {
+		return
 	}
-	return fmt.Sprintf("%v and %d more", partitions[:most], len(partitions)-most)
+	room := roomFor(level)
+	if level >= zap.ErrorLevel {
+		room *= 2 // a flood of warnings, one for each failed record, must not hide why the consumer stopped
+	}
+	if queued := l.outlet.offer(line{e, time.Now()}, room); !queued {
+		l.unreported.Add(1)
+		l.count("log_lines_dropped")
+	}
+}
+
+func (l *Log) enabled(level zapcore.Level) bool {
+	defer func() {
+		if recover() != nil {
+			l.panicked()
+		}
+	}()
+	return l.logger.Core().Enabled(level)
+}
+
+func (l *Log) panicked() { l.count("logger_panicked") }
+
+func (l *Log) write(queued line) {
+	kind := queued.event.Kind()
+	if r, ok := queued.event.(remark); ok {
+		l.logger.Sugar().Logw(kind.Level, kind.Message, r.keysAndValues...)
+	} else if entry := l.logger.Check(kind.Level, kind.Message); entry != nil {
+		entry.Time = queued.at
+		entry.Write(fields(queued.event)...)
+	}
+	// The loss is reported once the log has caught up, or after each queue's worth if it never does.
+	if dropped := l.unreported.Load(); dropped >= queueLength || dropped > 0 && l.outlet.pending.Load() == 1 {
+		l.logger.Warn("the logger is too slow, and has lost lines", zap.Int64("lines", l.unreported.Swap(0)))
+	}
 }

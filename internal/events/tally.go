@@ -37,7 +37,8 @@ func (t *tally) add(event telemetry.Event) {
 	switch e := event.(type) {
 	case telemetry.RequestFinished:
 		api := entry(t.requests, e.API)
-		if api.took.Observe(e.Took, 1); e.Err != nil {
+		api.took.Observe(e.Took, 1)
+		if e.Err != nil {
 			api.failed++
 		}
 	case telemetry.Fetched:

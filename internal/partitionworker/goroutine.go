@@ -4,7 +4,6 @@ import (
 	"runtime/pprof"
 	"time"
 
-	"github.com/troupe-go/troupe/internal/stack"
 	"github.com/troupe-go/troupe/supervisor"
 )
 
@@ -40,7 +39,6 @@ func (r *runner) resume() { r.work(r.stir) }
 
 // work ends the incarnation unless the runner goes to rest, even if the handler calls runtime.Goexit.
 func (r *runner) work(first func()) {
-	stack.Grow()
 	pprof.SetGoroutineLabels(r.ctx)
 	rests := false
 	defer func() {
