@@ -34,6 +34,7 @@ func text(err error) (text string) {
 
 // Walk visits err and what it wraps, outermost first. It goes below an error only if visit returns true.
 // It reports false if it gave up on a cycle. An Unwrap method that panics wraps nothing.
+// Unlike errors.Unwrap, it sees what a sealed error wraps.
 func Walk(err error, visit func(error) bool) (complete bool) {
 	pending := append(make([]error, 0, 8), err)
 	for visited := 0; len(pending) > 0; visited++ {
@@ -57,6 +58,9 @@ func Walk(err error, visit func(error) bool) (complete bool) {
 func appendWrapped(stack []error, err error) (grown []error) {
 	grown = stack
 	defer func() { _ = recover() }()
+	if s, ok := err.(*sealed); ok { //nolint:errorlint // Walk goes one error at a time
+		return append(grown, s.cause)
+	}
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		branches := joined.Unwrap()
 		for i := range branches {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/apperr"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -51,22 +52,15 @@ type opaque struct{ error }
 func (o opaque) Unwrap() error { return o.error }
 
 // find returns the outermost verdict in err's tree that is of one of the kinds, or nil.
-func find(err error, kinds verdictKind) *verdict {
-	switch e := err.(type) { //nolint:errorlint // errors.As would stop at the first verdict, of whatever kind.
-	case nil, opaque:
-		return nil
-	case *verdict:
-		if e.kind&kinds != 0 {
-			return e
+func find(err error, kinds verdictKind) (found *verdict) {
+	apperr.Walk(err, func(e error) bool {
+		if v, ok := e.(*verdict); ok && found == nil && v.kind&kinds != 0 { //nolint:errorlint // errors.As would stop at the first verdict, of whatever kind.
+			found = v
 		}
-	case interface{ Unwrap() []error }:
-		for _, branch := range e.Unwrap() {
-			if v := find(branch, kinds); v != nil {
-				return v
-			}
-		}
-	}
-	return find(errors.Unwrap(err), kinds)
+		_, hides := e.(opaque) //nolint:errorlint // likewise
+		return found == nil && !hides
+	})
+	return found
 }
 
 // RetryAfter blames the downstream, not the record.
