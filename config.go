@@ -2,6 +2,9 @@ package troupe
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
 	"net"
 	"time"
 
@@ -9,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/sasl"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -94,6 +98,43 @@ type Config struct {
 	ActorSystem *actor.ActorSystem `yaml:"-"`
 }
 
+// LoadConfig reads a YAML file and validates it. An unknown key is an error.
+// ${VAR} inside a value is replaced by that environment variable, which must be
+// set; $${VAR} is left as ${VAR}.
+//
+// What only a consumer needs (a group, and something to read) is checked by Run
+// and Start, so that the code can still add it.
+func LoadConfig(path string) (Config, error) {
+	cfg, err := schema.ReadFile[Config](path)
+	if err == nil {
+		var problems schema.Problems
+		cfg.resolved(&problems)
+		err = errors.Join(problems...)
+	}
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return cfg, nil
+}
+
+// UnmarshalYAML sets the fields that the YAML mentions, by the rules of [LoadConfig].
+func (c *Config) UnmarshalYAML(unmarshal func(any) error) error {
+	var node schema.Node
+	if err := unmarshal(&node); err != nil {
+		return err
+	}
+	var problems schema.Problems
+	schema.Decode(&problems, node, c)
+	return errors.Join(problems...)
+}
+
+// Validate returns every fault that would keep Run from starting with this config, each a [ConfigError].
+func (c Config) Validate() error {
+	var p schema.Problems
+	c.resolved(&p).subscription(&p)
+	return errors.Join(p...)
+}
+
 // FetchConfig trades latency against the number of requests.
 type FetchConfig struct {
 	// MaxWait is how long a broker may wait for MinBytes to gather.
@@ -153,34 +194,90 @@ type Listeners struct {
 	Lost func(ctx context.Context, partitions []TopicPartition)
 }
 
-func defaults() Config {
-	backoff := Backoff{Min: 100 * time.Millisecond, Max: 30 * time.Second}
-	escalate := RestartPolicy{Type: Transient, MaxRestarts: 3, Window: 5 * time.Second, Backoff: backoff, OnExhausted: Escalate}
-	hold := escalate
-	hold.OnExhausted = Hold
-	return Config{
-		StartAt:          Latest,
-		OutOfRange:       Earliest,
-		Isolation:        ReadCommitted,
-		Concurrency:      1,
-		MemoryLimit:      64 * MiB,
-		MaxBatchBytes:    256 * MiB,
-		DrainTimeout:     20 * time.Second,
-		RequestTimeout:   30 * time.Second,
-		SlowHandlerAfter: 30 * time.Second,
-		MetadataInterval: 30 * time.Second,
-		ClientID:         "troupe",
-		Fetch:            FetchConfig{MaxWait: 500 * time.Millisecond, MinBytes: 1},
-		Membership: MembershipConfig{
-			Protocol:          ClassicProtocol,
-			Assignors:         []string{"cooperative-sticky"},
-			SessionTimeout:    45 * time.Second,
-			HeartbeatInterval: time.Second,
-			RebalanceTimeout:  60 * time.Second,
-		},
-		Commit:   CommitConfig{Interval: time.Second},
-		Restart:  RestartConfig{Partition: hold, Connection: escalate, Manager: escalate, Committer: escalate},
-		Producer: producerDefaults(),
-		Failure:  FailureConfig{Attempts: 3, Backoff: backoff, Then: Hold},
-	}
+// FailureConfig says what becomes of a record that keeps failing.
+type FailureConfig struct {
+	// Attempts is how many calls it gets, Backoff apart, before Then applies.
+	Attempts int     `yaml:"attempts,omitempty"`
+	Backoff  Backoff `yaml:"backoff,omitempty"`
+	// RetryDelays gives it Attempts more after each delay, before Then applies. It
+	// waits in a retry topic while its partition goes on, so order is given up.
+	RetryDelays []time.Duration `yaml:"retry_delays,omitempty"`
+	Then        Action          `yaml:"then,omitempty"`
+	// OnDecode applies in place of Then to a record that is [Undecodable].
+	OnDecode Action `yaml:"on_decode,omitempty"`
+
+	// DeadLetterTopic is the group's name and ".troupe.dlq", by default.
+	DeadLetterTopic string `yaml:"dead_letter_topic,omitempty"`
+	// DeadLetterSink, if set, takes dead letters in place of a topic. It must
+	// return nil only once the entry is safe. Partitions call it concurrently.
+	DeadLetterSink func(ctx context.Context, e DeadLetterEntry) error `yaml:"-"`
+	// DeadLetterPayload is Encrypted if DeadLetterKeyID is set, and otherwise Raw by default.
+	DeadLetterPayload Payload `yaml:"dead_letter_payload,omitempty"`
+	// DeadLetterKeys holds keys of 32 bytes, in base64, by their ids. All of them
+	// decrypt, and that of DeadLetterKeyID encrypts.
+	DeadLetterKeys  map[string]Secret `yaml:"dead_letter_keys,omitempty"`
+	DeadLetterKeyID string            `yaml:"dead_letter_key_id,omitempty"`
 }
+
+// ProducerConfig says how records are sent. Its sizes count bytes before compression.
+type ProducerConfig struct {
+	Acks        Acks        `yaml:"acks,omitempty"`
+	Compression Compression `yaml:"compression,omitempty"`
+	// Linger is how long a batch may wait for more records, unless it reaches BatchSize.
+	Linger    time.Duration `yaml:"linger,omitempty"`
+	BatchSize Size          `yaml:"batch_size,omitempty"`
+	// MaxRecordBytes is the size above which a record is refused without asking the broker.
+	MaxRecordBytes Size `yaml:"max_record_bytes,omitempty"`
+	// BufferLimit caps the records that are not yet acknowledged. At the cap, Send waits.
+	BufferLimit Size `yaml:"buffer_limit,omitempty"`
+	// DeliveryTimeout is how long a record is tried before its future fails.
+	DeliveryTimeout time.Duration `yaml:"delivery_timeout,omitempty"`
+	// TransactionalID makes every send part of a transaction. The broker aborts
+	// one that stays open for TransactionTimeout.
+	TransactionalID    string        `yaml:"transactional_id,omitempty"`
+	TransactionTimeout time.Duration `yaml:"transaction_timeout,omitempty"`
+
+	// Partitioner, if set, chooses the partition of each record whose target names none.
+	Partitioner Partitioner `yaml:"-"`
+	// Middleware wraps every send, the first outermost.
+	Middleware []SendMiddleware `yaml:"-"`
+}
+
+// TLSConfig secures every connection with TLS. The zero value trusts the
+// system's authorities, and verifies each broker's host name. The files are PEM,
+// and are read again for each connection, so renewed ones need no restart.
+type TLSConfig struct {
+	// CAFile holds the authorities to trust, in place of the system's.
+	CAFile string `yaml:"ca_file,omitempty"`
+	// CertFile and KeyFile are the client's own certificate chain and key. They may be the same file.
+	CertFile string `yaml:"cert_file,omitempty"`
+	KeyFile  string `yaml:"key_file,omitempty"`
+	// ServerName is the name that every broker's certificate must have, in place of that broker's host.
+	ServerName string `yaml:"server_name,omitempty"`
+	// InsecureSkipVerify accepts any certificate, and so anyone who poses as a broker.
+	InsecureSkipVerify bool `yaml:"insecure_skip_verify,omitempty"`
+	// Config is used in place of all the above. Troupe does not change it.
+	Config *tls.Config `yaml:"-" json:"-"`
+}
+
+type (
+	// SASLConfig authenticates every connection: a Mechanism, and the source of its credentials.
+	SASLConfig = sasl.Config
+	// OAuthConfig is the part of SASLConfig for OAUTHBEARER.
+	OAuthConfig = sasl.OAuthConfig
+	// AWSConfig is the part of SASLConfig for AWS_MSK_IAM, which needs package sasl/awsmsk.
+	AWSConfig = sasl.AWSConfig
+	// KerberosConfig is the part of SASLConfig for GSSAPI, which needs package sasl/kerberos.
+	KerberosConfig = sasl.KerberosConfig
+	// Credentials are what a SASLConfig's Provider returns.
+	Credentials = sasl.Credentials
+	// Token is what an OAuthConfig's Provider returns.
+	Token = sasl.Token
+	// AWSCredentials are what an AWSConfig's Provider returns.
+	AWSCredentials = sasl.AWSCredentials
+	// Secret is a string that prints as [redacted]. Reveal returns it.
+	Secret = sasl.Secret
+)
+
+// NewSecret wraps a password, a token or a key.
+func NewSecret(value string) Secret { return sasl.NewSecret(value) }

@@ -166,3 +166,44 @@ func (s *Size) UnmarshalText(text []byte) error {
 	}
 	return errors.New("write a size such as 512KiB, 64MiB or 1GB")
 }
+
+type (
+	// DeadLetterEntry is the original Record with its Group, Stage, Error and
+	// Attempts. Its ID method gives a key that a redelivery shares.
+	DeadLetterEntry = kafka.DeadLetterEntry
+	// Payload says how an entry keeps the record's key, value and headers, and the error's text.
+	Payload = kafka.Payload
+)
+
+const (
+	// Raw keeps them as they are.
+	Raw = kafka.Raw
+	// Redacted leaves them out of a dead letter, which then cannot be replayed.
+	Redacted = kafka.Redacted
+	// Encrypted seals them with AES-256-GCM, in retry topics too.
+	Encrypted = kafka.Encrypted
+)
+
+// Acks says who must have a record before its future resolves.
+type Acks string
+
+const (
+	// AcksAll waits for all replicas in sync. Only this is idempotent.
+	AcksAll Acks = "all"
+	// AcksLeader waits for the leader. A retry may repeat a record, and a failover lose one.
+	AcksLeader Acks = "leader"
+	// AcksNone waits only for the write to the socket.
+	AcksNone Acks = "none"
+)
+
+// Compression is a codec, for the config or for a [Target].
+type Compression string
+
+// The codecs.
+const (
+	Uncompressed Compression = "none"
+	Gzip         Compression = "gzip"
+	Snappy       Compression = "snappy"
+	LZ4          Compression = "lz4"
+	Zstd         Compression = "zstd"
+)

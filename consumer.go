@@ -37,7 +37,7 @@ type Consumer struct {
 	settings *settings
 	bus      *events.Bus
 	cluster  *actors.Cluster
-	aside    *aside
+	aside    aside
 	budget   *actors.Budget
 	producer *producer.Producer
 	ledger   *committer.Ledger
@@ -104,8 +104,10 @@ func (c *Consumer) watch() error {
 	}
 	<-c.tree.Done()
 	c.member.Finish()
-	c.aside.client.producer.Finish(ErrStopped)
-	c.finishProducer()
+	c.aside.producer.Finish(ErrStopped)
+	if !c.settings.borrowsProducer() {
+		c.producer.Finish(ErrClosed)
+	}
 	if c.settings.Client == nil {
 		c.cluster.Close()
 	}
@@ -120,6 +122,9 @@ func (c *Consumer) watch() error {
 
 // Stop begins a clean stop, as the end of Start's context does. It does not wait; Wait does.
 func (c *Consumer) Stop() { c.member.Stop(nil) }
+
+// fail begins a stop that ends with err.
+func (c *Consumer) fail(err error) { c.member.Stop(err) }
 
 // Done is closed once the consumer has stopped.
 func (c *Consumer) Done() <-chan struct{} { return c.done }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/check"
 	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/telemetry"
@@ -56,7 +57,7 @@ func (c *Consumer) SeekTo(ctx context.Context, to Origin, partitions ...TopicPar
 		return err
 	}
 	if len(partitions) == 0 {
-		queued := func(tp TopicPartition) bool { _, ok := c.aside.queueOf(tp.Topic); return ok }
+		queued := func(tp TopicPartition) bool { _, ok := c.aside.queues.Lookup(tp.Topic); return ok }
 		if partitions = slices.DeleteFunc(c.member.Owned(), queued); len(partitions) == 0 {
 			return fmt.Errorf("nothing to seek: %w", ErrNotOwned)
 		}
@@ -134,7 +135,7 @@ type Subscription struct {
 // that follows. A manual assignment can be replaced only by another.
 func (c *Consumer) Subscribe(s Subscription) error {
 	var problems schema.Problems
-	sub := s.resolved(&problems)
+	sub := check.Subscription(&problems, s.Topics, s.TopicPattern, s.Assign)
 	if err := errors.Join(problems...); err != nil {
 		return err
 	}

@@ -5,6 +5,8 @@ import (
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/coordinator"
 	"github.com/troupe-go/troupe/internal/partitionworker"
+	"github.com/troupe-go/troupe/internal/producer"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
@@ -27,6 +29,14 @@ type (
 	VersionError = kafka.VersionError
 	// SetupError is a server that is not Kafka, or that wants other security settings. Its Fix names the one to change.
 	SetupError = kafka.SetupError
+	// StreamError is what ended a stream, with the offset to Resume from.
+	StreamError = kafka.StreamError
+	// TooLargeError fails a record that is above a limit, with both sizes and the setting's name.
+	TooLargeError = kafka.TooLargeError
+	// AbortableError means that a transaction cannot commit. Once it is aborted, the client can begin another.
+	AbortableError = kafka.AbortableError
+	// OffsetsError holds the error of each partition whose offset a group did not take.
+	OffsetsError = kafka.OffsetsError
 	// PanicError is a recovered panic, with its Stack.
 	PanicError = supervisor.PanicError
 )
@@ -57,8 +67,22 @@ var (
 	ErrMailboxFull = partitionworker.ErrMailboxFull
 	// ErrNoCallback means that the handler's Actor has no Call, or no Cast.
 	ErrNoCallback = partitionworker.ErrNoCallback
+	// ErrCredentials means that a broker, a token endpoint or a KDC rejected the credentials. It comes inside a [SetupError].
+	ErrCredentials = wire.ErrCredentials
 	// ErrStopped means that the consumer has stopped.
 	ErrStopped = coordinator.ErrStopped
 	// ErrClosed means that the client is closed.
 	ErrClosed = actors.ErrClosed
+
+	// ErrDeliveryTimeout fails a record that was not acknowledged within delivery_timeout.
+	ErrDeliveryTimeout = producer.ErrDeliveryTimeout
+	// ErrOutcomeUnknown is part of a failure after which the record may be in the log, the transaction
+	// committed, or the topic or group changed.
+	ErrOutcomeUnknown = producer.ErrOutcomeUnknown
+	// ErrProducerFenced means that the transactional id is no longer this client's. Close it.
+	ErrProducerFenced = producer.ErrFenced
+	// ErrAborted is why a transaction's records failed, when Abort was called.
+	ErrAborted = producer.ErrAborted
+	// ErrTransactionEnded refuses work for a transaction after its Commit.
+	ErrTransactionEnded = producer.ErrTransactionEnded
 )

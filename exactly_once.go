@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/check"
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
@@ -33,7 +34,7 @@ func (s *settings) checkExactlyOnce(p *schema.Problems) {
 	p.Check(s.readCommitted(), "isolation", "aborted records would become committed output; set it to read_committed"+or)
 	p.Check(s.Client == nil || s.Client.settings.Producer.TransactionalID != s.Producer.TransactionalID,
 		"producer.transactional_id", "is the client's too, so each would fence the other; connect the client without it")
-	s.checkLeast(p, "exactly-once", "producer.transactional_id", sinceKafka25)
+	check.PinsAllow(p, s.dial.Pins, "exactly-once", "producer.transactional_id", sinceKafka25)
 }
 
 // transactions returns nil unless the consumer is exactly-once.
@@ -81,4 +82,16 @@ func checkKafka25(ctx context.Context, group *actors.Coordinator) error {
 		return actors.Final(&ConfigError{Key: "producer.transactional_id", Problem: "exactly-once needs Kafka 2.5 or later; upgrade the brokers, or remove it"})
 	}
 	return nil
+}
+
+// abortGrace is how long a consumer that has failed tries to abort its open
+// transaction, which would otherwise hold readers up until it times out.
+const abortGrace = 2 * time.Second
+
+func (c *Consumer) abortTransaction() {
+	if c.settings.exactlyOnce() {
+		ctx, cancel := context.WithTimeout(context.Background(), abortGrace)
+		defer cancel()
+		_ = c.producer.Drain(ctx) // failing that, the broker aborts it
+	}
 }

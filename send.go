@@ -58,17 +58,6 @@ func producerMiddleware(chain []SendMiddleware) producer.Middleware {
 	}
 }
 
-// TooLargeError fails a record that is above a limit, with both sizes and the setting's name.
-type TooLargeError = kafka.TooLargeError
-
-var (
-	// ErrDeliveryTimeout fails a record that was not acknowledged within delivery_timeout.
-	ErrDeliveryTimeout = producer.ErrDeliveryTimeout
-	// ErrOutcomeUnknown is part of a failure after which the record may be in the log, the transaction
-	// committed, or the topic or group changed.
-	ErrOutcomeUnknown = producer.ErrOutcomeUnknown
-)
-
 // Send copies m into a batch and returns its future. It waits only while the
 // buffer is full; ctx bounds that wait, and has no hold on the record afterwards.
 func (c *Client) Send(ctx context.Context, to Target, m Message) Future {

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/check"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/stream"
-	"github.com/troupe-go/troupe/kafka"
 )
 
 // FetchOptions tunes one [Client.Fetch]. A zero field means its default.
@@ -44,15 +44,12 @@ type Fetched struct {
 	End int64
 }
 
-// StreamError is what ended a stream, with the offset to Resume from.
-type StreamError = kafka.StreamError
-
 // Fetch reads one partition from an offset. A socket that is silent for the max
 // wait and five seconds is given up; the call, after request_timeout more.
 func (c *Client) Fetch(ctx context.Context, tp TopicPartition, offset int64, opts FetchOptions) (Fetched, error) {
 	var p schema.Problems
 	schema.ApplyDefaults(&p, &opts, FetchOptions{MaxWait: c.settings.Fetch.MaxWait, MinBytes: c.settings.Fetch.MinBytes, MaxBytes: MiB})
-	p.Check(opts.MaxWait <= longestOnWire, "max_wait", "must be below 596h")
+	p.Check(opts.MaxWait <= check.LongestOnWire, "max_wait", "must be below 596h")
 	p.Check(opts.MaxBytes >= 1 && opts.MaxBytes <= GiB, "max_bytes", "must be between 1 and 1GiB")
 	if err := errors.Join(p...); err != nil {
 		return Fetched{Next: offset}, err

@@ -12,19 +12,6 @@ type (
 	GroupOffsets = kafka.GroupOffsets
 	// Offset is what a group stores for a partition: the next Offset to read, a LeaderEpoch and Metadata.
 	Offset = kafka.Offset
-	// AbortableError means that a transaction cannot commit. Once it is aborted, the client can begin another.
-	AbortableError = kafka.AbortableError
-	// OffsetsError holds the error of each partition whose offset a group did not take.
-	OffsetsError = kafka.OffsetsError
-)
-
-var (
-	// ErrProducerFenced means that the transactional id is no longer this client's. Close it.
-	ErrProducerFenced = producer.ErrFenced
-	// ErrAborted is why a transaction's records failed, when Abort was called.
-	ErrAborted = producer.ErrAborted
-	// ErrTransactionEnded refuses work for a transaction after its Commit.
-	ErrTransactionEnded = producer.ErrTransactionEnded
 )
 
 // Next returns the offset that resumes after a record.

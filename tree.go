@@ -36,8 +36,9 @@ import (
 	"github.com/troupe-go/troupe/internal/coordinator"
 	"github.com/troupe-go/troupe/internal/coordinator/assignor"
 	"github.com/troupe-go/troupe/internal/events"
-	"github.com/troupe-go/troupe/internal/partitionworker"
+	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/internal/stream"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -56,11 +57,10 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		children = append(children, c.cluster.Supervisor().Child(final))
 	}
 	c.aside = s.newAside(c.cluster, c.bus)
-	children = append(children, c.aside.child())
+	children = append(children, c.aside.child(s.Restart.Connection))
 	c.budget = actors.NewBudget(int(s.MemoryLimit))
 	fetchers := actors.NewFetchers(c.cluster, s.fetchConfig(c.budget, c.bus))
 	group, joinLane := c.cluster.GroupCoordinator(s.Group), actors.NewLane(sockets)
-	fail := func(err error) { c.member.Stop(err) }
 	var root *supervisor.Supervisor
 	startProducer := c.chooseProducer(func() *supervisor.Supervisor { return root })
 
@@ -73,7 +73,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		Cluster:  c.cluster,
 		Bus:      c.bus,
 		Rejoin:   func(r committer.RejoinRequired) { c.member.RejoinRequired(r) },
-		Fail:     fail,
+		Fail:     c.fail,
 	}
 	if s.Commit.Store != nil {
 		commits.Store = committer.NewAppStore(s.Commit.Store, s.RequestTimeout)
@@ -86,29 +86,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	commits.Transactions = c.transactions(sockets, group, startProducer)
 	c.ledger = committer.NewLedger(commits)
 
-	workers := &partitionworker.Config{
-		Base:           base,
-		Handler:        func(topic string) partitionworker.Handler { return handlers(topic).forWorker() },
-		Failure:        partitionworker.FailurePolicy{Attempts: s.Failure.Attempts, Backoff: s.Failure.Backoff, Then: partitionworker.Action(s.Failure.Then), OnDecode: partitionworker.Action(s.Failure.OnDecode)},
-		Aside:          c.aside.workerConfig(),
-		Write:          c.aside.write,
-		Concurrency:    s.Concurrency,
-		MaxConcurrency: s.MaxConcurrency,
-		HandlerTimeout: s.HandlerTimeout,
-		SlowAfter:      s.SlowHandlerAfter,
-		CallTimeout:    s.RequestTimeout,
-		Supervisor:     supervisor.New("partitions", supervisor.OneForOne),
-		Restart:        s.Restart.Partition,
-		Cluster:        c.cluster,
-		Fetchers:       fetchers,
-		Ledger:         c.ledger,
-		Bus:            c.bus,
-		Producer:       c.producer,
-		StartProducer:  startProducer,
-		Fail:           fail,
-	}
-	workers.OutOfRange, _ = s.OutOfRange.timestamp() // zero for none
-
+	workers := c.workerConfig(base, handlers, fetchers, startProducer)
 	c.member = coordinator.NewMember(coordinator.Config{
 		Group: coordinator.Group{
 			Name:              s.Group,
@@ -123,7 +101,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		},
 		Subscription:     sub,
 		Start:            s.start,
-		Queues:           c.aside,
+		Queues:           c.aside.queues,
 		DrainTimeout:     s.DrainTimeout,
 		MetadataInterval: s.MetadataInterval,
 		Assigned:         s.Listeners.Assigned,
@@ -141,6 +119,22 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		c.member.Supervisor().Child(final),
 	)...)
 	return root
+}
+
+// borrowsProducer reports whether the consumer sends through its client. A transactional id is never shared.
+func (s *settings) borrowsProducer() bool {
+	return s.Client != nil && !s.exactlyOnce() && !s.Client.settings.exactlyOnce()
+}
+
+// chooseProducer sets the consumer's producer, and returns what adds its actor to the tree. Most consumers never need one.
+func (c *Consumer) chooseProducer(root func() *supervisor.Supervisor) (start func()) {
+	s := c.settings
+	if s.borrowsProducer() {
+		c.producer = s.Client.producer
+		return func() {}
+	}
+	c.producer = s.newProducer(c.cluster, c.bus)
+	return sync.OnceFunc(func() { root().Add(c.producer.Child(s.Restart.Connection)) })
 }
 
 // assemble builds the client's parts and returns the root that runs them. Its own sockets close when life ends.
@@ -162,6 +156,38 @@ func (c *Client) assemble(life context.Context) *supervisor.Supervisor {
 		c.producer.Child(s.Restart.Connection),
 		c.source.Supervisor.Child(final),
 	)
+}
+
+func (s *settings) newCluster(bus *events.Bus) *actors.Cluster {
+	return actors.NewCluster(actors.ClusterConfig{
+		Seeds:   s.Brokers,
+		Dial:    s.dial,
+		Restart: s.Restart.Connection,
+		Bus:     bus,
+	})
+}
+
+func (s *settings) newProducer(cluster *actors.Cluster, bus *events.Bus) *producer.Producer {
+	c := s.Producer
+	codec, _ := wire.ParseCodec(string(c.Compression)) // it has been checked
+	return producer.New(producer.Config{
+		Cluster:            cluster,
+		Bus:                bus,
+		Pins:               s.dial.Pins,
+		Acks:               map[Acks]int16{AcksAll: producer.AllReplicas, AcksLeader: 1, AcksNone: 0}[c.Acks],
+		Codec:              codec,
+		BatchSize:          int(c.BatchSize),
+		MaxRecordBytes:     int(c.MaxRecordBytes),
+		BufferLimit:        int(c.BufferLimit),
+		Linger:             c.Linger,
+		DeliveryTimeout:    c.DeliveryTimeout,
+		RequestTimeout:     s.RequestTimeout,
+		MetadataInterval:   s.MetadataInterval,
+		TransactionalID:    c.TransactionalID,
+		TransactionTimeout: c.TransactionTimeout,
+		Partitioner:        producer.Partitioner(c.Partitioner),
+		Middleware:         producerMiddleware(c.Middleware),
+	})
 }
 
 func (s *settings) fetchConfig(budget *actors.Budget, bus *events.Bus) actors.FetchConfig {

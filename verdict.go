@@ -1,7 +1,6 @@
 package troupe
 
 import (
-	"context"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/partitionworker"
@@ -33,20 +32,3 @@ func Postpone(offset int64, d time.Duration) error { return partitionworker.Post
 // InStage names the step at which a record failed, for its dead letter's Stage.
 // err may be any other error that a handler can return, and keeps its meaning.
 func InStage(stage string, err error) error { return partitionworker.InStage(stage, err) }
-
-// Ack finishes a deferred record or batch. [Defer] returns one.
-type Ack partitionworker.Ack
-
-// Done reports the outcome: nil, or any error that a handler may return. Any
-// goroutine may call it, and it never blocks. Only the first call counts, and
-// none does once the partition has been lost, restarted or moved.
-func (a *Ack) Done(err error) { (*partitionworker.Ack)(a).Done(err) }
-
-// Defer leaves the record or batch unfinished when its handler returns nil. Call
-// it during the handler's call, with that call's context. Delivery goes on
-// meanwhile, but commits stop at the oldest one whose Ack is outstanding, and its
-// memory counts against memory_limit. It cannot be used with reuse_buffers.
-func Defer(ctx context.Context) *Ack { return (*Ack)(partitionworker.Defer(ctx)) }
-
-// Retries returns how often the record or batch that a handler has been given with ctx has failed before.
-func Retries(ctx context.Context) int { return partitionworker.Retries(ctx) }

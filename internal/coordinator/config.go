@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/coordinator/assignor"
+	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
@@ -75,7 +76,8 @@ type Config struct {
 	Group        Group
 	Subscription Subscription
 	Start        Start
-	Queues       Queues
+	// Queues finds the retry and replay topics. They are read along with the subscription, each from its beginning.
+	Queues       *envelope.Queues
 	DrainTimeout time.Duration
 	// MetadataInterval is how often to look for new topics and partitions.
 	MetadataInterval        time.Duration

@@ -1,0 +1,281 @@
+package troupe
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/troupe-go/troupe/internal/auth"
+	"github.com/troupe-go/troupe/internal/check"
+	"github.com/troupe-go/troupe/internal/coordinator"
+	"github.com/troupe-go/troupe/internal/coordinator/assignor"
+	"github.com/troupe-go/troupe/internal/envelope"
+	"github.com/troupe-go/troupe/internal/events"
+	"github.com/troupe-go/troupe/internal/producer"
+	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/internal/wire"
+)
+
+const (
+	minMemoryLimit = MiB
+	maxConcurrency = 1 << 16
+	maxRetryDelays = 16
+)
+
+// settings is a Config that has been checked, with its defaults applied and its text parsed.
+type settings struct {
+	Config
+	dial       wire.DialConfig
+	assignors  []assignor.Assignor
+	start      coordinator.Start
+	protection envelope.Protection
+}
+
+func (s *settings) readCommitted() bool { return s.Isolation == ReadCommitted }
+
+func defaults() Config {
+	backoff := Backoff{Min: 100 * time.Millisecond, Max: 30 * time.Second}
+	escalate := RestartPolicy{Type: Transient, MaxRestarts: 3, Window: 5 * time.Second, Backoff: backoff, OnExhausted: Escalate}
+	hold := escalate
+	hold.OnExhausted = Hold
+	return Config{
+		StartAt:          Latest,
+		OutOfRange:       Earliest,
+		Isolation:        ReadCommitted,
+		Concurrency:      1,
+		MemoryLimit:      64 * MiB,
+		MaxBatchBytes:    256 * MiB,
+		DrainTimeout:     20 * time.Second,
+		RequestTimeout:   30 * time.Second,
+		SlowHandlerAfter: 30 * time.Second,
+		MetadataInterval: 30 * time.Second,
+		ClientID:         "troupe",
+		Fetch:            FetchConfig{MaxWait: 500 * time.Millisecond, MinBytes: 1},
+		Membership: MembershipConfig{
+			Protocol:          ClassicProtocol,
+			Assignors:         []string{"cooperative-sticky"},
+			SessionTimeout:    45 * time.Second,
+			HeartbeatInterval: time.Second,
+			RebalanceTimeout:  60 * time.Second,
+		},
+		Commit:  CommitConfig{Interval: time.Second},
+		Restart: RestartConfig{Partition: hold, Connection: escalate, Manager: escalate, Committer: escalate},
+		Producer: ProducerConfig{
+			Acks:               AcksAll,
+			Compression:        Snappy,
+			Linger:             5 * time.Millisecond,
+			BatchSize:          512 * KiB,
+			MaxRecordBytes:     producer.DefaultMaxRecordBytes,
+			BufferLimit:        32 * MiB,
+			DeliveryTimeout:    2 * time.Minute,
+			TransactionTimeout: 30 * time.Second,
+		},
+		Failure: FailureConfig{Attempts: 3, Backoff: backoff, Then: Hold},
+	}
+}
+
+// resolved applies the defaults, and checks what a client and a consumer both need.
+func (c Config) resolved(p *schema.Problems) *settings {
+	s, def := &settings{Config: c}, defaults()
+	if strings.EqualFold(string(c.StartAt), None) {
+		def.OutOfRange = None
+	}
+	if s.exactlyOnce() {
+		def.Commit.Interval = transactionInterval
+	}
+	// A default gives way to the setting that it has to stay below or above.
+	if t := c.Membership.SessionTimeout; t > 0 {
+		def.Membership.HeartbeatInterval = min(def.Membership.HeartbeatInterval, t/3)
+	}
+	if t := c.Membership.RebalanceTimeout; t > 0 {
+		def.DrainTimeout = min(def.DrainTimeout, t/2)
+	}
+	def.Membership.RebalanceTimeout = max(def.Membership.RebalanceTimeout, 2*c.DrainTimeout)
+	given, fallback := c.backoffs(), def.backoffs()
+	for key, b := range given {
+		if b.Max != 0 {
+			fallback[key].Min = min(fallback[key].Min, max(0, b.Max))
+		}
+		fallback[key].Max = max(fallback[key].Max, b.Min)
+	}
+	schema.ApplyDefaults(p, &s.Config, def)
+	if s.Logger == nil {
+		s.Logger = events.StderrLogger()
+	}
+
+	s.checkConnection(p)
+	s.checkReading(p)
+	s.checkMembership(p, c.Membership)
+	s.checkFailure(p)
+	s.checkRestarts(p)
+	s.checkProducer(p)
+	return s
+}
+
+func (c *Config) restartPolicies() map[string]*RestartPolicy {
+	return map[string]*RestartPolicy{
+		"restart.partition": &c.Restart.Partition, "restart.connection": &c.Restart.Connection,
+		"restart.manager": &c.Restart.Manager, "restart.committer": &c.Restart.Committer,
+	}
+}
+
+func (c *Config) backoffs() map[string]*Backoff {
+	all := map[string]*Backoff{"failure.backoff": &c.Failure.Backoff}
+	for key, policy := range c.restartPolicies() {
+		all[key+".backoff"] = &policy.Backoff
+	}
+	return all
+}
+
+func (s *settings) checkConnection(p *schema.Problems) {
+	if s.Dialer == nil {
+		s.Dialer = (&net.Dialer{}).DialContext
+	}
+	s.dial = wire.DialConfig{Dial: s.Dialer, ClientID: s.ClientID, Timeout: s.RequestTimeout}
+	p.Check(len(s.Brokers) > 0 || s.Client != nil, "brokers", "is required, such as [localhost:9092]")
+	check.Brokers(p, s.Brokers)
+	if s.TLS != nil {
+		security := auth.TLS(*s.TLS)
+		security.Check(p)
+		s.dial.TLS = security.Load
+	}
+	if s.SASL != nil {
+		s.dial.SASL = auth.Build(p, *s.SASL, s.TLS != nil)
+	}
+	check.Millis(p, "request_timeout", s.RequestTimeout)
+	s.dial.Pins = check.Pins(p, s.APIVersions)
+	check.Name(p, "group", s.Group)
+	check.Name(p, "client_id", s.ClientID)
+	check.Name(p, "rack", s.Rack)
+}
+
+func (s *settings) checkReading(p *schema.Problems) {
+	s.start.Refuse = strings.EqualFold(string(s.StartAt), None)
+	if !s.start.Refuse {
+		timestamp, err := s.StartAt.timestamp()
+		if err != nil {
+			p.Add("start_at", err.Error()+", nor none")
+		}
+		s.start.Timestamp = timestamp
+	}
+	s.start.Offsets = check.StartOffsets(p, s.StartOffsets)
+	schema.OneOf(p, "out_of_range", &s.OutOfRange, Earliest, Latest, None)
+	schema.OneOf(p, "isolation", &s.Isolation, ReadCommitted, ReadUncommitted)
+	p.Check(s.Concurrency >= 1 && s.Concurrency <= maxConcurrency, "concurrency", "must be between 1 and 65536")
+	p.Check(s.MemoryLimit >= minMemoryLimit, "memory_limit", "must be at least 1MiB")
+	p.Check(s.MaxBatchBytes >= KiB && s.MaxBatchBytes < 2*GiB, "max_batch_bytes", "must be at least 1KiB, and below 2GiB")
+	check.Millis(p, "fetch.max_wait", s.Fetch.MaxWait)
+	p.Check(s.Fetch.MinBytes >= 1, "fetch.min_bytes", "must be at least 1")
+	check.Millis(p, "metadata_interval", s.MetadataInterval)
+	check.Millis(p, "slow_handler_after", s.SlowHandlerAfter)
+	check.Millis(p, "commit.interval", s.Commit.Interval)
+	if s.HandlerTimeout != 0 {
+		check.Millis(p, "handler_timeout", s.HandlerTimeout)
+	}
+	p.Check(!s.Commit.Manual || s.Commit.Every == 0, "commit.every", "has no effect with commit.manual; remove one of them")
+}
+
+func (s *settings) checkMembership(p *schema.Problems, given MembershipConfig) {
+	m := &s.Membership
+	schema.OneOf(p, "membership.protocol", &m.Protocol, ClassicProtocol, ConsumerProtocol)
+	check.Millis(p, "membership.session_timeout", m.SessionTimeout)
+	check.Millis(p, "membership.heartbeat_interval", m.HeartbeatInterval)
+	check.Millis(p, "membership.rebalance_timeout", m.RebalanceTimeout)
+	p.Check(m.HeartbeatInterval < m.SessionTimeout, "membership.heartbeat_interval", "must be below session_timeout, by a factor of three or so")
+	p.Check(s.DrainTimeout < m.RebalanceTimeout, "drain_timeout", "must be below membership.rebalance_timeout, or the group would drop a draining member")
+	p.Check(m.Protocol != ConsumerProtocol || len(m.CustomAssignors) == 0, "membership.protocol", "under consumer the broker assigns; set classic to use CustomAssignors")
+	check.Name(p, "membership.instance_id", m.InstanceID)
+	check.MembershipPins(p, s.dial.Pins, m.Protocol == ConsumerProtocol, m.InstanceID != "")
+
+	var custom []assignor.Assignor
+	for _, a := range m.CustomAssignors {
+		custom = append(custom, assignor.Assignor{Name: a.Name, Cooperative: a.Cooperative, Assign: a.Assign})
+	}
+	names := m.Assignors
+	if len(custom) > 0 {
+		names = given.Assignors // custom assignors replace the default
+	}
+	s.assignors = check.Assignors(p, names, custom)
+	s.start.Upgrade = names != nil && slices.ContainsFunc(s.assignors, func(a assignor.Assignor) bool { return a.Name == "roundrobin_v2" })
+}
+
+func (s *settings) checkRestarts(p *schema.Problems) {
+	policies, backoffs := s.restartPolicies(), s.backoffs()
+	for _, key := range slices.Sorted(maps.Keys(policies)) {
+		schema.OneOf(p, key+".type", &policies[key].Type, Permanent, Transient, Temporary)
+		schema.OneOf(p, key+".on_exhausted", &policies[key].OnExhausted, Hold, Escalate)
+		check.Millis(p, key+".window", policies[key].Window)
+	}
+	for _, key := range slices.Sorted(maps.Keys(backoffs)) {
+		p.Check(backoffs[key].Min <= backoffs[key].Max, key, "min must not be above max")
+	}
+}
+
+func (s *settings) checkFailure(p *schema.Problems) {
+	f := &s.Failure
+	p.Check(f.Attempts >= 1, "failure.attempts", "must be at least 1")
+	actions := []Action{Hold, Stop, Skip, DeadLetter, DeadLetterAndStop}
+	schema.OneOf(p, "failure.then", &f.Then, actions...)
+	if f.OnDecode = cmp.Or(f.OnDecode, f.Then); f.OnDecode != f.Then {
+		schema.OneOf(p, "failure.on_decode", &f.OnDecode, actions...)
+	}
+	f.RetryDelays = slices.Clone(f.RetryDelays)
+	p.Check(len(f.RetryDelays) <= maxRetryDelays, "failure.retry_delays", fmt.Sprintf("may have %d delays at most", maxRetryDelays))
+	for _, delay := range f.RetryDelays {
+		check.Millis(p, "failure.retry_delays", delay)
+	}
+	if f.DeadLetterTopic != "" {
+		p.Check(f.DeadLetterSink == nil, "failure.dead_letter_topic", "has no effect with a DeadLetterSink; remove one of them")
+		check.Topic(p, "failure.dead_letter_topic", f.DeadLetterTopic)
+	} else if s.Group != "" && f.DeadLetterSink == nil {
+		f.DeadLetterTopic = envelope.DeadLetterTopic(s.Group)
+	}
+	s.protection = check.Protection(p, f.DeadLetterPayload, f.DeadLetterKeyID, f.DeadLetterKeys)
+}
+
+func (s *settings) checkProducer(p *schema.Problems) {
+	c := &s.Producer
+	schema.OneOf(p, "producer.acks", &c.Acks, AcksAll, AcksLeader, AcksNone)
+	schema.OneOf(p, "producer.compression", &c.Compression, Uncompressed, Gzip, Snappy, LZ4, Zstd)
+	check.Millis(p, "producer.delivery_timeout", c.DeliveryTimeout)
+	check.Millis(p, "producer.transaction_timeout", c.TransactionTimeout)
+	p.Check(c.Linger < c.DeliveryTimeout, "producer.linger", "must be below delivery_timeout")
+	p.Check(c.BatchSize >= 1 && c.BatchSize <= GiB, "producer.batch_size", "must be between 1 and 1GiB")
+	p.Check(c.MaxRecordBytes >= KiB && c.MaxRecordBytes <= GiB, "producer.max_record_bytes", "must be between 1KiB and 1GiB")
+	p.Check(c.BufferLimit >= KiB, "producer.buffer_limit", "must be at least 1KiB")
+	p.Check(c.TransactionalID == "" || c.Acks == AcksAll, "producer.acks", "must be all when transactional_id is set")
+	check.Name(p, "producer.transactional_id", c.TransactionalID)
+}
+
+// subscription checks what only a consumer needs.
+func (s *settings) subscription(p *schema.Problems) coordinator.Subscription {
+	sub := check.Subscription(p, s.Topics, s.TopicPattern, s.Assign)
+	p.Check(s.Group != "" || sub.Assign != nil, "group", "is required; to read without a group, use assign")
+	s.checkConsumerFailure(p)
+	s.checkExactlyOnce(p)
+	for topic := range s.StartOffsets {
+		_, assigned := sub.Assign[topic]
+		p.Check(assigned || slices.Contains(sub.Topics, topic) || sub.Pattern != nil && sub.Pattern.MatchString(topic),
+			"start_offsets", fmt.Sprintf("%q is not among the topics that are read", topic))
+	}
+	return sub
+}
+
+// checkConsumerFailure checks what only a consumer needs of the failure section.
+func (s *settings) checkConsumerFailure(p *schema.Problems) {
+	f := &s.Failure
+	p.Check(s.Group != "" || len(f.RetryDelays) == 0, "failure.retry_delays", "needs group, which names the retry topics and keeps their offsets")
+	if f.makesDeadLetters() {
+		p.Check(f.DeadLetterTopic != "" || f.DeadLetterSink != nil, "failure.dead_letter_topic", "is required when there is no group to name it after")
+		_, assigned := s.Assign[f.DeadLetterTopic]
+		p.Check(!assigned && !slices.Contains(s.Topics, f.DeadLetterTopic), "failure.dead_letter_topic", "is among the topics that are read; choose another")
+	}
+}
+
+func (f *FailureConfig) makesDeadLetters() bool {
+	return slices.ContainsFunc([]Action{f.Then, f.OnDecode}, func(a Action) bool { return a == DeadLetter || a == DeadLetterAndStop })
+}
