@@ -32,7 +32,7 @@ func Refund(ctx actor.Context, n int) {
 func Go[M any](ctx actor.Context, work func(context.Context) M) {
 	in := incarnationOf(ctx)
 	life := in.lifetime()
-	go guard(func() { in.send(work(life)) }, in.crash)
+	go Guard(func() { in.send(work(life)) }, in.crash)
 }
 
 // Self returns a function that sends to the calling incarnation, and never to a

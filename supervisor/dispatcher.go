@@ -35,5 +35,5 @@ func (*dispatcher) Throughput() int { return throughput }
 func (d *dispatcher) keepDraining() {
 	// The goroutine has the profiler labels of whoever sent the message, and would pass them on.
 	pprof.SetGoroutineLabels(context.Background())
-	guard(d.drain, func(error) { go d.run() })
+	Guard(d.drain, func(error) { go d.run() })
 }

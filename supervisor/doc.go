@@ -9,4 +9,7 @@
 // Only protoactor's mailboxes are used. Its own supervision keeps the mailbox
 // across a restart and drops the message that failed, so no failure is allowed
 // to reach it.
+//
+// Locks are taken in this order: a running supervisor's, its parent first; then a [Supervisor]'s or an
+// incarnation's. None is held while a hook runs.
 package supervisor

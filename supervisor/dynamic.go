@@ -33,7 +33,7 @@ func (o *overseer) add(ctx actor.Context, c *Child) {
 	switch s := o.find(c.Name); {
 	case o.stopping:
 	case s == nil:
-		s = &slot{spec: c, index: dynamicIndex}
+		s = &childState{spec: c, index: dynamicIndex}
 		o.dynamic[c.Name] = s
 		o.start(ctx, s)
 	case s.removal != nil && s.removal.successor == nil:
@@ -43,7 +43,7 @@ func (o *overseer) add(ctx actor.Context, c *Child) {
 	}
 }
 
-func (o *overseer) hurry(ctx actor.Context, s *slot) {
+func (o *overseer) hurry(ctx actor.Context, s *childState) {
 	switch {
 	case s == nil || !s.down():
 	case s.current != nil:
@@ -75,7 +75,7 @@ func (o *overseer) remove(ctx actor.Context, name string, done func()) {
 	}
 }
 
-func (o *overseer) finishRemoval(ctx actor.Context, s *slot) {
+func (o *overseer) finishRemoval(ctx actor.Context, s *childState) {
 	if s.removal == nil {
 		return
 	}

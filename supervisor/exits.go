@@ -9,14 +9,14 @@ import (
 
 // abandon fences a child that missed its stop deadline, and goes on as if it
 // had stopped.
-func (o *overseer) abandon(ctx actor.Context, s *slot) {
+func (o *overseer) abandon(ctx actor.Context, s *childState) {
 	s.current.end(Reason{Kind: Shutdown})
 	o.emit(ChildAbandoned, s, s.current.reason, s.stopTimeout())
 	o.exited(ctx, s)
 }
 
 // exited decides what follows the end of a child's incarnation.
-func (o *overseer) exited(ctx actor.Context, s *slot) {
+func (o *overseer) exited(ctx actor.Context, s *childState) {
 	reason, recalled := s.current.reason, s.recalled
 	s.current, s.recalled, s.state = nil, false, StateStopped
 	s.timer.Stop()
@@ -45,7 +45,7 @@ func (o *overseer) exited(ctx actor.Context, s *slot) {
 }
 
 // restart charges the child's budget, and schedules its next start if that allows.
-func (o *overseer) restart(ctx actor.Context, s *slot, reason Reason) {
+func (o *overseer) restart(ctx actor.Context, s *childState, reason Reason) {
 	policy := s.spec.Policy
 	s.budget.charge(policy, s.started, time.Now())
 	if s.budget.spent && policy.OnExhausted != Hold {
@@ -75,8 +75,8 @@ func (o *overseer) restart(ctx actor.Context, s *slot, reason Reason) {
 }
 
 // recallSiblings marks the children that the strategy restarts along with s.
-func (o *overseer) recallSiblings(s *slot) {
-	var siblings []*slot
+func (o *overseer) recallSiblings(s *childState) {
+	var siblings []*childState
 	switch o.spec.strategy {
 	case OneForOne:
 	case OneForAll:
@@ -91,7 +91,7 @@ func (o *overseer) recallSiblings(s *slot) {
 
 // giveUp passes on a failure that no restart follows: to the child's GaveUp, or
 // else to the supervisor's own parent.
-func (o *overseer) giveUp(ctx actor.Context, s *slot, reason Reason) {
+func (o *overseer) giveUp(ctx actor.Context, s *childState, reason Reason) {
 	if gaveUp := s.spec.GaveUp; gaveUp != nil {
 		o.emit(ChildEnded, s, reason, 0)
 		o.call(func() { gaveUp(reason.Err) })
@@ -104,7 +104,7 @@ func (o *overseer) giveUp(ctx actor.Context, s *slot, reason Reason) {
 
 // retire marks a child that has no incarnation as ended for good. It is safe to
 // repeat.
-func (o *overseer) retire(ctx actor.Context, s *slot) {
+func (o *overseer) retire(ctx actor.Context, s *childState) {
 	s.state = StateStopped
 	s.timer.Stop()
 	if o.dynamic[s.spec.Name] == s {

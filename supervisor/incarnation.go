@@ -16,8 +16,8 @@ type parent interface{ send(msg any) bool }
 type incarnation struct {
 	spec     *Child
 	parent   parent
-	slot     *slot     // the parent's record of this child; nil for the root
-	overseer *overseer // nil unless the child is a supervisor
+	child    *childState // the parent's record of this child; nil for the root
+	overseer *overseer   // nil unless the child is a supervisor
 	mailbox  actor.Mailbox
 	log      Logger
 
@@ -72,7 +72,7 @@ func (in *incarnation) Receive(ctx actor.Context) {
 		msg.ring(ctx)
 	default:
 		if !in.ended.Load() {
-			guard(func() { in.inner.Receive(ctx) }, in.crash)
+			Guard(func() { in.inner.Receive(ctx) }, in.crash)
 		}
 	}
 }
@@ -81,7 +81,7 @@ func (in *incarnation) start(ctx actor.Context) {
 	if !in.bind() {
 		return
 	}
-	guard(func() {
+	Guard(func() {
 		if in.overseer != nil {
 			in.inner = in.overseer
 		} else {
@@ -193,7 +193,7 @@ func (in *incarnation) lifetime() context.Context {
 // nothing else survives a runtime.Goexit.
 func (in *incarnation) contain(f func()) {
 	var wg sync.WaitGroup
-	wg.Go(func() { guard(f, in.logPanic) })
+	wg.Go(func() { Guard(f, in.logPanic) })
 	wg.Wait()
 }
 

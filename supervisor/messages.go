@@ -5,7 +5,7 @@ package supervisor
 type (
 	// childStarted follows actor.Started; for a supervisor, that of its subtree.
 	childStarted struct{ from *incarnation }
-	// childExiting says that the reason is settled, and the stop deadline runs.
+	// childExiting says that the reason is fixed, and the stop deadline runs.
 	childExiting struct{ from *incarnation }
 	// childExited follows actor.Stopped.
 	childExited struct{ from *incarnation }
@@ -26,8 +26,8 @@ type (
 
 // From a supervisor to itself.
 type (
-	backoffOver   struct{ slot *slot }
-	stopOverdue   struct{ slot *slot }
+	backoffOver   struct{ child *childState }
+	stopOverdue   struct{ child *childState }
 	requestsReady struct{}
 )
 

@@ -9,7 +9,7 @@ import (
 )
 
 // overseer is the actor of one incarnation of a Supervisor. Each message changes
-// its slots, and advance then takes whichever start or stop is next.
+// its children, and advance then takes whichever start or stop is next.
 type overseer struct {
 	spec *Supervisor
 	tree *Tree
@@ -21,8 +21,8 @@ type overseer struct {
 	// Only the actor writes what follows. It holds mu while it does, and never
 	// while it calls a hook, so that Snapshot and Kill can read at any time.
 	mu       sync.Mutex
-	static   []*slot
-	dynamic  map[string]*slot
+	static   []*childState
+	dynamic  map[string]*childState
 	started  bool // all the static children have, once
 	stopping bool
 	reason   Reason // why it is stopping
@@ -30,9 +30,9 @@ type overseer struct {
 
 // newOverseer makes self an incarnation of the supervisor that it describes.
 func newOverseer(self *incarnation, tree *Tree, path string) *overseer {
-	o := &overseer{spec: self.spec.nested, tree: tree, self: self, path: path, dynamic: map[string]*slot{}}
+	o := &overseer{spec: self.spec.nested, tree: tree, self: self, path: path, dynamic: map[string]*childState{}}
 	for i := range o.spec.children {
-		o.static = append(o.static, &slot{spec: &o.spec.children[i], index: i, state: StateWaiting})
+		o.static = append(o.static, &childState{spec: &o.spec.children[i], index: i, state: StateWaiting})
 	}
 	self.overseer = o
 	return o
@@ -48,25 +48,25 @@ func (o *overseer) Receive(ctx actor.Context) {
 	case requestsReady:
 		o.serveRequests(ctx)
 	case childStarted:
-		if s := msg.from.slot; s.current == msg.from && s.state == StateStarting {
+		if s := msg.from.child; s.current == msg.from && s.state == StateStarting {
 			s.state = StateRunning
 		}
 	case childRefunded:
-		if s := msg.from.slot; s.current == msg.from {
+		if s := msg.from.child; s.current == msg.from {
 			s.budget.refund(s.spec.Policy, msg.n)
 		}
 	case childExiting:
-		if s := msg.from.slot; s.current == msg.from {
+		if s := msg.from.child; s.current == msg.from {
 			s.awaitExit(ctx)
 		}
 	case childExited:
-		if s := msg.from.slot; s.current == msg.from {
+		if s := msg.from.child; s.current == msg.from {
 			o.exited(ctx, s)
 		}
 	case stopOverdue:
-		o.abandon(ctx, msg.slot)
+		o.abandon(ctx, msg.child)
 	case backoffOver:
-		o.restartDue(ctx, msg.slot)
+		o.restartDue(ctx, msg.child)
 	case stopSupervisor:
 		o.beginStop(ctx, msg.reason)
 	case *actor.Stopping:
@@ -80,17 +80,17 @@ func (o *overseer) Receive(ctx actor.Context) {
 func (o *overseer) advance(ctx actor.Context) {
 	switch {
 	case !o.stopping:
-		if !o.stopLast(ctx, func(s *slot) bool { return s.recalled }) {
+		if !o.stopLast(ctx, func(s *childState) bool { return s.recalled }) {
 			o.startNext(ctx)
 		}
 	case len(o.dynamic) > 0: // they may depend on the static children, so they go first
-	case !o.stopLast(ctx, func(*slot) bool { return true }):
+	case !o.stopLast(ctx, func(*childState) bool { return true }):
 		o.self.end(o.reason)
 	}
 }
 
 // stopLast stops the last live static child that is wanted, if there is one.
-func (o *overseer) stopLast(ctx actor.Context, wanted func(*slot) bool) bool {
+func (o *overseer) stopLast(ctx actor.Context, wanted func(*childState) bool) bool {
 	for _, s := range slices.Backward(o.static) {
 		if s.current != nil && wanted(s) {
 			s.stop(ctx)
@@ -102,7 +102,7 @@ func (o *overseer) stopLast(ctx actor.Context, wanted func(*slot) bool) bool {
 
 // startNext starts each static child whose turn has come.
 func (o *overseer) startNext(ctx actor.Context) {
-	if o.spec.strategy == OneForAll && slices.ContainsFunc(o.static, (*slot).down) {
+	if o.spec.strategy == OneForAll && slices.ContainsFunc(o.static, (*childState).down) {
 		return
 	}
 	ordered := !o.started || o.spec.strategy != OneForOne
@@ -120,16 +120,16 @@ func (o *overseer) startNext(ctx actor.Context) {
 	}
 }
 
-func (o *overseer) start(ctx actor.Context, s *slot) {
+func (o *overseer) start(ctx actor.Context, s *childState) {
 	s.state, s.started = StateStarting, time.Now()
-	s.current = &incarnation{spec: s.spec, parent: o.self, slot: s, log: o.tree.log}
+	s.current = &incarnation{spec: s.spec, parent: o.self, child: s, log: o.tree.log}
 	if s.spec.nested != nil {
 		s.subtree = newOverseer(s.current, o.tree, o.pathOf(s))
 	}
 	s.current.spawn(ctx.ActorSystem())
 }
 
-func (o *overseer) restartDue(ctx actor.Context, s *slot) {
+func (o *overseer) restartDue(ctx actor.Context, s *childState) {
 	s.state = StateWaiting
 	if s.dynamic() {
 		o.start(ctx, s)
@@ -146,7 +146,7 @@ func (o *overseer) beginStop(ctx actor.Context, reason Reason) {
 		return
 	}
 	o.stopping, o.reason = true, reason
-	for _, s := range o.slots() {
+	for _, s := range o.children() {
 		switch {
 		case s.current == nil:
 			o.retire(ctx, s)
@@ -161,7 +161,7 @@ func (o *overseer) beginStop(ctx actor.Context, reason Reason) {
 func (o *overseer) close(ctx actor.Context) {
 	o.stopping = true
 	o.spec.detach(o)
-	for _, s := range o.slots() {
+	for _, s := range o.children() {
 		if s.current != nil {
 			s.current.end(Reason{Kind: Shutdown})
 			s.current = nil
@@ -171,9 +171,9 @@ func (o *overseer) close(ctx actor.Context) {
 	o.serveRequests(ctx)
 }
 
-// slots lists the static children in order, and then the dynamic ones.
-func (o *overseer) slots() []*slot {
-	all := append(make([]*slot, 0, len(o.static)+len(o.dynamic)), o.static...)
+// children lists the static children in order, and then the dynamic ones.
+func (o *overseer) children() []*childState {
+	all := append(make([]*childState, 0, len(o.static)+len(o.dynamic)), o.static...)
 	for _, s := range o.dynamic {
 		all = append(all, s)
 	}
@@ -181,7 +181,7 @@ func (o *overseer) slots() []*slot {
 }
 
 // find returns the child of that name, or nil.
-func (o *overseer) find(name string) *slot {
+func (o *overseer) find(name string) *childState {
 	for _, s := range o.static {
 		if s.spec.Name == name {
 			return s
@@ -190,7 +190,7 @@ func (o *overseer) find(name string) *slot {
 	return o.dynamic[name]
 }
 
-func (o *overseer) pathOf(s *slot) string { return o.path + "/" + s.spec.Name }
+func (o *overseer) pathOf(s *childState) string { return o.path + "/" + s.spec.Name }
 
 // call runs one of the application's hooks.
 func (o *overseer) call(hook func()) {
@@ -199,7 +199,7 @@ func (o *overseer) call(hook func()) {
 	o.self.contain(hook)
 }
 
-func (o *overseer) emit(kind EventKind, s *slot, reason Reason, delay time.Duration) {
+func (o *overseer) emit(kind EventKind, s *childState, reason Reason, delay time.Duration) {
 	if o.tree.onEvent != nil {
 		event := Event{Kind: kind, Path: o.pathOf(s), Reason: reason, Restarts: s.restarts, Delay: delay}
 		o.call(func() { o.tree.onEvent(event) })

@@ -116,9 +116,9 @@ func Recovered(v any) error {
 	return e
 }
 
-// guard calls f, and then failed if f did not return. After a runtime.Goexit
-// the goroutine still ends.
-func guard(f func(), failed func(error)) {
+// Guard calls f, and then failed, with a [*PanicError], if f did not return. After a
+// runtime.Goexit the goroutine still ends.
+func Guard(f func(), failed func(error)) {
 	returned := false
 	defer func() {
 		if !returned {
@@ -134,6 +134,6 @@ func guard(f func(), failed func(error)) {
 // arrives wrapped, so that its methods cannot panic; look into it with [errors.Is] and [errors.As].
 func Contain(work func() error) <-chan error {
 	outcome := make(chan error, 1)
-	go guard(func() { outcome <- apperr.Seal(work()) }, func(err error) { outcome <- err })
+	go Guard(func() { outcome <- apperr.Seal(work()) }, func(err error) { outcome <- err })
 	return outcome
 }

@@ -42,10 +42,10 @@ func (o *overseer) snapshot() (state string, children []Node) {
 	default:
 		state = StateStarting
 	}
-	slots := o.slots()
-	children = make([]Node, len(slots))
-	errs, subtrees := make([]error, len(slots)), make([]*overseer, len(slots))
-	for i, s := range slots {
+	states := o.children()
+	children = make([]Node, len(states))
+	errs, subtrees := make([]error, len(states)), make([]*overseer, len(states))
+	for i, s := range states {
 		children[i] = Node{Name: s.spec.Name, State: s.state, Restarts: s.restarts}
 		errs[i], subtrees[i] = s.lastErr, s.subtree
 	}

@@ -109,7 +109,7 @@ func (s *Supervisor) Remove(name string, done func()) {
 	s.early = slices.DeleteFunc(s.early, func(r request) bool { return r.name == name })
 	if done != nil {
 		// A supervisor that is down has no log to report a panic to.
-		go guard(done, func(error) {})
+		go Guard(done, func(error) {})
 	}
 }
 

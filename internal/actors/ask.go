@@ -125,7 +125,7 @@ func (c *Cluster) Any() Destination {
 			if asked < len(addrs) {
 				to, own := c.At(addrs[asked], nil), call
 				own.Request = shallowCopy(call.Request) // each socket sets its own version
-				go func() { replies <- c.judge(ctx, to(ctx, own)) }()
+				go supervisor.Guard(func() { replies <- c.diagnose(ctx, to(ctx, own)) }, func(err error) { replies <- wire.Reply{Err: err} })
 				asked++
 				hedge = time.After(hedgeAfter)
 			}
@@ -145,11 +145,12 @@ func (c *Cluster) Any() Destination {
 	}
 }
 
-// judge makes a wrong setup final. Once a broker has answered, the same error is
+// diagnose makes a wrong setup final. Once a broker has answered, the same error is
 // more likely a passing fault, such as a rotation of credentials, than a wrong config.
-func (c *Cluster) judge(ctx context.Context, reply wire.Reply) wire.Reply {
+func (c *Cluster) diagnose(ctx context.Context, reply wire.Reply) wire.Reply {
 	if reply.Err != nil && len(c.View().Brokers) == 0 {
-		if reply.Err = wire.Diagnose(ctx, c.cfg.Dial, reply.Err); errors.As(reply.Err, new(*wire.SetupError)) {
+		reply.Err = wire.Diagnose(ctx, c.cfg.Dial, reply.Err)
+		if errors.As(reply.Err, new(*wire.SetupError)) {
 			reply.Err = Final(reply.Err)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe-go/troupe/internal/events"
+	"github.com/troupe-go/troupe/internal/inbox"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/supervisor"
 )
@@ -42,7 +43,7 @@ type Cluster struct {
 }
 
 // Lane is a set of sockets, one per broker. A broker serves one request at a
-// time on a socket, so a request that may park there needs a lane of its own.
+// time on a socket, so a request that may wait there needs a lane of its own.
 type Lane struct{ ctx context.Context }
 
 // NewLane returns a lane whose sockets close when ctx ends.
@@ -96,7 +97,7 @@ func (c *Cluster) Send(addr string, lane *Lane, call *wire.Call) {
 			Handle: &b.handle,
 		})
 	}
-	b.queue = append(b.queue, outgoing{lane, call})
+	b.queue.Put(outgoing{lane, call})
 	c.mu.Unlock()
 	b.handle.Send(wake{})
 }
@@ -109,7 +110,8 @@ type broker struct {
 	failing atomic.Bool // its latest dial or socket failed
 	reached atomic.Bool // a dial has succeeded at some time
 	idle    atomic.Bool // its last socket has closed
-	queue   []outgoing  // guarded by Cluster.mu
+	// queue is added to under Cluster.mu, so that nothing is added once the broker has been dropped.
+	queue inbox.Inbox[outgoing]
 }
 
 type outgoing struct {
@@ -118,14 +120,6 @@ type outgoing struct {
 }
 
 func (b *broker) name() string { return "connection " + b.addr }
-
-func (c *Cluster) takeQueue(b *broker) []outgoing {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	queue := b.queue
-	b.queue = nil
-	return queue
-}
 
 // dropBrokers stops the connections to the brokers that gone picks.
 func (c *Cluster) dropBrokers(gone func(*broker) bool) {
@@ -140,7 +134,7 @@ func (c *Cluster) dropBrokers(gone func(*broker) bool) {
 	}
 	c.mu.Unlock()
 	for _, b := range dropped {
-		for _, out := range c.takeQueue(b) {
+		for _, out := range b.queue.Take(nil) {
 			out.call.Done(wire.Reply{Err: &wire.ConnError{Addr: b.addr, Err: errors.New("no longer in use")}})
 		}
 	}

@@ -57,7 +57,7 @@ func (c *connection) Receive(ctx actor.Context) {
 }
 
 func (c *connection) dispatch(ctx actor.Context) {
-	for _, out := range c.cluster.takeQueue(c.broker) {
+	for _, out := range c.broker.queue.Take(nil) {
 		s := c.sockets[out.lane]
 		if s == nil && time.Now().Before(c.dialAt) {
 			out.call.Done(wire.Reply{Err: c.lastErr})

@@ -1,105 +1,112 @@
 package actors
 
-import "math/bits"
-
 // A chunk is what one response holds for one partition.
 const (
 	minChunkBytes = 64 << 10
 	maxChunkBytes = 1 << 20
 )
 
+// A turn is one chunk for a partition that is behind. When many are, they take turns in the fetch session.
 const (
-	// maxStride is the chunk size past which a turn is hardly cheaper for each record.
-	maxStride = 512 << 10
-	// maxStridingSession is the session size past which the smaller responses of
+	// maxTurnBytes is the chunk size past which a turn is hardly cheaper for each record.
+	maxTurnBytes = 512 << 10
+	// maxLongTurnSession is the session size past which the smaller responses of
 	// long turns are a loss, since a broker visits every partition for each request.
-	maxStridingSession = 2000
+	maxLongTurnSession = 2000
+	// chunksPerFairPart leaves a third of the fetched share free when every partition has
+	// two chunks. Stalled partitions then cannot starve the rest.
+	chunksPerFairPart = 3
 )
 
-// credit says, for one request, which slots may have a chunk and how large.
-type credit struct {
-	// usual is any slot's chunk size, and wide that of the at most busy ones that are behind.
-	usual, wide, busy int
-	// turns is how many that are behind may be in the session.
-	turns int
-	// second allows a chunk on the way beside the one in hand.
-	second bool
+// eighths is a part of the budget's share for fetched bytes.
+type eighths int
+
+func (e eighths) of(share int) int { return share * int(e) / 8 }
+
+const (
+	// largestChunk lets four partitions have a chunk at once, however small the budget.
+	largestChunk eighths = 2
+	// prefetchCeiling is the most that partitions may hold while chunks above their fair size are
+	// fetched ahead of need. The rest is for partitions that have nothing to work on.
+	prefetchCeiling eighths = 4
+	// While partitions hold at most lightLoad, those that are behind divide catchUpRoom among them.
+	lightLoad   eighths = 1
+	catchUpRoom eighths = 1
+	// While partitions hold at most longTurnLoad, long turns get up to longTurnRoom. Past that load, too
+	// little is left under prefetchCeiling to be worth keeping other partitions waiting.
+	longTurnLoad eighths = 3
+	longTurnRoom eighths = 2
+)
+
+// demand is all that decides one request's credit. Its sizes are in bytes.
+type demand struct {
+	// share is the budget's room for fetched bytes, and fairPart that divided among its accounts.
+	share, fairPart int
+	// delivered is what partitions hold. justDelivered is the part of it that came a moment ago, in
+	// chunks of the usual size: that is no sign of slow handlers.
+	delivered, justDelivered int
+	brokers                  int
+	// chunkFloor fits the batches that this broker holds.
+	chunkFloor int
+	// turnBytes is what a partition that is behind would use of a turn.
+	turnBytes int
+	// behind counts the partitions that lag and want a chunk.
+	behind int
+	// inSession is set for the fetch session's own request, and sessionSize counts its partitions.
+	inSession   bool
+	sessionSize int
 }
 
-// credit sizes chunks so that two for every partition leave a third of the
-// fetched share free: stalled partitions then cannot starve the rest. While
-// little is held, the few that are behind divide an eighth among them.
-//
-// With too many partitions for that, chunks would be costly for their size. So
-// while less than half is held, those that are behind take fewer and longer turns.
-func (f *fetcher) credit(l *lane) credit {
-	budget := f.cfg.Budget
-	share, delivered, part := budget.ShareSize(), budget.delivered(), budget.FairPart()/3
-	usual := min(max(part, f.chunkFloor), maxChunkBytes, share/4)
-	c := credit{usual: usual, wide: usual, busy: f.session.behind, turns: maxBehind, second: usual <= part || delivered <= share/2}
-	for _, sl := range f.session.stale {
-		if !sl.behind && sl.lags() {
-			c.busy++
+// credit says, for one request, which partitions may have a chunk and how large.
+type credit struct {
+	// usual is any partition's chunk size. At most behind partitions, which lag, get wide instead.
+	usual, wide, behind int
+	// turns is how many partitions that lag may be in the session.
+	turns int
+	// prefetch allows a chunk on the way beside the one in hand.
+	prefetch bool
+}
+
+// creditFor gives each partition a fair chunk, and those that lag more while memory is free.
+func creditFor(d demand) credit {
+	fair := d.fairPart / chunksPerFairPart
+	usual := min(max(fair, d.chunkFloor), maxChunkBytes, largestChunk.of(d.share))
+	crowded := usual > fair // there is no room for two chunks of every partition
+	c := credit{usual: usual, wide: usual, behind: d.behind, turns: maxBehind}
+	c.prefetch = !crowded || d.delivered <= prefetchCeiling.of(d.share)
+
+	room := 0
+	if d.delivered <= lightLoad.of(d.share) {
+		room = catchUpRoom.of(d.share) / d.brokers
+	}
+	if d.inSession {
+		// Small chunks for all would be costly for their size, so fewer partitions take longer turns.
+		if longRoom := d.roomForLongTurns(); crowded && min(longRoom, d.turnBytes) > usual {
+			room, c.turns = longRoom, max(1, longRoom/d.turnBytes)
 		}
+		c.behind = min(c.behind, c.turns)
 	}
-	spare := 0
-	if delivered <= share/8 {
-		spare = share / 8 / f.brokers()
-	}
-	if l == &f.main {
-		c.busy += len(f.session.waiting)
-		held := delivered - f.unread
-		room := min(share/4, share/2-held) / f.brokers()
-		if usual > part && held <= share/8*3 && min(room, f.stride) > usual && f.session.size <= maxStridingSession {
-			spare, c.turns = room, max(1, room/f.stride)
-		}
-		c.busy = min(c.busy, c.turns)
-	}
-	if c.busy > 0 {
-		c.wide = max(usual, min(spare/c.busy, maxChunkBytes))
+	if c.behind > 0 {
+		c.wide = max(usual, min(room/c.behind, maxChunkBytes))
 	}
 	return c
 }
 
-// learnStride makes the next turns up to twice as long as those of a response
-// were: they grow during a long backlog, and many fit when each has little.
-// After a response with none, as many as may are let in, so that no turn can block the line.
-func (f *fetcher) learnStride(turns, bytes int) { f.stride = min(2*bytes/max(1, turns), maxStride) }
-
-func (c credit) chunkBytes(sl *slot) int {
-	if sl.lags() {
-		return c.wide
+// roomForLongTurns returns what one broker's long turns may take together, or 0 if there should be none.
+func (d demand) roomForLongTurns() int {
+	held := d.delivered - d.justDelivered
+	if held > longTurnLoad.of(d.share) || d.sessionSize > maxLongTurnSession {
+		return 0
 	}
-	return c.usual
+	return min(longTurnRoom.of(d.share), prefetchCeiling.of(d.share)-held) / d.brokers
 }
 
-// responseBytes is the most that chunks for count slots can take.
+// nextTurnBytes makes turns up to twice as long as those of the last response were: they grow
+// during a long backlog, and many fit when each has little. After a response with no turn it is 0,
+// which lets in as many partitions as may be, so that no turn can block the line.
+func nextTurnBytes(turns, bytes int) int { return min(2*bytes/max(1, turns), maxTurnBytes) }
+
+// responseBytes is the most that chunks for count partitions can take.
 func (c credit) responseBytes(count int) int {
-	return count*c.usual + min(count, c.busy)*(c.wide-c.usual)
-}
-
-// ready reports whether a slot's feed may have another chunk.
-func (c credit) ready(sl *slot) bool {
-	feed := sl.feed
-	if feed == nil || sl.oversized > 0 || feed.closed.Load() {
-		return false
-	}
-	var allowance int64
-	if c.second {
-		allowance = int64(max(c.chunkBytes(sl), sl.chunkBytes)) * 3 / 2 // the one in hand may be a wide one
-	}
-	if feed.prefetched.Load() <= allowance {
-		return true
-	}
-	// Set before looking again, so that a release in between is not missed.
-	feed.starved.Store(true)
-	return feed.prefetched.Load() <= allowance
-}
-
-// growChunks makes room for batches of this size. A broker sends a batch that
-// exceeds the chunk size only as the first of a response, one per round trip.
-func (f *fetcher) growChunks(batch int) {
-	if batch > f.chunkFloor {
-		f.chunkFloor = min(1<<bits.Len(uint(batch)), maxChunkBytes)
-	}
+	return count*c.usual + min(count, c.behind)*(c.wide-c.usual)
 }

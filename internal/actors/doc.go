@@ -6,9 +6,12 @@
 //
 //	fetchers
 //	├── router                 finds each Feed a broker, and checks it for truncation
-//	└── fetcher × broker       one fetch session for all the feeds that have credit
+//	└── fetcher × broker       one fetch session for all the feeds that have credit; removed when idle
 //
 // What must survive a restart lives in Cluster and Fetchers, whose methods any
 // goroutine may call. Those that take a context block, so an actor calls them
-// through supervisor.Go.
+// through supervisor.Go. An actor's own fields need no lock; it reaches the rest through a named field.
+//
+// The locks of Cluster, Fetchers and Budget are never held together. Under them, code may
+// send a message, add or remove a child, or put into an inbox, none of which calls back.
 package actors

@@ -74,7 +74,7 @@ func NewFetchers(cluster *Cluster, cfg FetchConfig) *Fetchers {
 	f := &Fetchers{cluster: cluster, cfg: cfg, feeds: map[*Feed]struct{}{}, fetchers: map[int32]*supervisor.Handle{}}
 	f.tree = supervisor.New("fetchers", supervisor.OneForOne, supervisor.Child{
 		Name:   "router",
-		New:    func() actor.Actor { return &router{Fetchers: f} },
+		New:    func() actor.Actor { return &router{shared: f} },
 		Policy: cfg.Restart,
 		Handle: &f.router,
 	})
@@ -87,11 +87,11 @@ func (f *Fetchers) Supervisor() *supervisor.Supervisor { return f.tree }
 // Config returns the settings that the fetchers were made with.
 func (f *Fetchers) Config() FetchConfig { return f.cfg }
 
-// brokers returns the number of fetchers.
+// brokers returns the number of fetchers, and at least 1: one that has been removed may still be stopping.
 func (f *Fetchers) brokers() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return len(f.fetchers)
+	return max(1, len(f.fetchers))
 }
 
 // FeedSpec says what to read and who gets it.

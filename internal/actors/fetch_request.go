@@ -29,26 +29,26 @@ const (
 
 // fetchRequest is a request that is out.
 type fetchRequest struct {
-	lane    *lane
-	feeds   map[*Feed]bool // nil for the session's
-	full    bool           // it depends on no earlier request
-	parks   bool           // it may sit at the broker for the whole max wait
-	spoiled bool           // the session must start anew after it
+	poller   *poller
+	feeds    map[*Feed]bool // nil for the session's
+	full     bool           // it depends on no earlier request
+	longPoll bool           // it may sit at the broker for the whole max wait
+	spoiled  bool           // the session must start anew after it
 
 	// These belong to the socket's reader until the reply.
 	lease Lease
 	room  int
 }
 
-// covers reports whether the request asked for the position of the slot's present feed.
-func (r *fetchRequest) covers(sl *slot) bool {
-	if sl.feed == nil || sl.feed.closed.Load() {
+// covers reports whether the request asked for the position of the partition's present feed.
+func (r *fetchRequest) covers(fp *fetchPartition) bool {
+	if fp.feed == nil || fp.feed.closed.Load() {
 		return false
 	}
 	if r.feeds != nil {
-		return r.feeds[sl.feed] && sl.asked == nil
+		return r.feeds[fp.feed] && fp.asked == nil
 	}
-	return sl.asked == sl.feed
+	return fp.asked == fp.feed
 }
 
 // send puts out the one request that is due, if any.
@@ -60,18 +60,37 @@ func (f *fetcher) send() {
 	switch {
 	case f.sendOversized():
 	case f.main.out == nil:
-		f.sendMain(f.credit(&f.main))
-	case f.main.out.parks:
-		f.sendSide(f.credit(&f.side))
+		f.sendMain(creditFor(f.demand(true)))
+	case f.main.out.longPoll:
+		f.sendSide(creditFor(f.demand(false)))
 	}
+}
+
+// demand gathers what decides the credit of a request in the session, or of one beside it.
+func (f *fetcher) demand(inSession bool) demand {
+	budget := f.shared.cfg.Budget
+	d := demand{
+		share: budget.ShareSize(), fairPart: budget.FairPart(), delivered: budget.delivered(), justDelivered: f.justDelivered,
+		brokers: f.shared.brokers(), chunkFloor: f.chunkFloor, turnBytes: f.turnBytes,
+		behind: f.session.behind, inSession: inSession, sessionSize: f.session.size,
+	}
+	for _, fp := range f.session.stale {
+		if !fp.behind && fp.lags() {
+			d.behind++
+		}
+	}
+	if inSession {
+		d.behind += len(f.session.waiting)
+	}
+	return d
 }
 
 func (f *fetcher) sendMain(c credit) {
 	count := f.session.size + len(f.session.waiting)
-	for _, sl := range f.session.stale {
-		if is := c.ready(sl); is && !sl.inSession {
+	for _, fp := range f.session.stale {
+		if is := fp.ready(c); is && !fp.inSession {
 			count++
-		} else if !is && sl.inSession {
+		} else if !is && fp.inSession {
 			count--
 		}
 	}
@@ -79,35 +98,36 @@ func (f *fetcher) sendMain(c credit) {
 	if !ok {
 		return
 	}
-	out := &fetchRequest{lane: &f.main, full: f.session.epoch == 0, lease: lease, room: lease.Size()}
+	out := &fetchRequest{poller: &f.main, full: f.session.epoch == 0, lease: lease, room: lease.Size()}
 	req := kmsg.NewPtrFetchRequest()
 	req.MinBytes = 1
 	f.session.fill(req, c)
 	// During a backlog the chunks may add up to less than min_bytes, and each would wait in vain.
-	if out.parks = f.session.behind == 0; out.parks {
-		req.MinBytes = int32(min(f.cfg.MinBytes, out.room))
+	out.longPoll = f.session.behind == 0
+	if out.longPoll {
+		req.MinBytes = int32(min(f.shared.cfg.MinBytes, out.room))
 	}
-	f.dispatch(out, req, f.cfg.MaxWait)
+	f.dispatch(out, req, f.shared.cfg.MaxWait)
 }
 
 func (f *fetcher) sendSide(c credit) {
-	var slots []*slot
-	for _, sl := range f.session.stale {
-		if sl.asked == nil && c.ready(sl) {
-			slots = append(slots, sl)
+	var partitions []*fetchPartition
+	for _, fp := range f.session.stale {
+		if fp.asked == nil && fp.ready(c) {
+			partitions = append(partitions, fp)
 		}
 	}
-	if lease, ok := f.reserve(c.responseBytes(len(slots))); ok {
-		f.dispatchSide(&fetchRequest{lease: lease, room: lease.Size()}, slots, c)
+	if lease, ok := f.reserve(c.responseBytes(len(partitions))); ok {
+		f.dispatchSide(&fetchRequest{lease: lease, room: lease.Size()}, partitions, c)
 	}
 }
 
 func (f *fetcher) sendOversized() bool {
-	f.oversized = slices.DeleteFunc(f.oversized, func(sl *slot) bool { return sl.room.Size() == 0 })
-	for _, sl := range f.oversized {
-		if f.main.out == nil || !f.main.out.covers(sl) {
-			sl.asked = nil
-			f.dispatchSide(&fetchRequest{room: sl.room.Size()}, []*slot{sl}, credit{usual: sl.room.Size(), wide: sl.room.Size()})
+	f.oversized = slices.DeleteFunc(f.oversized, func(fp *fetchPartition) bool { return fp.room.Size() == 0 })
+	for _, fp := range f.oversized {
+		if f.main.out == nil || !f.main.out.covers(fp) {
+			fp.asked = nil
+			f.dispatchSide(&fetchRequest{room: fp.room.Size()}, []*fetchPartition{fp}, credit{usual: fp.room.Size(), wide: fp.room.Size()})
 			return true
 		}
 	}
@@ -115,7 +135,7 @@ func (f *fetcher) sendOversized() bool {
 }
 
 // reserve leases memory for a response. A long poll keeps its
-// lease while it is parked, so no broker may take more than its part.
+// lease while it waits, so no broker may take more than its part.
 func (f *fetcher) reserve(wanted int) (Lease, bool) {
 	if wanted == 0 || f.awaited {
 		return Lease{}, false
@@ -124,47 +144,47 @@ func (f *fetcher) reserve(wanted int) (Lease, bool) {
 		f.spare = Lease{}
 		return lease, true
 	}
-	most, self := min(wanted, f.cfg.Budget.ShareSize()/(2*f.brokers()), maxResponseBytes), f.self
+	most, self := min(wanted, f.shared.cfg.Budget.ShareSize()/(2*f.shared.brokers()), maxResponseBytes), f.self
 	lease, ok := f.account.reserve(min(most, leastResponseBytes), most, func(l Lease) { self(reserved{lease: l}) })
 	f.awaited = !ok
 	return lease, ok
 }
 
-func (f *fetcher) dispatchSide(out *fetchRequest, slots []*slot, c credit) {
-	out.lane, out.full, out.feeds = &f.side, true, make(map[*Feed]bool, len(slots))
-	for _, sl := range slots {
-		out.feeds[sl.feed] = true
+func (f *fetcher) dispatchSide(out *fetchRequest, partitions []*fetchPartition, c credit) {
+	out.poller, out.full, out.feeds = &f.side, true, make(map[*Feed]bool, len(partitions))
+	for _, fp := range partitions {
+		out.feeds[fp.feed] = true
 	}
 	req := kmsg.NewPtrFetchRequest()
-	req.SessionEpoch, req.MinBytes = -1, int32(min(f.cfg.MinBytes, out.room))
-	addPartitions(req, slots, c)
-	f.dispatch(out, req, min(f.sideWait, f.cfg.MaxWait))
+	req.SessionEpoch, req.MinBytes = -1, int32(min(f.shared.cfg.MinBytes, out.room))
+	addPartitions(req, partitions, c)
+	f.dispatch(out, req, min(f.sideWait, f.shared.cfg.MaxWait))
 }
 
 func (f *fetcher) dispatch(out *fetchRequest, req *kmsg.FetchRequest, wait time.Duration) {
 	req.MaxWaitMillis = int32(wait.Milliseconds())
 	req.MaxBytes = int32(out.room)
-	req.IsolationLevel = isolationLevel(f.cfg.ReadCommitted)
-	if f.cfg.Rack != "" && time.Now().UnixNano() >= f.followersOffUntil.Load() {
-		req.Rack = f.cfg.Rack
+	req.IsolationLevel = isolationLevel(f.shared.cfg.ReadCommitted)
+	if f.shared.cfg.Rack != "" && time.Now().UnixNano() >= f.shared.followersOffUntil.Load() {
+		req.Rack = f.shared.cfg.Rack
 	}
 	self := f.self
 	call := &wire.Call{
 		Ctx:     f.life,
 		Request: req,
 		Timeout: wait + FetchGrace,
-		Fetch:   wire.FetchOptions{Reuse: f.cfg.ReuseBuffers, Admit: out.admit},
+		Fetch:   wire.FetchOptions{Reuse: f.shared.cfg.ReuseBuffers, Admit: out.admit},
 		Done:    func(reply wire.Reply) { self(fetched{out, reply}) },
 	}
 	if _, byName := f.names[kafka.TopicID{}]; byName {
 		call.Ceiling = LastFetchByName
 	}
-	if f.cfg.Pins != nil {
-		call.Ctx = wire.WithPins(call.Ctx, f.cfg.Pins)
+	if f.shared.cfg.Pins != nil {
+		call.Ctx = wire.WithPins(call.Ctx, f.shared.cfg.Pins)
 	}
-	out.lane.out = out
-	if broker, known := f.cluster.View().Brokers[f.node]; known {
-		f.cluster.Send(broker.Addr, out.lane.sockets, call)
+	out.poller.out = out
+	if broker, known := f.shared.cluster.View().Brokers[f.node]; known {
+		f.shared.cluster.Send(broker.Addr, out.poller.sockets, call)
 	} else {
 		call.Done(wire.Reply{Err: kafka.LeaderNotAvailable})
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/bits"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -22,10 +23,10 @@ const (
 )
 
 // fetcher reads from one broker. Its main socket carries the fetch session.
-// While that one is parked in a long poll, feeds that are not in it are served
+// While that one waits in a long poll, feeds that are not in it are served
 // by short polls on a side socket.
 type fetcher struct {
-	*Fetchers
+	shared *Fetchers
 	node   int32
 	handle *supervisor.Handle
 
@@ -33,10 +34,10 @@ type fetcher struct {
 	life       context.Context
 	stop       context.CancelFunc
 	account    *Account
-	main, side lane
+	main, side poller
 	session    session
 	names      map[kafka.TopicID]string
-	oversized  []*slot // those that have their room
+	oversized  []*fetchPartition // those that have their room
 	responses  uint64
 	// spare is memory that was granted after a wait, and awaited is set during one.
 	spare     Lease
@@ -45,14 +46,15 @@ type fetcher struct {
 	sideWait  time.Duration
 	// chunkFloor grows to fit the batches that this broker really holds.
 	chunkFloor int
-	// stride is what a partition that is behind would use of a turn.
-	stride int
-	// unread is the bytes of usual chunks that were delivered a moment ago. They
-	// are no sign of slow handlers, and must not keep turns from getting longer.
-	unread int
+	// turnBytes and justDelivered are kept for demand, which explains them.
+	turnBytes, justDelivered int
+	// feeds counts the feeds in hand. idle runs while there are none.
+	feeds int
+	idle  supervisor.Timer
 }
 
-type lane struct {
+// poller is one of a fetcher's two sockets, with the request that is out on it.
+type poller struct {
 	sockets *Lane
 	out     *fetchRequest
 }
@@ -76,25 +78,33 @@ func (f *fetcher) Receive(ctx actor.Context) {
 	case fetched:
 		f.take(msg.request, msg.reply)
 		f.send()
-		f.unread = 0
+		f.justDelivered = 0
+	case idleTooLong:
+		f.shared.removeIdleFetcher(f.node, f.handle)
 	case *actor.Stopping:
 		f.stop()
 		f.account.Close()
-		for _, sl := range f.session.slots {
-			sl.room.Release()
+		for _, fp := range f.session.partitions {
+			fp.room.Release()
 		}
+		return
+	}
+	if f.feeds > 0 {
+		f.idle.Stop()
+	} else if !f.idle.Armed() {
+		f.idle.Set(ctx, fetcherIdleTime, idleTooLong{})
 	}
 }
 
 func (f *fetcher) start(ctx actor.Context) {
 	f.self = supervisor.Self(ctx)
 	f.life, f.stop = context.WithCancel(context.Background())
-	f.account = f.cfg.Budget.Open()
+	f.account = f.shared.cfg.Budget.Open()
 	f.account.fetcher = true
 	f.main.sockets, f.side.sockets = NewLane(f.life), NewLane(f.life)
-	f.session.slots, f.names = map[kafka.TopicPartition]*slot{}, map[kafka.TopicID]string{}
+	f.session.partitions, f.names = map[kafka.TopicPartition]*fetchPartition{}, map[kafka.TopicID]string{}
 	f.chunkFloor, f.sideWait = minChunkBytes, minSideWait
-	f.evict(f.handle)
+	f.shared.evict(f.handle)
 }
 
 // schedule sends after the messages that are already in the mailbox, so that they share a request.
@@ -109,70 +119,75 @@ func (f *fetcher) adopt(feed *Feed) {
 	if feed.closed.Load() {
 		return
 	}
-	sl := f.session.slots[feed.Partition]
-	if sl == nil {
-		sl = &slot{partition: feed.Partition, topicID: feed.TopicID}
-		f.session.slots[feed.Partition] = sl
+	fp := f.session.partitions[feed.Partition]
+	if fp == nil {
+		fp = &fetchPartition{partition: feed.Partition, topicID: feed.TopicID}
+		f.session.partitions[feed.Partition] = fp
 	}
-	f.vacate(sl)
-	if sl.topicID != feed.TopicID {
+	f.vacate(fp)
+	if fp.topicID != feed.TopicID {
 		// The session knows the partition by the old id, and cannot hold both.
-		if sl.topicID = feed.TopicID; f.main.out != nil {
+		fp.topicID = feed.TopicID
+		if f.main.out != nil {
 			f.main.out.spoiled = true
 		} else {
 			f.session.reset()
 		}
 	}
-	sl.feed, f.names[feed.TopicID] = feed, feed.Partition.Topic
+	fp.feed, f.names[feed.TopicID] = feed, feed.Partition.Topic
+	f.feeds++
 }
 
-func (f *fetcher) vacate(sl *slot) {
-	sl.room.Release()
-	sl.feed, sl.asked, sl.oversized, sl.waits = nil, nil, 0, false
-	f.session.touch(sl)
+func (f *fetcher) vacate(fp *fetchPartition) {
+	if fp.feed != nil {
+		f.feeds--
+	}
+	fp.room.Release()
+	fp.feed, fp.asked, fp.oversized, fp.waits = nil, nil, 0, false
+	f.session.touch(fp)
 }
 
-func (f *fetcher) slotOf(feed *Feed) *slot {
-	if sl := f.session.slots[feed.Partition]; sl != nil && sl.feed == feed {
-		return sl
+func (f *fetcher) partitionOf(feed *Feed) *fetchPartition {
+	if fp := f.session.partitions[feed.Partition]; fp != nil && fp.feed == feed {
+		return fp
 	}
 	return nil
 }
 
 func (f *fetcher) reconsider(feed *Feed) {
-	if sl := f.slotOf(feed); sl != nil && feed.closed.Load() {
-		f.vacate(sl)
-	} else if sl != nil {
-		f.session.touch(sl)
+	if fp := f.partitionOf(feed); fp != nil && feed.closed.Load() {
+		f.vacate(fp)
+	} else if fp != nil {
+		f.session.touch(fp)
 	}
 }
 
 func (f *fetcher) useRoom(msg reserved) {
 	if msg.feed == nil {
 		f.spare, f.awaited = msg.lease, false
-	} else if sl := f.slotOf(msg.feed); sl != nil && sl.oversized > 0 {
-		sl.room = msg.lease
-		f.oversized = append(f.oversized, sl)
+	} else if fp := f.partitionOf(msg.feed); fp != nil && fp.oversized > 0 {
+		fp.room = msg.lease
+		f.oversized = append(f.oversized, fp)
 	} else {
 		msg.lease.Release()
 	}
 }
 
 // giveBack returns a feed to the router: after an error, or to change replica.
-func (f *fetcher) giveBack(sl *slot, err error) {
-	feed := sl.feed
-	f.vacate(sl)
+func (f *fetcher) giveBack(fp *fetchPartition, err error) {
+	feed := fp.feed
+	f.vacate(fp)
 	if err != nil && feed.follower >= 0 {
 		// Only the leader's word is final. A follower may just be behind.
 		feed.follower = -1
-		f.followersOffUntil.Store(time.Now().Add(followerPause).UnixNano())
+		f.shared.followersOffUntil.Store(time.Now().Add(followerPause).UnixNano())
 		err = nil
 	}
-	feed.handTo(&f.router, route{feed, err})
+	feed.handTo(&f.shared.router, route{feed, err})
 }
 
 func (f *fetcher) take(req *fetchRequest, reply wire.Reply) {
-	req.lane.out = nil
+	req.poller.out = nil
 	defer req.lease.Release()
 	resp, err := reply.Fetch, reply.Err
 	if err == nil {
@@ -189,24 +204,25 @@ func (f *fetcher) take(req *fetchRequest, reply wire.Reply) {
 		if p.Topic == "" {
 			p.Topic = f.names[p.TopicID]
 		}
-		sl := f.session.slots[kafka.TopicPartition{Topic: p.Topic, Partition: p.Partition}]
-		if sl == nil || !req.covers(sl) {
+		fp := f.session.partitions[kafka.TopicPartition{Topic: p.Topic, Partition: p.Partition}]
+		if fp == nil || !req.covers(fp) {
 			p.Chunk.Release()
 			continue
 		}
 		gotRecords = gotRecords || p.Chunk.Size() > 0
-		if sl.behind && p.Chunk.Len() > 0 {
+		if fp.behind && p.Chunk.Len() > 0 {
 			turns, turnBytes = turns+1, turnBytes+p.Chunk.Len()
 		}
-		f.takePartition(req, sl, p)
+		f.takePartition(req, fp, p)
 	}
-	if req.lane == &f.side {
-		if f.sideWait = min(2*f.sideWait, maxSideWait); gotRecords {
+	if req.poller == &f.side {
+		f.sideWait = min(2*f.sideWait, maxSideWait)
+		if gotRecords {
 			f.sideWait = minSideWait
 		}
 		return
 	}
-	f.learnStride(turns, turnBytes)
+	f.turnBytes = nextTurnBytes(turns, turnBytes)
 	f.session.answered(resp.SessionID)
 	if req.spoiled {
 		f.session.reset()
@@ -217,102 +233,111 @@ func (f *fetcher) failed(req *fetchRequest, err error) {
 	evicted := errors.Is(err, kafka.FetchSessionIDNotFound) || errors.Is(err, kafka.InvalidFetchSessionEpoch) ||
 		errors.Is(err, kafka.FetchSessionTopicIDError)
 	if !evicted || req.full {
-		for _, sl := range f.session.slots {
-			if req.covers(sl) {
-				f.giveBack(sl, err)
+		for _, fp := range f.session.partitions {
+			if req.covers(fp) {
+				f.giveBack(fp, err)
 			}
 		}
 	}
 	if evicted {
 		f.session.id = 0
 	}
-	if req.lane == &f.main {
+	if req.poller == &f.main {
 		f.session.reset()
 	}
 }
 
-func (f *fetcher) takePartition(req *fetchRequest, sl *slot, p *wire.FetchedPartition) {
-	feed := sl.feed
-	f.session.touch(sl)
+func (f *fetcher) takePartition(req *fetchRequest, fp *fetchPartition, p *wire.FetchedPartition) {
+	feed := fp.feed
+	f.session.touch(fp)
 	switch {
 	case p.ErrorCode != 0:
 		// The broker keeps a partition whose id it could not resolve, under that id.
 		req.spoiled = req.spoiled || kafka.Code(p.ErrorCode) == kafka.UnknownTopicID || kafka.Code(p.ErrorCode) == kafka.InconsistentTopicID
-		f.giveBack(sl, fmt.Errorf("fetching %v: %w", sl.partition, kafka.Code(p.ErrorCode)))
+		f.giveBack(fp, fmt.Errorf("fetching %v: %w", fp.partition, kafka.Code(p.ErrorCode)))
 		return
 	case p.PreferredReplica >= 0 && p.PreferredReplica != f.node:
 		feed.follower, feed.followerTill = p.PreferredReplica, time.Now().Add(followerLease)
-		if _, known := f.cluster.View().Brokers[feed.follower]; known {
-			f.giveBack(sl, nil)
+		if _, known := f.shared.cluster.View().Brokers[feed.follower]; known {
+			f.giveBack(fp, nil)
 		} else {
-			f.giveBack(sl, kafka.ReplicaNotAvailable)
+			f.giveBack(fp, kafka.ReplicaNotAvailable)
 		}
 		return
 	}
 	feed.failures = 0
 	end := p.HighWatermark
-	if f.cfg.ReadCommitted && p.LastStable >= 0 {
+	if f.shared.cfg.ReadCommitted && p.LastStable >= 0 {
 		end = p.LastStable
 	}
-	if feed.End.Swap(end) != end && feed.EndMoved != nil {
+	previousEnd := feed.End.Swap(end)
+	if previousEnd != end && feed.EndMoved != nil {
 		feed.EndMoved()
 	}
-	if sent := p.Chunk.Len() + p.Refused; sent > sl.chunkBytes {
+	if sent := p.Chunk.Len() + p.Refused; sent > fp.chunkBytes {
 		f.growChunks(sent)
 	}
 	extent := p.Chunk.Scan(feed.position.Offset)
 	if extent.Next.Offset > feed.position.Offset || extent.Bad {
-		f.deliver(req, sl, p.Chunk, extent)
+		f.deliver(req, fp, p.Chunk, extent)
 	} else {
 		p.Chunk.Release()
 		f.growChunks(extent.Need)
 		if p.Refused > 0 {
-			f.makeRoom(sl, p.Refused)
+			f.makeRoom(fp, p.Refused)
 		}
 	}
-	if sl.feed != nil && feed.follower >= 0 && time.Now().After(feed.followerTill) {
-		f.giveBack(sl, nil)
+	if fp.feed != nil && feed.follower >= 0 && time.Now().After(feed.followerTill) {
+		f.giveBack(fp, nil)
+	}
+}
+
+// growChunks makes room for batches of this size. A broker sends a batch that
+// exceeds the chunk size only as the first of a response, one per round trip.
+func (f *fetcher) growChunks(batch int) {
+	if batch > f.chunkFloor {
+		f.chunkFloor = min(1<<bits.Len(uint(batch)), maxChunkBytes)
 	}
 }
 
 // chunkOverhead is charged for each chunk, which bounds the number of tiny ones.
 const chunkOverhead = 256
 
-func (f *fetcher) deliver(req *fetchRequest, sl *slot, chunk wire.Chunk, extent wire.Extent) {
-	feed := sl.feed
+func (f *fetcher) deliver(req *fetchRequest, fp *fetchPartition, chunk wire.Chunk, extent wire.Extent) {
+	feed := fp.feed
 	d := Delivery{Feed: feed, Chunk: chunk, From: feed.position.Offset}
-	if size := chunk.Size() + chunkOverhead; sl.room.Size() > 0 {
-		d.lease, sl.room, sl.oversized = sl.room, Lease{}, 0
+	if size := chunk.Size() + chunkOverhead; fp.room.Size() > 0 {
+		d.lease, fp.room, fp.oversized = fp.room, Lease{}, 0
 		d.lease.Resize(size)
 	} else {
 		d.lease = req.lease.split(feed.Account, size)
 	}
-	if bus := f.cfg.Bus; bus.Detailed() {
+	if bus := f.shared.cfg.Bus; bus.Detailed() {
 		bus.Detail(telemetry.Fetched{TopicPartition: feed.Partition, Offset: d.From, Next: extent.Next.Offset, Bytes: chunk.Len()})
 	}
 	if chunk.Len() <= f.chunkFloor {
-		f.unread += d.lease.Size()
+		f.justDelivered += d.lease.Size()
 	}
 	feed.prefetched.Add(int64(d.lease.Size()))
-	feed.position, sl.served = extent.Next, f.responses
+	feed.position, fp.served = extent.Next, f.responses
 	feed.Deliver(d)
 	if extent.Bad {
 		// The reader will find the fault, and decide when to try again.
 		feed.close()
-		f.vacate(sl)
+		f.vacate(fp)
 	}
 }
 
 // makeRoom leases memory for a batch that had to be discarded for lack of it.
-func (f *fetcher) makeRoom(sl *slot, size int) {
-	feed, self := sl.feed, f.self
-	sl.room.Release()
-	if size > max(f.cfg.MaxBatchBytes, maxChunkBytes) {
-		feed.end(&BatchTooLargeError{Limit: f.cfg.MaxBatchBytes})
-		f.vacate(sl)
+func (f *fetcher) makeRoom(fp *fetchPartition, size int) {
+	feed, self := fp.feed, f.self
+	fp.room.Release()
+	if size > max(f.shared.cfg.MaxBatchBytes, maxChunkBytes) {
+		feed.end(&BatchTooLargeError{Limit: f.shared.cfg.MaxBatchBytes})
+		f.vacate(fp)
 		return
 	}
-	sl.oversized = size
+	fp.oversized = size
 	granted := func(lease Lease) { self(reserved{lease, feed}) }
 	if lease, ok := feed.Account.Take(Fetched, size, granted); ok {
 		granted(lease)

@@ -46,6 +46,8 @@ type (
 	adopt struct{ feed *Feed }
 	// changed says that a feed has regained credit, or has closed.
 	changed struct{ feed *Feed }
+	// idleTooLong says that it has had no feed for fetcherIdleTime.
+	idleTooLong struct{}
 	// fetched is the reply to one of its requests.
 	fetched struct {
 		request *fetchRequest

@@ -46,14 +46,14 @@ func (c *Cluster) refresh(ctx context.Context, topics []string, all bool) (*View
 		return c.describe(ctx, topics, all)
 	}
 	for {
-		if view, err := c.share(ctx, topics, all); !errors.Is(err, errRestarted) {
+		if view, err := c.joinRefresh(ctx, topics, all); !errors.Is(err, errRestarted) {
 			return view, err
 		}
 	}
 }
 
-// share adds to the next request, and waits for its outcome.
-func (c *Cluster) share(ctx context.Context, topics []string, all bool) (*View, error) {
+// joinRefresh adds to the next request, and waits for its outcome.
+func (c *Cluster) joinRefresh(ctx context.Context, topics []string, all bool) (*View, error) {
 	c.mu.Lock()
 	if c.waiting == nil {
 		c.waiting = &refresh{topics: map[string]bool{}, done: make(chan struct{})}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/supervisor"
 )
 
 // The timestamps by which ListOffsets names a log's two ends.
@@ -60,7 +61,13 @@ func (c *Cluster) ListOffsets(ctx context.Context, times map[kafka.TopicPartitio
 		results := make(chan map[kafka.TopicPartition]OffsetResult, len(byLeader)+1)
 		results <- leaderless
 		for addr, times := range byLeader {
-			go func() { results <- listAtLeader(ctx, c.At(addr, nil), view, times, readCommitted) }()
+			go supervisor.Guard(func() { results <- listAtLeader(ctx, c.At(addr, nil), view, times, readCommitted) }, func(err error) {
+				failed := make(map[kafka.TopicPartition]OffsetResult, len(times))
+				for tp := range times {
+					failed[tp] = OffsetResult{Err: err}
+				}
+				results <- failed
+			})
 		}
 		for range len(byLeader) + 1 {
 			if !yield(<-results) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -19,7 +18,7 @@ import (
 
 // router holds the feeds that are between brokers.
 type router struct {
-	*Fetchers
+	shared     *Fetchers
 	waiting    []route // for the next refresh
 	refreshing []route // for the one that is out; nil if none is
 	timer      supervisor.Timer
@@ -29,7 +28,7 @@ type router struct {
 func (r *router) Receive(ctx actor.Context) {
 	switch msg := ctx.Message().(type) {
 	case *actor.Started:
-		r.evict(&r.router)
+		r.shared.evict(&r.shared.router)
 	case route:
 		if msg.err != nil {
 			r.wait(ctx, msg)
@@ -43,7 +42,7 @@ func (r *router) Receive(ctx actor.Context) {
 	case verify:
 		r.verify(ctx)
 	case verified:
-		r.judge(ctx, msg)
+		r.checkTruncation(ctx, msg)
 	}
 }
 
@@ -52,7 +51,7 @@ func (r *router) place(ctx actor.Context, feed *Feed) {
 	if feed.closed.Load() {
 		return
 	}
-	view := r.cluster.View()
+	view := r.shared.cluster.View()
 	if view.Replaced(feed.Partition.Topic, feed.TopicID) {
 		feed.end(ErrTopicReplaced)
 		return
@@ -66,7 +65,7 @@ func (r *router) place(ctx actor.Context, feed *Feed) {
 	if last := feed.position.LeaderEpoch; epoch != feed.leaderEpoch && last != kafka.NoEpoch && last < epoch {
 		if r.unverified == nil {
 			r.unverified = map[string][]epochCheck{}
-			r.router.Send(verify{}) // behind the feeds that are already in the mailbox
+			r.shared.router.Send(verify{}) // behind the feeds that are already in the mailbox
 		}
 		r.unverified[leader.Addr] = append(r.unverified[leader.Addr], epochCheck{feed, epoch})
 		return
@@ -78,24 +77,7 @@ func (r *router) place(ctx actor.Context, feed *Feed) {
 	} else {
 		feed.follower = -1
 	}
-	feed.handTo(r.fetcher(node), adopt{feed})
-}
-
-func (f *Fetchers) fetcher(node int32) *supervisor.Handle {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	handle := f.fetchers[node]
-	if handle == nil {
-		handle = &supervisor.Handle{}
-		f.fetchers[node] = handle
-		f.tree.Add(supervisor.Child{
-			Name:   "fetcher " + strconv.Itoa(int(node)),
-			New:    func() actor.Actor { return &fetcher{Fetchers: f, node: node, handle: handle} },
-			Policy: f.cfg.Restart,
-			Handle: handle,
-		})
-	}
-	return handle
+	r.shared.handToFetcher(node, feed)
 }
 
 // wait keeps a feed until after a refresh, unless its failure is final.
@@ -123,9 +105,9 @@ func (r *router) refresh(ctx actor.Context) {
 		}
 	}
 	if report.Err != nil {
-		r.cfg.Bus.Emit(report)
+		r.shared.cfg.Bus.Emit(report)
 	}
-	cluster := r.cluster
+	cluster := r.shared.cluster
 	supervisor.Go(ctx, func(ctx context.Context) refreshed {
 		view, err := cluster.Refresh(ctx, slices.Collect(maps.Keys(topics))...)
 		return refreshed{view, err}
@@ -167,7 +149,7 @@ func (r *router) verify(ctx actor.Context) {
 			}
 			req.Topics = append(req.Topics, t)
 		}
-		leader := r.cluster.At(addr, nil)
+		leader := r.shared.cluster.At(addr, nil)
 		supervisor.Go(ctx, func(ctx context.Context) verified {
 			return verified{checks, epochEnds(ctx, leader, req, slices.Collect(maps.Keys(byPartition)))}
 		})
@@ -175,7 +157,7 @@ func (r *router) verify(ctx actor.Context) {
 	r.unverified = nil
 }
 
-func (r *router) judge(ctx actor.Context, msg verified) {
+func (r *router) checkTruncation(ctx actor.Context, msg verified) {
 	for _, check := range msg.checks {
 		feed := check.feed
 		end := msg.ends[feed.Partition]

@@ -17,8 +17,8 @@ const (
 	StateStopped    = "stopped"    // will not start again
 )
 
-// slot is a supervisor's record of one child, across the child's incarnations.
-type slot struct {
+// childState is a supervisor's record of one child, across the child's incarnations.
+type childState struct {
 	spec    *Child
 	index   int // among the static children, or dynamicIndex
 	state   string
@@ -38,15 +38,15 @@ type slot struct {
 
 const dynamicIndex = -1
 
-func (s *slot) dynamic() bool { return s.index == dynamicIndex }
+func (s *childState) dynamic() bool { return s.index == dynamicIndex }
 
 // down reports whether the child is on its way to a restart that is not yet due.
-func (s *slot) down() bool {
+func (s *childState) down() bool {
 	return s.state == StateStopping || s.state == StateRestarting || s.state == StateHeld
 }
 
 // stop asks the current incarnation to end, once.
-func (s *slot) stop(ctx actor.Context) {
+func (s *childState) stop(ctx actor.Context) {
 	if s.state != StateStopping {
 		s.current.stop()
 		s.awaitExit(ctx)
@@ -54,7 +54,7 @@ func (s *slot) stop(ctx actor.Context) {
 }
 
 // awaitExit starts the stop deadline, unless it already runs.
-func (s *slot) awaitExit(ctx actor.Context) {
+func (s *childState) awaitExit(ctx actor.Context) {
 	if s.state == StateStopping {
 		return
 	}
@@ -65,7 +65,7 @@ func (s *slot) awaitExit(ctx actor.Context) {
 }
 
 // stopTimeout is zero when there is no deadline.
-func (s *slot) stopTimeout() time.Duration {
+func (s *childState) stopTimeout() time.Duration {
 	switch {
 	case s.spec.StopTimeout > 0:
 		return s.spec.StopTimeout
