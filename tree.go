@@ -73,6 +73,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		Cluster:  c.cluster,
 		Bus:      c.bus,
 		Rejoin:   func(r committer.RejoinRequired) { c.member.RejoinRequired(r) },
+		Reload:   func(cause error) { c.member.Reload(cause) },
 		Fail:     c.fail,
 	}
 	if s.Commit.Store != nil {

@@ -15,7 +15,7 @@ type CommitClass string
 const (
 	// Retryable failures are sent again after a backoff.
 	Retryable CommitClass = "retryable"
-	// Stale failures make the member give up its partitions and join again.
+	// Stale failures make the member give up its partitions, and start those that it gets back from their committed offsets.
 	Stale CommitClass = "stale"
 	// Terminal failures stop the consumer.
 	Terminal CommitClass = "terminal"

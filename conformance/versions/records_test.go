@@ -108,3 +108,35 @@ func explicitTransactions(r *trial) {
 	r.cfg.APIVersions["end_txn"] = min(4, r.server.served[kmsg.EndTxn].Max)
 	transactions(r)
 }
+
+// timedOutTransaction holds an exactly-once consumer's first output until the coordinator has aborted it.
+// Under the older protocol, the consumer must then ask the coordinator whether a rival has its id.
+func timedOutTransaction(r *trial) {
+	r.create()
+	r.Feed(1)
+	out := r.Cluster.Topic(1)
+	r.cfg.APIVersions["end_txn"] = min(4, r.server.served[kmsg.EndTxn].Max)
+	r.cfg.Producer.TransactionalID, r.cfg.Producer.TransactionTimeout = r.Name("transactions"), time.Second
+	var written rig.Log[struct{}]
+	aborted, release := context.WithCancel(r.ctx)
+	defer release()
+	r.cfg.Producer.Middleware = []troupe.SendMiddleware{func(next troupe.SendFunc) troupe.SendFunc {
+		return func(ctx context.Context, to troupe.Target, m troupe.Message) troupe.Future {
+			sent := next(ctx, to, m)
+			if _, err := sent.Wait(r.ctx); err == nil {
+				written.Add(struct{}{})
+				<-aborted.Done()
+			}
+			return sent
+		}
+	}}
+	m := r.Start(r.cfg, troupe.Each(func(ctx context.Context, record troupe.Record) error {
+		return troupe.Emit(ctx, record, troupe.To(out), record.Message())
+	}))
+	written.WaitLen(r.T, 1)
+	rig.Equal(r.T, "the output once the transaction is over", len(r.ReadAll(out)), 0)
+	release()
+	rig.Eventually(r.T, "all is committed", func() bool { return r.Offsets()[0] == 1 && r.Offsets()[1] == 1 })
+	m.Close()
+	rig.Equal(r.T, "the output", len(r.ReadAll(out)), 2)
+}

@@ -41,6 +41,7 @@ var rounds = map[kmsg.Key][]func(*trial){
 	kmsg.AddOffsetsToTxn:        {explicitTransactions},
 	kmsg.TxnOffsetCommit:        {transactions},
 	kmsg.EndTxn:                 {transactions},
+	kmsg.DescribeTransactions:   {timedOutTransaction},
 	kmsg.OffsetForLeaderEpoch:   {leaderChange},
 	kmsg.SASLHandshake:          {login},
 	kmsg.SASLAuthenticate:       {login},

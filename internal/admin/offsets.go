@@ -29,17 +29,16 @@ func Offsets(ctx context.Context, c *actors.Cluster, timestamp int64, readCommit
 
 // Commit stores offsets for a group that has no members. What it refuses is in a [*kafka.OffsetsError].
 func Commit(ctx context.Context, c *actors.Cluster, group string, offsets map[kafka.TopicPartition]kafka.Offset) error {
-	pending := make(map[kafka.TopicPartition]committer.Offset, len(offsets))
+	pending := maps.Clone(offsets)
 	for tp, o := range offsets {
 		if o.Offset < 0 {
 			return fmt.Errorf("%v: cannot commit the negative offset %d", tp, o.Offset)
 		}
-		pending[tp] = committer.Offset{Position: o.Position, Metadata: o.Metadata}
 	}
 	return atCoordinator(ctx, c, "committing for", group, func(coordinator *actors.Coordinator) error {
 		store := committer.KafkaStore{Group: group, Cluster: c, Coordinator: coordinator}
-		errs := store.Save(ctx, committer.Identity{Generation: -1}, pending)
-		maps.DeleteFunc(pending, func(tp kafka.TopicPartition, _ committer.Offset) bool { return errs[tp] == nil })
+		errs := store.Save(ctx, committer.Request{Identity: committer.Identity{Generation: -1}, Offsets: pending})
+		maps.DeleteFunc(pending, func(tp kafka.TopicPartition, _ kafka.Offset) bool { return errs[tp] == nil })
 		err := producer.Refusals(group, errs)
 		if errors.Is(err, kafka.UnknownTopicOrPartition) {
 			if _, missing := Locate(ctx, c, slices.Collect(maps.Keys(pending))...); missing != nil {
@@ -66,7 +65,7 @@ func Committed(ctx context.Context, c *actors.Cluster, group string, partitions 
 			if loaded.Err != nil {
 				return fmt.Errorf("%v: %w", tp, loaded.Err)
 			} else if loaded.Found {
-				offsets[tp] = kafka.Offset{Position: loaded.Position, Metadata: loaded.Metadata}
+				offsets[tp] = loaded.Offset
 			}
 		}
 		return nil

@@ -3,10 +3,17 @@
 //
 // Workers write their Progress. The Ledger holds, across restarts, each owned
 // partition's progress beside what is stored for it. The committer actor sends
-// the difference to a Store, one request at a time, so that a retry can never
-// overtake a newer commit.
+// the difference to a Store, one commit at a time, so that a retry can never
+// overtake a newer commit. The rules are in policy.go and failure.go, which have
+// no I/O, clock or lock.
 //
 // Under exactly-once, workers also stage Output in their Progress, and each
 // commit is a transaction with all the output that its offsets have passed. An
-// abort leaves that staged, to be sent again while its partition is owned.
+// abort leaves that staged, to be sent again while its partition is owned. If the
+// producer loses track of a transaction, nothing more is committed for the
+// partitions until they have started again from the group's committed offsets.
+//
+// Locks are taken in this order: the Ledger's, a Progress's, and then any one of
+// the others. None is held across I/O. A transaction holds the producer's turn from
+// its beginning to its end, and takes the Ledger's lock inside that.
 package committer

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -14,8 +15,24 @@ import (
 // ErrNotOwned is the error of an operation on a partition that this consumer does not own, or no longer does.
 var ErrNotOwned = errors.New("the partition is not assigned to this consumer")
 
+var (
+	// errWithdrawn is the outcome of a commit that a rebalance overtook, which is no failure.
+	errWithdrawn = errors.New("the commit was withdrawn for a rebalance")
+	errTimedOut  = errors.New("the transaction outlasted producer.transaction_timeout")
+)
+
 // Error is [telemetry.CommitError].
 type Error = telemetry.CommitError
+
+// newError describes a failed commit.
+func newError(group string, tp kafka.TopicPartition, offset int64, next reaction, err error) *Error {
+	e := &Error{Group: group, TopicPartition: tp, Offset: offset, Class: next.class(), Err: err}
+	e.Fix = strings.TrimPrefix(actors.GroupAdvice(err), "; ")
+	if next == stop && outOfGroup(err) {
+		e.Fix = "a group that has live members takes no commits from a manual assignment"
+	}
+	return e
+}
 
 // byCause yields the lowest partition's failure for each cause, and how many others share it.
 // One refusal for thousands of partitions is thus one line in the log.
@@ -25,7 +42,8 @@ func byCause(failed []*Error) iter.Seq2[*Error, int] {
 	counts := map[string]int{}
 	for _, f := range failed {
 		cause := f.Err.Error()
-		if counts[cause]++; counts[cause] == 1 {
+		counts[cause]++
+		if counts[cause] == 1 {
 			firsts = append(firsts, f)
 		}
 	}
@@ -38,31 +56,87 @@ func byCause(failed []*Error) iter.Seq2[*Error, int] {
 	}
 }
 
-// newError describes a failed commit, by a member of the group or by a consumer with a manual assignment.
-func newError(group string, tp kafka.TopicPartition, offset int64, member bool, err error) *Error {
-	e := &Error{Group: group, TopicPartition: tp, Offset: offset, Class: classify(err, member), Err: err}
-	e.Fix = strings.TrimPrefix(actors.GroupAdvice(err), "; ")
-	if !member && classify(err, true) == telemetry.Stale {
-		e.Fix = "a group that has live members takes no commits from a manual assignment"
+// reaction is what follows a partition's outcome in a commit.
+type reaction int
+
+const (
+	accept reaction = iota // the offset is stored
+	resend                 // the commit was withdrawn: send it again, with no report or backoff
+	retry                  // send it again after a backoff
+	rejoin                 // give the partitions up, and join the group again
+	reload                 // start the partitions again from the group's committed offsets
+	stop                   // stop the consumer
+)
+
+// class is how a failure is reported.
+func (r reaction) class() telemetry.CommitClass {
+	switch r {
+	case rejoin, reload:
+		return telemetry.Stale
+	case stop:
+		return telemetry.Terminal
 	}
-	return e
+	return telemetry.Retryable
 }
 
-// classify says what follows a failed commit. A consumer that is not a member
-// has nothing to rejoin.
-func classify(err error, member bool) telemetry.CommitClass {
-	var code kafka.Code
-	errors.As(err, &code)
-	switch code {
-	case kafka.RebalanceInProgress, kafka.StaleMemberEpoch:
-		return telemetry.Retryable
-	case kafka.IllegalGeneration, kafka.UnknownMemberID, kafka.GroupIDNotFound, kafka.FencedMemberEpoch:
-		if member {
-			return telemetry.Stale
-		}
+// commitKind is what the meaning of an outcome depends on.
+type commitKind struct {
+	// member is false under a manual assignment, which has nothing to rejoin.
+	member      bool
+	transaction bool
+	// memberEpochs says that generations are the member epochs of KIP-848.
+	memberEpochs bool
+}
+
+func (k commitKind) reactTo(err error) reaction {
+	switch {
+	case err == nil:
+		return accept
+	case errors.Is(err, errWithdrawn):
+		return resend
+	case k.transaction:
+		return k.reactToTransaction(err)
 	}
-	if actors.Retriable(err) {
-		return telemetry.Retryable
+	return k.reactToRefusal(err)
+}
+
+// curedByAbort lists the refusals that the next transaction, with its new epoch, does not meet.
+// A transaction that timed out is refused as fenced too. If another producer has the id, the abort fails.
+var curedByAbort = []kafka.Code{
+	kafka.TransactionAbortable, kafka.InvalidTxnState, kafka.OutOfOrderSequenceNumber,
+	kafka.UnknownProducerID, kafka.InvalidProducerIDMapping, kafka.InvalidProducerEpoch, kafka.ProducerFenced,
+}
+
+// reactToTransaction lets output be sent again only if its transaction is known to be aborted.
+func (k commitKind) reactToTransaction(err error) reaction {
+	switch {
+	case errors.Is(err, producer.ErrRecovered):
+		return reload
+	case errors.Is(err, producer.ErrFenced), errors.Is(err, producer.ErrOutcomeUnknown), !errors.As(err, new(*producer.AbortableError)):
+		return stop
+	case slices.ContainsFunc(curedByAbort, func(code kafka.Code) bool { return errors.Is(err, code) }):
+		return retry
+	case k.memberEpochs && errors.Is(err, kafka.IllegalGeneration):
+		return retry // this is how TxnOffsetCommit reports STALE_MEMBER_EPOCH. The heartbeat tells if the member is out
 	}
-	return telemetry.Terminal
+	return k.reactToRefusal(err)
+}
+
+func (k commitKind) reactToRefusal(err error) reaction {
+	code, _ := errors.AsType[kafka.Code](err)
+	switch {
+	case code == kafka.RebalanceInProgress, code == kafka.StaleMemberEpoch:
+		return retry
+	case k.member && outOfGroup(err):
+		return rejoin
+	case actors.Retriable(err):
+		return retry
+	}
+	return stop
+}
+
+// outOfGroup reports whether the coordinator does not count the sender as a member of the present generation.
+func outOfGroup(err error) bool {
+	code, _ := errors.AsType[kafka.Code](err)
+	return code == kafka.IllegalGeneration || code == kafka.UnknownMemberID || code == kafka.GroupIDNotFound || code == kafka.FencedMemberEpoch
 }

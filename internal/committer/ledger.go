@@ -2,13 +2,10 @@ package committer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/events"
@@ -31,8 +28,10 @@ type Config struct {
 	MetadataPrefix string
 	Cluster        *actors.Cluster
 	Bus            *events.Bus
-	// Rejoin and Fail tell the group manager of stale and terminal failures. They must not block.
+	// Rejoin, Reload and Fail tell the group manager of failures, and must not block. Reload
+	// asks it to drop every partition, and to start each again from its committed offset.
 	Rejoin func(RejoinRequired)
+	Reload func(cause error)
 	Fail   func(error)
 }
 
@@ -47,57 +46,34 @@ type Ledger struct {
 
 	mu      sync.Mutex
 	entries map[kafka.TopicPartition]*entry
-	due     map[*entry]struct{}
-	term    *term // nil while no commit may go out
-	flight  *flight
-	// broken is the terminal failure of a transaction. No other follows it.
-	broken *Error
+	// due holds the entries whose state is due, so that a commit need not look at the others.
+	due      map[*entry]struct{}
+	scope    *scope // nil while no commit may go out
+	inFlight *commit
+	// fatal is the terminal failure of a transaction. No other transaction follows it.
+	fatal *Error
 }
 
-// term is a stretch of time with one identity. Its end withdraws a commit that is not yet written.
-type term struct {
+// scope is a stretch of time in which commits go out under one identity.
+// Cancelling it withdraws a commit that is not yet written to its socket.
+type scope struct {
 	Identity
-	ctx context.Context
-	end context.CancelFunc
+	ctx    context.Context
+	cancel context.CancelFunc
 }
 
-func newTerm(as Identity) *term {
-	t := &term{Identity: as}
-	t.ctx, t.end = context.WithCancel(context.Background())
-	return t
+func newScope(as Identity) *scope {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &scope{as, ctx, cancel}
 }
 
+// entry is one ownership of one partition. The ledger's lock guards state and waiters.
 type entry struct {
 	partition kafka.TopicPartition
 	progress  *Progress
 	stamp     Stamp
-
-	stored   mark // Offset is -1 if nothing is
-	storedAt time.Time
-	// doubtful is set from when a commit goes out until one succeeds: the store
-	// may then hold something other than stored.
-	doubtful bool
-	target   mark      // what to commit, while the entry is due
-	waiters  []*waiter // for the target
-	failure  *Error    // of the latest commit
-}
-
-// refusedAsUnknown reports whether the coordinator knew no such partition at the latest commit.
-func (e *entry) refusedAsUnknown() bool {
-	return e.failure != nil && errors.Is(e.failure, kafka.UnknownTopicOrPartition)
-}
-
-// waiter is one call of Commit.
-type waiter struct {
-	left int
-	done chan error
-}
-
-func (w *waiter) settle(err error) {
-	if w.left--; w.left == 0 || err != nil && w.left > 0 {
-		w.left = 0
-		w.done <- err
-	}
+	state     commitState
+	waiters   []*waiter
 }
 
 // NewLedger returns a ledger with no partitions, which commits nothing before Resume.
@@ -110,11 +86,6 @@ func NewLedger(cfg Config) *Ledger {
 	return l
 }
 
-// Child returns the committer actor.
-func (l *Ledger) Child(policy supervisor.Policy) supervisor.Child {
-	return supervisor.Child{Name: "committer", New: func() actor.Actor { return &committer{Ledger: l} }, Policy: policy, Handle: &l.handle}
-}
-
 // Config returns the settings that the ledger was made with.
 func (l *Ledger) Config() Config { return l.cfg }
 
@@ -122,12 +93,13 @@ func (l *Ledger) Config() Config { return l.cfg }
 // is set, and is otherwise due, even with manual commits.
 func (l *Ledger) Track(tp kafka.TopicPartition, progress *Progress, original int32, stored bool) {
 	start, _ := progress.read()
-	e := &entry{partition: tp, progress: progress, stamp: Stamp{original, start.topicID}, stored: start, storedAt: time.Now()}
+	e := &entry{partition: tp, progress: progress, stamp: Stamp{original, start.topicID}, state: commitState{stored: start, storedAt: time.Now()}}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.entries[tp] = e; !stored {
-		e.stored = mark{Position: kafka.At(-1)}
-		l.aim(e)
+	l.entries[tp] = e
+	if !stored {
+		e.state.stored = mark{Position: kafka.At(-1)}
+		l.request(e)
 	}
 	progress.ledger, progress.entry = l, e
 	progress.relist()
@@ -138,36 +110,27 @@ func (l *Ledger) Forget(partitions []kafka.TopicPartition) (behind bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, tp := range partitions {
-		if e := l.entries[tp]; e != nil {
-			now, _ := e.progress.read()
-			_, due := l.due[e]
-			behind = behind || now.Offset != e.stored.Offset && (due || !l.cfg.Manual)
-			l.settle(e, fmt.Errorf("committing %v: %w", tp, ErrNotOwned))
-			if e.doubtful && l.term != nil {
-				// A commit that still waits for its socket must not follow the release, which may leave the epoch as it is.
-				l.term.end()
-				l.term = newTerm(l.term.Identity)
-			}
-			delete(l.entries, tp)
-			e.progress.abandon()
+		e := l.entries[tp]
+		if e == nil {
+			continue
 		}
+		present, _ := e.progress.read()
+		behind = behind || e.state.behind(present, l.cfg.Manual)
+		l.giveUp(e, fmt.Errorf("committing %v: %w", tp, ErrNotOwned))
+		if e.state.unconfirmed && l.scope != nil {
+			// A commit that still waits for its socket must not follow the release, which may leave the epoch as it is.
+			l.setScope(newScope(l.scope.Identity))
+		}
+		delete(l.entries, tp)
+		e.progress.abandon()
 	}
 	return behind
 }
 
-func (l *Ledger) settle(e *entry, err error) {
-	for _, w := range e.waiters {
-		w.settle(err)
-	}
-	e.waiters = nil
-	delete(l.due, e)
-}
-
 // Resume lets commits go out under an identity.
 func (l *Ledger) Resume(as Identity) {
-	l.Suspend()
 	l.mu.Lock()
-	l.term = newTerm(as)
+	l.setScope(newScope(as))
 	l.mu.Unlock()
 	l.handle.Send(wake{})
 }
@@ -176,10 +139,15 @@ func (l *Ledger) Resume(as Identity) {
 func (l *Ledger) Suspend() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.term != nil {
-		l.term.end()
-		l.term = nil
+	l.setScope(nil)
+}
+
+// setScope ends the present scope. It needs the lock.
+func (l *Ledger) setScope(next *scope) {
+	if l.scope != nil {
+		l.scope.cancel()
 	}
+	l.scope = next
 }
 
 // Committed returns the offset last known to be stored for a partition, or -1.
@@ -187,7 +155,7 @@ func (l *Ledger) Committed(tp kafka.TopicPartition) int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if e := l.entries[tp]; e != nil {
-		return e.stored.Offset
+		return e.state.stored.Offset
 	}
 	return -1
 }
@@ -201,67 +169,52 @@ func (l *Ledger) Finished(records int) {
 	}
 }
 
-// Commit stores the progress that the partitions have made by now, and waits
-// until it is stored. It passes over those that are not tracked. If ctx ends
-// first the commit goes on, and the error names its latest failure.
-func (l *Ledger) Commit(ctx context.Context, partitions ...kafka.TopicPartition) error {
-	return l.await(ctx, partitions, l.aim)
-}
-
-// Settle is the last commit of partitions that are being let go. With manual
-// commits it adds nothing, and only waits for those that were asked for.
-func (l *Ledger) Settle(ctx context.Context, partitions []kafka.TopicPartition) error {
-	if !l.cfg.Manual {
-		return l.Commit(ctx, partitions...)
-	}
-	return l.Flush(ctx, partitions)
-}
-
-// Flush waits for the partitions' commits that are already due. One that was given up on is due again.
-func (l *Ledger) Flush(ctx context.Context, partitions []kafka.TopicPartition) error {
-	return l.await(ctx, partitions, func(e *entry) bool {
-		if e.failure != nil {
-			l.due[e] = struct{}{}
-		}
-		_, due := l.due[e]
-		return due
-	})
-}
-
-func (l *Ledger) await(ctx context.Context, partitions []kafka.TopicPartition, due func(*entry) bool) error {
-	w := &waiter{left: 1, done: make(chan error, 1)}
-	l.mu.Lock()
-	for _, tp := range partitions {
-		if e := l.entries[tp]; e != nil && due(e) {
-			w.left++
-			e.waiters = append(e.waiters, w)
-		}
-	}
-	w.settle(nil)
-	l.mu.Unlock()
-	l.handle.Send(wake{})
-
-	select {
-	case err := <-w.done:
-		return err
-	case <-ctx.Done():
-	}
+// requestActive makes the progress of the active partitions due, and reports whether anything is due.
+func (l *Ledger) requestActive() (due bool) {
+	l.finished.Store(0)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, tp := range partitions {
-		if e := l.entries[tp]; e != nil && e.failure != nil {
-			return errors.Join(context.Cause(ctx), e.failure)
+	for _, e := range l.stirring.take() {
+		if l.entries[e.partition] != e {
+			continue
+		}
+		e.progress.relist()
+		if !l.cfg.Manual {
+			l.request(e)
 		}
 	}
-	return context.Cause(ctx)
+	return len(l.due) > 0
 }
 
-// aim makes an entry due at its present progress, unless that is known to be stored.
-func (l *Ledger) aim(e *entry) bool {
-	now, _ := e.progress.read()
-	if _, due := l.due[e]; !due && now == e.stored && !e.doubtful {
-		return false
+// requestRenewals makes due the offsets that were stored long ago.
+func (l *Ledger) requestRenewals(now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range l.entries {
+		e.state.renew(now)
+		l.index(e)
 	}
-	e.target, l.due[e] = now, struct{}{}
-	return true
+}
+
+// request makes an entry's present progress due, unless that is known to be stored. It needs the lock.
+func (l *Ledger) request(e *entry) {
+	present, _ := e.progress.read()
+	e.state.request(present)
+	l.index(e)
+}
+
+// giveUp ends an entry's commit, and gives its waiters the reason. It needs the lock.
+func (l *Ledger) giveUp(e *entry, reason error) {
+	e.state.due = false
+	l.index(e)
+	e.answer(len(e.waiters), reason)
+}
+
+// index keeps the set of due entries in step with an entry's state. It needs the lock.
+func (l *Ledger) index(e *entry) {
+	if e.state.due {
+		l.due[e] = struct{}{}
+	} else {
+		delete(l.due, e)
+	}
 }

@@ -17,17 +17,17 @@ type Identity struct {
 	Joining bool
 }
 
-// Offset is what is stored for one partition.
-type Offset struct {
-	kafka.Position
-	Metadata string
-	// Rewind is set when the offset comes from a seek or a reset, and so may be below the stored one.
-	Rewind bool
+// Request is offsets to store.
+type Request struct {
+	Identity
+	Offsets map[kafka.TopicPartition]kafka.Offset
+	// Rewinds holds the partitions whose offset comes from a seek or a reset, and so may be below the stored one.
+	Rewinds map[kafka.TopicPartition]bool
 }
 
 // Loaded is the outcome of looking one partition's offset up.
 type Loaded struct {
-	Offset
+	kafka.Offset
 	Found bool
 	Err   error
 }
@@ -38,10 +38,10 @@ type Store interface {
 	Load(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]Loaded
 	// Save returns an error for each partition that it may not have stored.
 	// Once ctx has ended it sends nothing more.
-	Save(ctx context.Context, as Identity, offsets map[kafka.TopicPartition]Offset) map[kafka.TopicPartition]error
+	Save(ctx context.Context, r Request) map[kafka.TopicPartition]error
 }
 
-func failAll(offsets map[kafka.TopicPartition]Offset, err error) map[kafka.TopicPartition]error {
+func failAll(offsets map[kafka.TopicPartition]kafka.Offset, err error) map[kafka.TopicPartition]error {
 	errs := make(map[kafka.TopicPartition]error, len(offsets))
 	for tp := range offsets {
 		errs[tp] = err
@@ -61,7 +61,7 @@ func loadAll(partitions []kafka.TopicPartition, outcome Loaded) map[kafka.TopicP
 // as the consumer, so that a restarted manager goes on and does not apply start_at again.
 type MemoryStore struct {
 	mu      sync.Mutex
-	offsets map[kafka.TopicPartition]Offset
+	offsets map[kafka.TopicPartition]kafka.Offset
 }
 
 // Load implements Store.
@@ -77,12 +77,12 @@ func (s *MemoryStore) Load(_ context.Context, partitions []kafka.TopicPartition)
 }
 
 // Save implements Store.
-func (s *MemoryStore) Save(_ context.Context, _ Identity, offsets map[kafka.TopicPartition]Offset) map[kafka.TopicPartition]error {
+func (s *MemoryStore) Save(_ context.Context, r Request) map[kafka.TopicPartition]error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.offsets == nil {
-		s.offsets = map[kafka.TopicPartition]Offset{}
+		s.offsets = map[kafka.TopicPartition]kafka.Offset{}
 	}
-	maps.Copy(s.offsets, offsets)
+	maps.Copy(s.offsets, r.Offsets)
 	return nil
 }

@@ -53,25 +53,25 @@ func (s AppStore) Load(ctx context.Context, partitions []kafka.TopicPartition) m
 	}
 	loaded := loadAll(partitions, Loaded{})
 	for tp, offset := range stored {
-		loaded[tp] = Loaded{Offset: Offset{Position: kafka.At(offset.Next), Metadata: offset.Metadata}, Found: offset.Next >= 0}
+		loaded[tp] = Loaded{Offset: kafka.Offset{Position: kafka.At(offset.Next), Metadata: offset.Metadata}, Found: offset.Next >= 0}
 	}
 	return loaded
 }
 
 // Save implements Store.
-func (s AppStore) Save(ctx context.Context, _ Identity, offsets map[kafka.TopicPartition]Offset) map[kafka.TopicPartition]error {
+func (s AppStore) Save(ctx context.Context, r Request) map[kafka.TopicPartition]error {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	if err := s.saving.Acquire(ctx, 1); err != nil {
-		return failAll(offsets, fmt.Errorf("offset store: waiting for an earlier Save: %w", err))
+		return failAll(r.Offsets, fmt.Errorf("offset store: waiting for an earlier Save: %w", err))
 	}
 	defer s.saving.Release(1)
-	stored := make(map[kafka.TopicPartition]StoredOffset, len(offsets))
-	for tp, offset := range offsets {
-		stored[tp] = StoredOffset{Next: offset.Offset, Metadata: offset.Metadata, Rewind: offset.Rewind}
+	stored := make(map[kafka.TopicPartition]StoredOffset, len(r.Offsets))
+	for tp, offset := range r.Offsets {
+		stored[tp] = StoredOffset{Next: offset.Offset, Metadata: offset.Metadata, Rewind: r.Rewinds[tp]}
 	}
 	if err := <-supervisor.Contain(func() error { return s.offsets.Save(ctx, stored) }); err != nil {
-		return failAll(offsets, fmt.Errorf("offset store: %w", err))
+		return failAll(r.Offsets, fmt.Errorf("offset store: %w", err))
 	}
 	return nil
 }

@@ -48,7 +48,8 @@ func (s *KafkaStore) Load(ctx context.Context, partitions []kafka.TopicPartition
 		for _, p := range t.Partitions {
 			l := Loaded{Err: wire.ErrorFor(p.ErrorCode)}
 			s.Coordinator.Observe(l.Err)
-			if l.Found = l.Err == nil && p.Offset >= 0; l.Found {
+			l.Found = l.Err == nil && p.Offset >= 0
+			if l.Found {
 				l.Position = kafka.Position{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch}
 			}
 			if p.Metadata != nil {
@@ -65,9 +66,9 @@ func (s *KafkaStore) Load(ctx context.Context, partitions []kafka.TopicPartition
 const overtakeAfter = 2 * time.Second
 
 // Save commits the offsets in one request, or in turn if they are too many for one.
-func (s *KafkaStore) Save(ctx context.Context, as Identity, offsets map[kafka.TopicPartition]Offset) map[kafka.TopicPartition]error {
-	if !as.Joining {
-		return s.save(ctx, s.onLane, as, offsets)
+func (s *KafkaStore) Save(ctx context.Context, r Request) map[kafka.TopicPartition]error {
+	if !r.Joining {
+		return s.save(ctx, s.onLane, r.Identity, r.Offsets)
 	}
 	s.mu.Lock()
 	earlier, answered := s.unanswered > 0, s.answered
@@ -79,30 +80,32 @@ func (s *KafkaStore) Save(ctx context.Context, as Identity, offsets map[kafka.To
 		case <-ctx.Done():
 		}
 	}
-	return s.save(ctx, s.Coordinator.On(nil), as, offsets)
+	return s.save(ctx, s.Coordinator.On(nil), r.Identity, r.Offsets)
 }
 
 // onLane is the coordinator on Lane, with its commits counted.
 func (s *KafkaStore) onLane(ctx context.Context, call wire.Call) wire.Reply {
 	s.mu.Lock()
-	if s.unanswered++; s.unanswered == 1 {
+	s.unanswered++
+	if s.unanswered == 1 {
 		s.answered = make(chan struct{})
 	}
 	s.mu.Unlock()
 	call.Done = func(wire.Reply) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.unanswered--; s.unanswered == 0 {
+		s.unanswered--
+		if s.unanswered == 0 {
 			close(s.answered)
 		}
 	}
 	return s.Coordinator.On(s.Lane)(ctx, call)
 }
 
-func (s *KafkaStore) save(ctx context.Context, to actors.Destination, as Identity, offsets map[kafka.TopicPartition]Offset) map[kafka.TopicPartition]error {
+func (s *KafkaStore) save(ctx context.Context, to actors.Destination, as Identity, offsets map[kafka.TopicPartition]kafka.Offset) map[kafka.TopicPartition]error {
 	errs := failAll(offsets, actors.ErrUnanswered)
 	unknown := map[string]bool{}
-	for part := range actors.CommitParts(s.Group, offsets, func(o Offset) string { return o.Metadata }) {
+	for part := range actors.CommitParts(s.Group, offsets, func(o kafka.Offset) string { return o.Metadata }) {
 		resp, err := actors.Ask[*kmsg.OffsetCommitResponse](ctx, to, s.commitRequest(as, part, offsets))
 		if err != nil {
 			return failAll(offsets, err)
@@ -110,9 +113,14 @@ func (s *KafkaStore) save(ctx context.Context, to actors.Destination, as Identit
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				tp := kafka.TopicPartition{Topic: t.Topic, Partition: p.Partition}
-				if errs[tp] = wire.ErrorFor(p.ErrorCode); errs[tp] == nil {
+				err := wire.ErrorFor(p.ErrorCode)
+				if err == nil {
 					delete(errs, tp)
-				} else if s.Coordinator.Observe(errs[tp]); errors.Is(errs[tp], kafka.UnknownTopicOrPartition) {
+					continue
+				}
+				errs[tp] = err
+				s.Coordinator.Observe(err)
+				if errors.Is(err, kafka.UnknownTopicOrPartition) {
 					unknown[t.Topic] = true
 				}
 			}
@@ -125,7 +133,7 @@ func (s *KafkaStore) save(ctx context.Context, to actors.Destination, as Identit
 	return errs
 }
 
-func (s *KafkaStore) commitRequest(as Identity, part map[string][]int32, offsets map[kafka.TopicPartition]Offset) *kmsg.OffsetCommitRequest {
+func (s *KafkaStore) commitRequest(as Identity, part map[string][]int32, offsets map[kafka.TopicPartition]kafka.Offset) *kmsg.OffsetCommitRequest {
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group, req.MemberID, req.Generation = s.Group, as.MemberID, as.Generation
 	if as.InstanceID != "" {

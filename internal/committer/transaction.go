@@ -3,84 +3,62 @@ package committer
 import (
 	"cmp"
 	"context"
-	"errors"
-	"slices"
-	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/producer"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
-	"github.com/troupe-go/troupe/telemetry"
 )
+
+// TransactionVersions holds the least versions that exactly-once needs, which came with
+// Kafka 2.5: those that check a member's generation, and that wait for pending offsets.
+var TransactionVersions = wire.Pins{kmsg.TxnOffsetCommit: 3, kmsg.OffsetFetch: 7}
 
 // Transactions makes each commit a transaction, with the output that is staged for its offsets.
 type Transactions struct {
 	Producer *producer.Producer
+	// StartProducer adds the producer's actor to the tree, unless it is there.
+	StartProducer func()
+	// Coordinator is the group's, and TooOld the error if it lacks TransactionVersions.
+	Coordinator *actors.Coordinator
+	TooOld      error
 	// Life ends when the consumer has stopped.
 	Life context.Context
-	// Prepare runs before offsets are loaded. It takes the transactional id, so
-	// that an earlier holder can no longer commit.
-	Prepare func(context.Context) error
 	// Limit bounds the staged output, in bytes.
 	Limit int
-	// Epochs says that generations are the member epochs of KIP-848.
-	Epochs bool
+	// MemberEpochs says that generations are the member epochs of KIP-848.
+	MemberEpochs bool
 }
 
-// flight is a round that is a transaction. It belongs to the ledger and not to
-// the actor: a restart waits for its outcome, and so never writes its output again.
-type flight struct {
-	*round
-	// landed is closed once outcome is set.
-	landed  chan struct{}
-	outcome saved
-}
-
-// errWithdrawn aborts a transaction that has a partition which is no longer owned. The rest stay due.
-var errWithdrawn = errors.New("a partition was given up during the transaction")
-
-// launch starts a round's transaction. It needs the lock.
-func (l *Ledger) launch(out *round, offsets map[kafka.TopicPartition]Offset) {
-	f := &flight{round: out, landed: make(chan struct{})}
-	l.flight = f
-	go func() {
-		began := time.Now()
-		err := <-supervisor.Contain(func() error { return l.transact(out, offsets) })
-		f.outcome = saved{map[kafka.TopicPartition]error{}, time.Since(began)}
-		for _, p := range out.parts {
-			f.outcome.errs[p.entry.partition] = err
+// prepare takes the transactional id, so that an earlier holder can no longer commit.
+// Once the producer has the id, it only waits for the end of an open transaction.
+func (t *Transactions) prepare(ctx context.Context) error {
+	served, err := actors.Versions(ctx, t.Coordinator.On(nil))
+	if err != nil {
+		return err
+	}
+	for api, least := range TransactionVersions {
+		if served.APIs[api].Max < least {
+			return actors.Final(t.TooOld)
 		}
-		close(f.landed)
-		l.handle.Send(wake{}) // if no actor is running, the next looks when it starts
-	}()
-}
-
-// landed returns the flight, if it is over.
-func (l *Ledger) landed() *flight {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	f := l.flight
-	if f == nil {
-		return nil
 	}
-	select {
-	case <-f.landed:
-		return f
-	default:
-		return nil
-	}
+	t.StartProducer()
+	return t.Producer.Init(ctx)
 }
 
 // AwaitTransaction waits for the end of the transaction that is open now, if any.
 func (l *Ledger) AwaitTransaction(ctx context.Context) error {
 	l.mu.Lock()
-	f := l.flight
+	open := l.inFlight
 	l.mu.Unlock()
-	if f == nil {
+	if open == nil || l.cfg.Transactions == nil {
 		return nil
 	}
 	select {
-	case <-f.landed:
+	case <-open.done:
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -90,71 +68,56 @@ func (l *Ledger) AwaitTransaction(ctx context.Context) error {
 // Load is the store's, once nothing that this transactional id began can still change the answer.
 func (l *Ledger) Load(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]Loaded {
 	if t := l.cfg.Transactions; t != nil {
-		if err := cmp.Or(l.AwaitTransaction(ctx), t.Prepare(ctx)); err != nil {
+		if err := cmp.Or(l.AwaitTransaction(ctx), t.prepare(ctx)); err != nil {
 			return loadAll(partitions, Loaded{Err: err})
 		}
 	}
 	return l.cfg.Store.Load(ctx, partitions)
 }
 
-// transact returns only once the outcome is known, or the producer is of no more use.
-// The end of the term does not interrupt it: the join waits, and the group checks the generation.
-func (l *Ledger) transact(out *round, offsets map[kafka.TopicPartition]Offset) error {
-	t := l.cfg.Transactions
-	txn, err := t.Producer.Begin(t.Life)
+// commit runs a commit as one transaction, whose outcome is that of every partition.
+func (t *Transactions) commit(l *Ledger, c *commit) map[kafka.TopicPartition]error {
+	err := <-supervisor.Contain(func() error { return t.transact(l, c) })
+	errs := make(map[kafka.TopicPartition]error, len(c.parts))
+	for _, p := range c.parts {
+		errs[p.entry.partition] = err
+	}
+	return errs
+}
+
+// transact returns only once the transaction is over, or the producer is of no more use.
+// The end of the scope does not interrupt it: the join waits, and the group checks the generation.
+func (t *Transactions) transact(l *Ledger, c *commit) error {
+	txn, err := t.Producer.BeginRecoverable(t.Life)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = txn.Abort(t.Life) }() // for a panic in the application's middleware
 
+	// Past its timeout the coordinator aborts the transaction, so nothing more is sent for it.
+	open, cancel := context.WithTimeoutCause(t.Life, t.Producer.TransactionTimeout(), errTimedOut)
+	defer cancel()
+
 	// A failure of any step spoils the transaction, and Commit reports it.
-	for _, p := range out.parts {
+	for _, p := range c.parts {
 		for _, o := range p.outputs {
 			for e := range o.All() {
-				producer.SendIn(t.Life, txn, &e.To, &e.Message)
+				producer.SendIn(open, txn, &e.To, &e.Message)
 			}
 		}
 	}
-	if _ = t.Producer.Flush(t.Life); !l.ownsAll(out) {
+	if err := t.Producer.Flush(open); err != nil {
+		return cmp.Or[error](txn.Abort(t.Life), &producer.AbortableError{Err: err})
+	}
+	if !l.ownsAll(c) {
 		return cmp.Or(txn.Abort(t.Life), errWithdrawn)
 	}
-	group := producer.GroupOffsets{
-		Group: l.cfg.Group, MemberID: out.term.MemberID, InstanceID: out.term.InstanceID, Generation: out.term.Generation,
-		Offsets: make(map[kafka.TopicPartition]producer.Offset, len(offsets)),
-	}
-	for tp, o := range offsets {
-		group.Offsets[tp] = producer.Offset{Position: o.Position, Metadata: o.Metadata}
-	}
+	r := c.request
+	group := kafka.GroupOffsets{Group: l.cfg.Group, MemberID: r.MemberID, InstanceID: r.InstanceID, Generation: r.Generation, Offsets: r.Offsets}
 	// Under KIP-848 a member can give a partition up and keep its epoch, so the group may take offsets that are no
 	// longer its own. If it still owns them now, they were pending before any next owner could ask, and that one waits.
-	if err := txn.AddOffsets(t.Life, group); err == nil && !l.ownsAll(out) {
+	if err := txn.AddOffsets(open, group); err == nil && !l.ownsAll(c) {
 		return cmp.Or(txn.Abort(t.Life), errWithdrawn)
 	}
 	return txn.Commit(t.Life)
-}
-
-func (l *Ledger) ownsAll(out *round) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return !slices.ContainsFunc(out.parts, func(p part) bool { return l.entries[p.entry.partition] != p.entry })
-}
-
-// curedByAbort lists the refusals that the next transaction, with its new epoch, does not meet.
-// A transaction that timed out is refused as fenced too. If another producer has the id, the abort fails.
-var curedByAbort = []kafka.Code{
-	kafka.TransactionAbortable, kafka.InvalidTxnState, kafka.OutOfOrderSequenceNumber,
-	kafka.UnknownProducerID, kafka.InvalidProducerIDMapping, kafka.InvalidProducerEpoch, kafka.ProducerFenced,
-}
-
-// classify lets output be sent again only if its transaction is known to be aborted.
-func (t *Transactions) classify(err error, member bool) telemetry.CommitClass {
-	switch {
-	case errors.Is(err, producer.ErrFenced), errors.Is(err, producer.ErrOutcomeUnknown), !errors.As(err, new(*producer.AbortableError)):
-		return telemetry.Terminal
-	case slices.ContainsFunc(curedByAbort, func(code kafka.Code) bool { return errors.Is(err, code) }),
-		// This is how TxnOffsetCommit reports STALE_MEMBER_EPOCH. The heartbeat tells if the member is out.
-		t.Epochs && errors.Is(err, kafka.IllegalGeneration):
-		return telemetry.Retryable
-	}
-	return classify(err, member)
 }

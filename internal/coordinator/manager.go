@@ -40,6 +40,8 @@ func (m *manager) Receive(ctx actor.Context) {
 		m.polled(ctx, msg)
 	case resolved:
 		m.startWorkers(ctx, msg)
+	case reload:
+		m.reload(ctx, msg.cause)
 	case letGo:
 		m.letGo(ctx, msg)
 	case removed:

@@ -102,6 +102,9 @@ func (m *Member) Err() error {
 // RejoinRequired passes on a stale commit.
 func (m *Member) RejoinRequired(r committer.RejoinRequired) { m.manager.Send(stale(r)) }
 
+// Reload has every partition start again from its committed offset, with its uncommitted work dropped.
+func (m *Member) Reload(cause error) { m.manager.Send(reload{cause}) }
+
 // Subscribe replaces the subscription.
 func (m *Member) Subscribe(s Subscription) error {
 	if (s.Assign == nil) != (m.cfg.Subscription.Assign == nil) {

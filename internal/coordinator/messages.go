@@ -118,6 +118,8 @@ type (
 		assignment *assignment
 		starts     []start
 	}
+	// reload says that the committer no longer knows what the group has committed.
+	reload struct{ cause error }
 	// letGo says that a revoke has drained and committed what it could.
 	letGo struct {
 		holdings []*holding

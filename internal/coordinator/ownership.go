@@ -183,7 +183,7 @@ func (m *Member) handOver(ctx context.Context, partitions []kafka.TopicPartition
 	case <-m.notify("revoked", m.cfg.Revoked, partitions):
 	case <-listening.Done():
 	}
-	if err := m.cfg.Workers.Ledger.Settle(committing, partitions); err != nil {
+	if err := m.cfg.Workers.Ledger.FinalCommit(committing, partitions); err != nil {
 		return errors.Join(unfinished, fmt.Errorf("the last commit failed: %w", err))
 	}
 	return unfinished
@@ -218,6 +218,16 @@ func (m *manager) lose(ctx actor.Context, cause error) {
 	}
 	m.emit(telemetry.Lost{Partitions: partitions, Err: cause})
 	m.notify("lost", m.cfg.Lost, partitions)
+}
+
+// reload treats the partitions as lost, and starts those that the member keeps from
+// their committed offsets. The group is not told, so there is no rebalance.
+func (m *manager) reload(ctx actor.Context, cause error) {
+	kept := sorted(m.session.owned)
+	m.lose(ctx, cause)
+	if len(kept) > 0 {
+		m.assign(ctx, kept)
+	}
 }
 
 // drop ends holdings, and reports whether any had progress that is not committed.

@@ -24,54 +24,53 @@ func Next(r kafka.Record) Offset {
 	return Offset{Position: kafka.Position{Offset: r.Offset + 1, LeaderEpoch: r.LeaderEpoch}}
 }
 
-// includes reports whether batches may go to a partition, and otherwise has it added. It never blocks.
+// includes reports whether batches may go to a partition, and otherwise has it added. Only the sender calls it, and it never blocks.
 func (t *Transaction) includes(tp kafka.TopicPartition, pin int16) bool {
 	if t.implicit(kmsg.Produce, pin) {
 		t.started.Store(true)
 		return true
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	added := t.partitions[tp]
 	t.partitions[tp] = added
 	if !added && !t.enlisting {
 		t.enlisting = true
-		go t.enlist()
+		// At the sender's next step, so that one request has all the partitions that this step finds.
+		t.transactor.answer(func(instant) { go t.enlist(t.waiting()) })
 	}
 	return added
 }
 
-// enlist adds the partitions that are waiting.
-func (t *Transaction) enlist() {
-	p := t.transactor
-	defer t.talk()()
-	var waiting []kafka.TopicPartition
-	t.mu.Lock()
+// waiting lists the partitions that the coordinator does not have yet.
+func (t *Transaction) waiting() (partitions []kafka.TopicPartition) {
 	for tp, added := range t.partitions {
 		if !added {
-			waiting = append(waiting, tp)
+			partitions = append(partitions, tp)
 		}
 	}
-	t.mu.Unlock()
+	return partitions
+}
 
+// enlist adds partitions to the transaction, and then tells the sender.
+func (t *Transaction) enlist(partitions []kafka.TopicPartition) {
+	p := t.transactor
+	defer t.lockExchange()()
 	err := actors.Retry(p.life, func() error {
 		if err := t.failed(); err != nil {
 			return actors.Final(err)
 		}
 		t.started.Store(true)
-		return t.addPartitions(waiting)
+		return t.addPartitions(partitions)
 	})
 	if err != nil {
 		_ = t.spoil(fmt.Errorf("adding partitions to the transaction: %w", err)) // Commit reports it
 		return
 	}
-	t.mu.Lock()
-	for _, tp := range waiting {
-		t.partitions[tp] = true
-	}
-	t.enlisting = false
-	t.mu.Unlock()
-	p.wake()
+	p.answer(func(instant) {
+		for _, tp := range partitions {
+			t.partitions[tp] = true
+		}
+		t.enlisting = false
+	})
 }
 
 func (t *Transaction) addPartitions(partitions []kafka.TopicPartition) error {
@@ -105,7 +104,7 @@ func (t *Transaction) AddOffsets(ctx context.Context, offsets GroupOffsets) erro
 	if err := t.admits(); err != nil || len(offsets.Offsets) == 0 {
 		return err
 	}
-	defer t.talk()()
+	defer t.lockExchange()()
 	if err := t.admits(); err != nil {
 		return err
 	}
@@ -176,7 +175,8 @@ func (t *Transaction) commitOffsets(ctx context.Context, group *actors.Coordinat
 	for _, topic := range resp.Topics {
 		for _, answer := range topic.Partitions {
 			tp, err := kafka.TopicPartition{Topic: topic.Topic, Partition: answer.Partition}, wire.ErrorFor(answer.ErrorCode)
-			if failed[tp] = err; err == nil {
+			failed[tp] = err
+			if err == nil {
 				delete(failed, tp)
 			}
 			group.Observe(err)

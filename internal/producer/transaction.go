@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -20,8 +20,12 @@ import (
 type Transaction struct {
 	transactor *transactor
 	id         identity
-	modern     bool
-	send       SendFunc
+	// version2 is set when the transaction follows KIP-890.
+	version2 bool
+	send     SendFunc
+	began    time.Time
+	// recoverable is set by BeginRecoverable.
+	recoverable bool
 
 	ending  atomic.Bool
 	failure atomic.Pointer[error]
@@ -31,19 +35,20 @@ type Transaction struct {
 	// under way. Only a new epoch keeps those out of the next transaction.
 	unclean atomic.Bool
 
-	// talking is held across each exchange with a coordinator, so that the end comes after them all.
+	// exchange is held across each exchange with a coordinator, so that EndTxn comes after them all.
 	// It is a channel, since a goroutine that waits for a mutex stops the clock of testing/synctest.
-	talking chan struct{}
+	exchange chan struct{}
 
-	mu sync.Mutex
 	// partitions says of each one that was sent to whether the coordinator has it.
+	// It and enlisting belong to the sender.
 	partitions map[kafka.TopicPartition]bool
 	enlisting  bool
 
-	// ended is closed once committed and fatal are set.
+	// ended is closed once committed and endErr are set.
 	ended     chan struct{}
 	committed bool
-	fatal     error
+	// endErr is set if the transaction was neither committed nor aborted in the ordinary way.
+	endErr error
 }
 
 // Send adds a record. If it fails, for whatever reason, the transaction cannot commit.
@@ -91,7 +96,7 @@ func (t *Transaction) conclude(ctx context.Context, commit bool) error {
 	if err := await(ctx, t.ended); err != nil {
 		return inDoubt(fmt.Errorf("the transaction has not ended yet: %w", err))
 	}
-	return t.fatal
+	return t.endErr
 }
 
 func (t *Transaction) finish(commit bool) { t.finishWith(nil, commit) }
@@ -106,11 +111,14 @@ func (t *Transaction) finishWith(pins wire.Pins, commit bool) {
 	}
 	go func() {
 		p := t.transactor
-		if err := t.end(wire.WithPins(p.life, pins)); err != nil {
-			t.fatal = p.giveUp(err)
-		} else if t.committed {
+		t.endErr = t.end(wire.WithPins(p.life, pins))
+		switch {
+		case errors.Is(t.endErr, ErrRecovered): // the caller reports it
+		case t.endErr != nil:
+			t.endErr = p.giveUp(t.endErr)
+		case t.committed:
 			p.cfg.Bus.Emit(telemetry.TransactionCommitted{TransactionalID: p.cfg.TransactionalID})
-		} else {
+		default:
 			p.cfg.Bus.Emit(telemetry.TransactionAborted{TransactionalID: p.cfg.TransactionalID, Err: errors.Unwrap(t.failed())})
 		}
 		p.current.Store(nil)
@@ -119,34 +127,47 @@ func (t *Transaction) finishWith(pins wire.Pins, commit bool) {
 	}()
 }
 
-// end commits, unless the transaction has failed. Its error is fatal to the producer.
+// end commits, unless the transaction has failed. Any error but an ErrRecovered is fatal to the producer.
 func (t *Transaction) end(ctx context.Context) error {
-	p := t.transactor
-	if err := p.Flush(ctx); err != nil {
+	if err := t.transactor.Flush(ctx); err != nil {
 		return err
 	}
-	defer t.talk()()
+	defer t.lockExchange()()
 	if t.failed() == nil {
-		doubt, err := t.tell(ctx, true)
-		if t.committed = err == nil; t.committed {
+		doubt, err := t.sendEnd(ctx, true)
+		switch {
+		case err == nil:
+			t.committed = true
 			return nil
-		} else if doubt {
+		case doubt && t.recoverable:
+			return t.recoverFromDoubt(ctx, inDoubt(fmt.Errorf("committing: %w", err)))
+		case doubt:
 			return inDoubt(fmt.Errorf("committing: %w", err))
 		}
 		_ = t.spoil(fmt.Errorf("committing: %w", err)) // Commit reports it
 	}
-	_, err := t.tell(ctx, false)
+	err := t.rollBack(ctx)
+	if t.recoverable && staleEpoch(err) {
+		return recovered(err, t.reclaim(ctx, err))
+	}
+	return err
+}
+
+// rollBack aborts the transaction, and gets a new epoch if the next one needs that.
+func (t *Transaction) rollBack(ctx context.Context) error {
+	p := t.transactor
+	_, err := t.sendEnd(ctx, false)
 	switch {
 	case err == nil && (p.id != t.id || !t.unclean.Load() || !t.started.Load()):
 		return nil
 	case staleEpoch(err):
-		return err // claiming the id could take it back from its rightful owner
+		return err // a claim would abort the open transaction of the id's new owner
 	}
-	return p.claim(ctx)
+	return p.claim(ctx, p.id)
 }
 
-// tell sends EndTxn until it is answered. With doubt, an earlier attempt may have succeeded.
-func (t *Transaction) tell(ctx context.Context, commit bool) (doubt bool, err error) {
+// sendEnd sends EndTxn until it is answered. With doubt, an earlier attempt may have succeeded.
+func (t *Transaction) sendEnd(ctx context.Context, commit bool) (doubt bool, err error) {
 	if !t.started.Load() {
 		return false, nil
 	}
@@ -196,7 +217,7 @@ func (t *Transaction) spoil(cause error) error {
 }
 
 func (t *Transaction) ceiling(api kmsg.Key) int16 {
-	if t.modern {
+	if t.version2 {
 		return 0
 	}
 	return lastOfOldProtocol[api]
@@ -204,11 +225,11 @@ func (t *Transaction) ceiling(api kmsg.Key) int16 {
 
 // implicit reports whether a request with this pin, or with 0 for none, adds its partition or group by itself.
 func (t *Transaction) implicit(api kmsg.Key, pin int16) bool {
-	return t.modern && (pin == 0 || pin > lastOfOldProtocol[api])
+	return t.version2 && (pin == 0 || pin > lastOfOldProtocol[api])
 }
 
-// talk waits for the turn to talk to a coordinator.
-func (t *Transaction) talk() (done func()) {
-	t.talking <- struct{}{}
-	return func() { <-t.talking }
+// lockExchange waits until no other exchange with a coordinator is under way.
+func (t *Transaction) lockExchange() (unlock func()) {
+	t.exchange <- struct{}{}
+	return func() { <-t.exchange }
 }

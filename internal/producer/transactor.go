@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -28,10 +29,10 @@ type transactor struct {
 	// turn is full from a Begin to the end of its transaction, which owns the rest meanwhile.
 	turn chan struct{}
 	id   identity
-	// modern is set when the cluster has transaction version 2.
-	modern bool
-	fatal  error
-	groups map[string]*actors.Coordinator
+	// version2 is set when the cluster has transaction version 2.
+	version2 bool
+	fatal    error
+	groups   map[string]*actors.Coordinator
 }
 
 // Init takes the transactional id, which fences its last producer and aborts
@@ -45,14 +46,16 @@ func (p *Producer) Init(ctx context.Context) error {
 }
 
 // Begin starts a transaction. There is one at a time, so it first waits for the last to end.
-func (p *Producer) Begin(ctx context.Context) (*Transaction, error) {
+func (p *Producer) Begin(ctx context.Context) (*Transaction, error) { return p.begin(ctx, false) }
+
+func (p *Producer) begin(ctx context.Context, recoverable bool) (*Transaction, error) {
 	t := &p.transactor
 	if err := t.takeTurn(ctx); err != nil {
 		return nil, err
 	}
 	txn := &Transaction{
-		transactor: t, id: t.id, modern: t.modern, ended: make(chan struct{}), talking: make(chan struct{}, 1),
-		partitions: map[kafka.TopicPartition]bool{},
+		transactor: t, id: t.id, version2: t.version2, began: time.Now(), recoverable: recoverable,
+		ended: make(chan struct{}), exchange: make(chan struct{}, 1), partitions: map[kafka.TopicPartition]bool{},
 	}
 	txn.send = p.sendFunc(txn)
 	t.current.Store(txn)
@@ -70,7 +73,8 @@ func (p *Producer) Transact(ctx context.Context, work func(*Transaction) error) 
 		return err
 	}
 	defer txn.finish(false)
-	if err = work(txn); err == nil {
+	err = work(txn)
+	if err == nil {
 		return txn.Commit(ctx)
 	}
 	if abortErr := txn.Abort(ctx); abortErr != nil {
@@ -79,7 +83,7 @@ func (p *Producer) Transact(ctx context.Context, work func(*Transaction) error) 
 	return err
 }
 
-func (t *transactor) takeTurn(ctx context.Context) (err error) {
+func (t *transactor) takeTurn(ctx context.Context) error {
 	if t.cfg.TransactionalID == "" {
 		return errNotTransactional
 	}
@@ -90,51 +94,51 @@ func (t *transactor) takeTurn(ctx context.Context) (err error) {
 	case <-t.life.Done():
 		return context.Cause(t.life)
 	}
-	if err = t.fatal; err == nil && t.id == noIdentity {
-		if err = t.negotiate(ctx); err == nil {
-			err = t.claim(ctx)
-		}
-	}
+	err := t.prepare(ctx)
 	if err != nil {
 		<-t.turn
 	}
 	return err
 }
 
+// prepare takes the transactional id, unless the producer has it. It needs the turn.
+func (t *transactor) prepare(ctx context.Context) error {
+	if t.fatal != nil || t.id != noIdentity {
+		return t.fatal
+	}
+	if err := t.negotiate(ctx); err != nil {
+		return err
+	}
+	return t.claim(ctx, noIdentity)
+}
+
 // negotiate chooses the protocol. A pin in the config can hold it to the old one.
 func (t *transactor) negotiate(ctx context.Context) error {
-	var resp *kmsg.ApiVersionsResponse
+	var served wire.Served
 	err := actors.Retry(ctx, func() (err error) {
-		resp, err = actors.Ask[*kmsg.ApiVersionsResponse](ctx, t.coordinator.On(nil), wire.NewVersionsRequest())
+		served, err = actors.Versions(ctx, t.coordinator.On(nil))
 		return err
 	})
 	if err != nil {
 		return fmt.Errorf("reaching the coordinator of transactional id %q: %w", t.cfg.TransactionalID, err)
 	}
-	highest := map[kmsg.Key]int16{}
-	for _, api := range resp.ApiKeys {
-		highest[kmsg.Key(api.ApiKey)] = api.MaxVersion
-	}
-	for key, pin := range t.cfg.Pins {
-		highest[key] = pin
-	}
-	for _, feature := range resp.FinalizedFeatures {
-		if feature.Name == "transaction.version" {
-			t.modern = feature.MaxVersionLevel >= 2
+	t.version2 = served.Features["transaction.version"] >= 2
+	for api, last := range lastOfOldProtocol {
+		highest, pinned := t.cfg.Pins[api]
+		if !pinned {
+			highest = served.APIs[api].Max
 		}
-	}
-	for key, last := range lastOfOldProtocol {
-		t.modern = t.modern && highest[key] > last
+		t.version2 = t.version2 && highest > last
 	}
 	return nil
 }
 
-// claim gets a new epoch. If the producer has one, the coordinator refuses unless that is still the latest.
-func (t *transactor) claim(ctx context.Context) error {
+// claim gets a new epoch. The coordinator refuses unless expected is its latest, or is noIdentity.
+func (t *transactor) claim(ctx context.Context, expected identity) error {
 	err := actors.Retry(ctx, func() error {
 		req := kmsg.NewPtrInitProducerIDRequest()
 		req.TransactionalID, req.TransactionTimeoutMillis = &t.cfg.TransactionalID, int32(t.cfg.TransactionTimeout.Milliseconds())
-		req.ProducerID, req.ProducerEpoch = t.id.id, t.id.epoch
+		req.ProducerID, req.ProducerEpoch = expected.id, expected.epoch
 		resp, err := actors.Ask[*kmsg.InitProducerIDResponse](ctx, t.coordinator.On(nil), req)
 		if err == nil {
 			t.id = identity{resp.ProducerID, resp.ProducerEpoch}

@@ -42,6 +42,7 @@ var implemented = map[kmsg.Key]Range{
 	kmsg.AddOffsetsToTxn:        {Min: 0, Max: 4},
 	kmsg.TxnOffsetCommit:        {Min: 0, Max: 5},
 	kmsg.EndTxn:                 {Min: 0, Max: 5},
+	kmsg.DescribeTransactions:   {Min: 0, Max: 0},
 	kmsg.SASLHandshake:          {Min: 0, Max: 1},
 	kmsg.SASLAuthenticate:       {Min: 0, Max: 2},
 	kmsg.ConsumerGroupDescribe:  {Min: 0, Max: 1},

@@ -112,11 +112,17 @@ func (s *scene) inputs(n int, except ...int64) (values []string) {
 	return values
 }
 
-// finish waits until the group has committed all of the source, and stops the members.
-func (s *scene) finish(members ...*rig.Member) {
+// awaitCommitted waits until the group has committed all of the source.
+func (s *scene) awaitCommitted() {
 	s.T.Helper()
 	ends := s.Ends(s.Topic)
 	rig.Eventually(s.T, "all is committed", func() bool { return maps.Equal(s.Offsets(), ends) })
+}
+
+// finish waits until all is committed, and stops the members.
+func (s *scene) finish(members ...*rig.Member) {
+	s.T.Helper()
+	s.awaitCommitted()
 	for _, m := range members {
 		m.Close()
 	}

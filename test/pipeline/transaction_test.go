@@ -168,21 +168,23 @@ func TestARefusalInsideATransactionLosesAndRepeatsNothing(t *testing.T) {
 }
 
 func TestATransactionWhoseOutcomeIsUnknownIsNotWrittenAgain(t *testing.T) {
-	t.Parallel()
-	s := newScene(t, testcluster.Fake(t), 1, 50)
-	cfg := s.config()
-	m, g := s.caughtInTransaction(t, cfg)
-	ends := []kmsg.Key{kmsg.EndTxn}
-	timedOut := s.Fake.Fault(kfake.Fault{Keys: ends, Err: kerr.RequestTimedOut, Count: -1})
-	g.open()
-	rig.Is(t, timedOut.Wait(t.Context(), 1), nil)
-	written := s.Ends(s.out)
-	s.Fake.Fault(kfake.Fault{Keys: ends, Err: kerr.InvalidTxnState})
-	timedOut.Remove()
-	rig.Is(t, m.Result(), troupe.ErrOutcomeUnknown)
-	rig.Equal(t, "the output's end", s.Ends(s.out), written)
-	s.finish(s.Start(cfg, inBatches(s.emit)))
-	rig.Equal(t, "output", s.values(s.out), s.inputs(50))
+	for name, applied := range map[string]bool{"committed": true, "aborted": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
+				s := newScene(t, testcluster.Virtual(t), 1, 50)
+				l, cfg := s.linked(outageSetup{protocol: troupe.ClassicProtocol})
+				m := s.startUntilOutage(l, cfg, outageStart{kmsg.EndTxn, applied})
+				s.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.InvalidTxnState})
+				l.restore()
+				rig.Is(t, rig.Await[telemetry.Lost](m, 1).Err, troupe.ErrOutcomeUnknown)
+				s.Feed(50)
+				s.finish(m)
+				rig.Equal(t, "output", s.values(s.out), s.inputs(150))
+				rig.Equal(t, "joins", len(rig.Events[telemetry.RebalanceStarted](m)), 1)
+			})
+		})
+	}
 }
 
 func TestASendThatMiddlewareRefusesAbortsTheTransaction(t *testing.T) {
