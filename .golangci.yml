@@ -32,74 +32,62 @@ linters:
         - name: unreachable-code
         - name: var-naming
     depguard:
-      # One rule for each layer above kafka/, lowest first. It lists the files below the layer, which may not import it.
+      # Imports point down the table of packages in docs/architecture.md. Each rule names files, and what they may not import.
       rules:
-        wire:
-          files: ["${base-path}/kafka/**", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/internal/wire, desc: &up imports point down the layers}
-        sasl:
-          files: ["${base-path}/{kafka,internal/wire}/**", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/sasl, desc: *up}
-        telemetry:
-          files: ["${base-path}/{kafka,internal/wire,sasl}/**", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/telemetry$, desc: *up}
-        events:
-          files: ["${base-path}/{kafka,internal/wire,sasl}/**", "${base-path}/telemetry/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/internal/events, desc: *up}
-        supervisor:
-          files: ["${base-path}/{kafka,internal/wire,sasl,internal/events}/**", "${base-path}/telemetry/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/supervisor, desc: *up}
-        actors:
-          files: ["${base-path}/{kafka,internal/wire,sasl,internal/events,supervisor}/**", "${base-path}/telemetry/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/internal/actors, desc: *up}
-        producer:
-          files: ["${base-path}/{kafka,internal/wire,sasl,internal/events,supervisor,internal/actors}/**", "${base-path}/telemetry/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/internal/producer, desc: *up}
-        committer:
-          files: ["${base-path}/{kafka,internal/wire,sasl,internal/events,supervisor,internal/actors,internal/producer}/**", "${base-path}/telemetry/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/internal/committer, desc: *up}
-        admin:
-          files: ["${base-path}/{kafka,internal/wire,sasl,internal/events,supervisor,internal/actors,internal/producer,internal/committer}/**", "${base-path}/telemetry/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/internal/admin, desc: *up}
-        envelope:
-          files: ["${base-path}/{kafka,internal/wire,sasl,internal/events,supervisor,internal/actors,internal/producer,internal/committer,internal/admin}/**", "${base-path}/telemetry/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/internal/envelope, desc: *up}
-        stream:
-          files: ["${base-path}/{kafka,internal/wire,sasl,internal/events,supervisor,internal/actors,internal/producer,internal/committer,internal/admin,internal/envelope}/**", "${base-path}/telemetry/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/internal/stream, desc: *up}
-        partitionworker:
-          files: ["${base-path}/{kafka,internal/wire,sasl,internal/events,supervisor,internal/actors,internal/producer,internal/committer,internal/admin,internal/envelope,internal/stream}/**", "${base-path}/telemetry/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/internal/partitionworker, desc: *up}
-        coordinator:
-          files: ["${base-path}/{kafka,internal/wire,sasl,internal/events,supervisor,internal/actors,internal/producer,internal/committer,internal/admin,internal/envelope,internal/stream,internal/partitionworker}/**", "${base-path}/telemetry/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/internal/coordinator, desc: *up}
-        root:
-          files: ["${base-path}/{kafka,internal/wire,sasl,internal/events,supervisor,internal/actors,internal/producer,internal/admin,internal/envelope,internal/committer,internal/stream,internal/partitionworker,internal/coordinator}/**", "${base-path}/telemetry/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe$, desc: *up}
-        layers:
-          files: ["${base-path}/{kafka,internal/wire,sasl,internal/events,supervisor,internal/actors,internal/producer,internal/admin,internal/envelope,internal/committer,internal/stream,internal/partitionworker,internal/coordinator}/**", "${base-path}/telemetry/*.go", "${base-path}/*.go", "!$test"]
+        lowest:
+          files: ["${base-path}/{kafka,sasl,telemetry,supervisor}/*.go", "${base-path}/internal/{rawheaders,apperr,brief,inbox,wire}/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/troupe-go/troupe, desc: &up imports point down the layers}]
+          allow: [github.com/troupe-go/troupe/kafka, github.com/troupe-go/troupe/internal/apperr, github.com/troupe-go/troupe/internal/rawheaders]
+        mechanisms:
+          files: ["${base-path}/sasl/*/*.go", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/troupe-go/troupe, desc: *up}]
+          allow: [github.com/troupe-go/troupe/sasl, github.com/troupe-go/troupe/internal/auth, github.com/troupe-go/troupe/internal/keyfile, github.com/troupe-go/troupe/internal/schema, github.com/troupe-go/troupe/internal/wire]
+        below-events:
+          files: ["${base-path}/internal/{schema,keyfile,auth}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/events, desc: *up}]
+        below-actors:
+          files: ["${base-path}/internal/{schema,keyfile,auth,events}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/actors, desc: *up}]
+        below-producer:
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/producer, desc: *up}]
+        below-committer:
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/committer, desc: *up}]
+        below-admin:
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/admin, desc: *up}]
+        below-envelope:
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/envelope, desc: *up}]
+        below-source:
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/source, desc: *up}]
+        below-stream:
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/stream, desc: *up}]
+        below-partitionworker:
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,stream}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/partitionworker, desc: *up}]
+        below-coordinator:
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,stream,partitionworker}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/coordinator, desc: *up}]
+        below-check:
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,stream,partitionworker,coordinator}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/check, desc: *up}]
+        below-the-root:
+          files: ["${base-path}/internal/**", "!${base-path}/internal/rig/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe$, desc: *up}]
+        below-the-add-ons:
+          files: ["${base-path}/internal/**", "${base-path}/*.go", "!$test"]
           deny:
             - {pkg: github.com/troupe-go/troupe/pipeline, desc: *up}
             - {pkg: github.com/troupe-go/troupe/deadletter, desc: *up}
             - {pkg: github.com/troupe-go/troupe/serde, desc: *up}
             - {pkg: github.com/troupe-go/troupe/troupetest, desc: *up}
             - {pkg: github.com/troupe-go/troupe/telemetry/, desc: *up}
-        programs:
-          files: ["${base-path}/{kafka,internal/wire,sasl,internal/events,supervisor,internal/actors,internal/producer,internal/admin,internal/envelope,internal/committer,internal/stream,internal/partitionworker,internal/coordinator,pipeline,deadletter,serde,troupetest,telemetry}/**", "${base-path}/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/troupe-go/troupe/cmd, desc: *up}
-            - {pkg: github.com/troupe-go/troupe/examples, desc: *up}
+        below-the-programs:
+          files: ["$all", "!${base-path}/{cmd,examples}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/cmd, desc: *up}, {pkg: github.com/troupe-go/troupe/examples, desc: *up}]

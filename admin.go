@@ -39,36 +39,36 @@ func WithAPIVersions(ctx context.Context, versions map[string]int16) (context.Co
 	return wire.WithPins(ctx, pins), nil
 }
 
-// bound ends a call's retries once request_timeout has passed, beyond the time that it is meant to take.
-func (c *Client) bound(ctx context.Context, meant time.Duration) (context.Context, context.CancelFunc) {
+// withDeadline ends a call's retries once request_timeout has passed, beyond the time that the call is expected to wait.
+func (c *Client) withDeadline(ctx context.Context, expected time.Duration) (context.Context, context.CancelFunc) {
 	limit := c.settings.RequestTimeout
-	return context.WithTimeoutCause(ctx, meant+limit, fmt.Errorf("no success within request_timeout (%v): %w", limit, context.DeadlineExceeded))
+	return context.WithTimeoutCause(ctx, expected+limit, fmt.Errorf("no success within request_timeout (%v): %w", limit, context.DeadlineExceeded))
 }
 
 // Metadata returns the brokers and the given topics, or all topics if none is given. A missing topic has an Err.
 func (c *Client) Metadata(ctx context.Context, topics ...string) (ClusterMetadata, error) {
-	ctx, cancel := c.bound(ctx, 0)
+	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()
 	return admin.Describe(ctx, c.cluster, topics...)
 }
 
 // Partitions lists the partitions of the topics, in order.
 func (c *Client) Partitions(ctx context.Context, topics ...string) ([]TopicPartition, error) {
-	ctx, cancel := c.bound(ctx, 0)
+	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()
 	return admin.Partitions(ctx, c.cluster, topics...)
 }
 
 // APIVersions returns the versions that one of the brokers serves, by the API's name.
 func (c *Client) APIVersions(ctx context.Context) (map[string]VersionRange, error) {
-	ctx, cancel := c.bound(ctx, 0)
+	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()
 	return admin.Versions(ctx, c.cluster)
 }
 
 // CreateTopic creates a topic, and waits for the brokers to know of it. One that exists is a kafka.TopicAlreadyExists.
 func (c *Client) CreateTopic(ctx context.Context, spec TopicSpec) error {
-	ctx, cancel := c.bound(ctx, 0)
+	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()
 	defer c.producer.Refresh(spec.Name) // it may know an earlier topic of that name
 	return admin.CreateTopic(ctx, c.cluster, spec)
@@ -76,7 +76,7 @@ func (c *Client) CreateTopic(ctx context.Context, spec TopicSpec) error {
 
 // GrowTopic raises a topic's partition count to total. Keys then hash to other partitions than before.
 func (c *Client) GrowTopic(ctx context.Context, topic string, total int32) error {
-	ctx, cancel := c.bound(ctx, 0)
+	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()
 	defer c.producer.Refresh(topic)
 	return admin.GrowTopic(ctx, c.cluster, topic, total)
@@ -84,28 +84,28 @@ func (c *Client) GrowTopic(ctx context.Context, topic string, total int32) error
 
 // DeleteTopic deletes a topic and its records.
 func (c *Client) DeleteTopic(ctx context.Context, topic string) error {
-	ctx, cancel := c.bound(ctx, 0)
+	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()
 	return admin.DeleteTopic(ctx, c.cluster, topic)
 }
 
 // Groups lists every group, by name.
 func (c *Client) Groups(ctx context.Context) ([]GroupSummary, error) {
-	ctx, cancel := c.bound(ctx, 0)
+	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()
 	return admin.Groups(ctx, c.cluster)
 }
 
 // DescribeGroup describes a group of either protocol. An unknown one is a kafka.GroupIDNotFound.
 func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupDescription, error) {
-	ctx, cancel := c.bound(ctx, 0)
+	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()
 	return admin.DescribeGroup(ctx, c.cluster, group)
 }
 
 // DeleteGroup deletes a group that has no members, and its offsets.
 func (c *Client) DeleteGroup(ctx context.Context, group string) error {
-	ctx, cancel := c.bound(ctx, 0)
+	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()
 	return admin.DeleteGroup(ctx, c.cluster, group)
 }
@@ -117,7 +117,7 @@ func (c *Client) Offsets(ctx context.Context, at Origin, partitions ...TopicPart
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := c.bound(ctx, 0)
+	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()
 	return admin.Offsets(ctx, c.cluster, timestamp, c.settings.readCommitted(), partitions...)
 }
@@ -127,21 +127,21 @@ func OffsetAt(offset int64) Offset { return Offset{Position: kafka.At(offset)} }
 
 // CommitOffsets stores offsets for a group that has no members. What it refuses is in an [*OffsetsError].
 func (c *Client) CommitOffsets(ctx context.Context, group string, offsets map[TopicPartition]Offset) error {
-	ctx, cancel := c.bound(ctx, 0)
+	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()
 	return admin.Commit(ctx, c.cluster, group, offsets)
 }
 
 // CommittedOffsets returns a group's offsets for the partitions, or all that it has if none is given.
 func (c *Client) CommittedOffsets(ctx context.Context, group string, partitions ...TopicPartition) (map[TopicPartition]Offset, error) {
-	ctx, cancel := c.bound(ctx, 0)
+	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()
 	return admin.Committed(ctx, c.cluster, group, partitions...)
 }
 
 // Lag returns a group's lag on the partitions, or if none is given on all of each topic that it has an offset in.
 func (c *Client) Lag(ctx context.Context, group string, partitions ...TopicPartition) ([]PartitionLag, error) {
-	ctx, cancel := c.bound(ctx, 0)
+	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()
 	return admin.Lag(ctx, c.cluster, group, c.settings.readCommitted(), partitions...)
 }

@@ -37,10 +37,10 @@ type Client struct {
 }
 
 // Connect returns a client once the cluster has answered. It tries until ctx
-// ends or request_timeout has passed; after that, ctx has no hold on the client.
+// ends or request_timeout has passed; after that, ctx does not affect the client.
 func Connect(ctx context.Context, cfg Config) (*Client, error) {
 	var problems schema.Problems
-	cfg.Client = nil // that is for consumers
+	cfg.Client = nil // only consumers share a client
 	s := cfg.resolved(&problems)
 	if err := errors.Join(problems...); err != nil {
 		return nil, err
@@ -49,10 +49,10 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 	c.bus = s.newBus(s.Logger)
 	life, end := context.WithCancelCause(context.Background())
 	c.tree = s.startTree(c.assemble(life), c.bus)
-	go c.watch(end, c.enroll())
+	go c.watch(end, c.register())
 
-	// The slack lets a silent broker's own timeout be the reason given.
-	ctx, cancel := c.bound(ctx, s.RequestTimeout/10)
+	// The extra tenth lets a request to a silent broker time out first, so that its error is the one reported.
+	ctx, cancel := c.withDeadline(ctx, s.RequestTimeout/10)
 	defer cancel()
 	if err := actors.Retry(ctx, func() error {
 		_, err := c.cluster.Refresh(ctx)
@@ -65,10 +65,10 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 	return c, nil
 }
 
-// watch fails whatever still depends on the tree, once that has ended.
-func (c *Client) watch(end context.CancelCauseFunc, delist func()) {
+// watch waits for the tree to end, and then fails whatever still depends on it.
+func (c *Client) watch(end context.CancelCauseFunc, unregister func()) {
 	defer close(c.done)
-	defer delist()
+	defer unregister()
 	<-c.tree.Done()
 	cause := ErrClosed
 	if err := c.tree.Err(); err != nil {
@@ -104,7 +104,7 @@ func (c *Client) Close(ctx context.Context) error {
 	return cmp.Or(c.tree.Err(), err)
 }
 
-// takeConsumers lists the running consumers, and admits no more.
+// takeConsumers lists the running consumers, and refuses new ones from now on.
 func (c *Client) takeConsumers() []*Consumer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -112,8 +112,8 @@ func (c *Client) takeConsumers() []*Consumer {
 	return slices.Collect(maps.Keys(c.consumers))
 }
 
-// lend counts a consumer as the client's until leave is called, and passes it the connections' events.
-func (c *Client) lend(consumer *Consumer) (leave func(), err error) {
+// attach counts a consumer as the client's until leave is called, and passes it the connections' events.
+func (c *Client) attach(consumer *Consumer) (leave func(), err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closing {

@@ -29,7 +29,7 @@ type Config struct {
 	// Group is the consumer group. With Assign it only names where offsets are
 	// kept, and may be empty to keep none.
 	Group string `yaml:"group,omitempty"`
-	// Topics and TopicPattern, a regular expression for whole names, are what the group deals out.
+	// Topics and TopicPattern, a regular expression for whole names, are what the group divides among its members.
 	Topics       []string `yaml:"topics,omitempty"`
 	TopicPattern string   `yaml:"topic_pattern,omitempty"`
 	// Assign reads these partitions without joining a group.

@@ -116,7 +116,8 @@ type Partitions []int32
 
 // UnmarshalText reads "all", or numbers with commas between them.
 func (p *Partitions) UnmarshalText(text []byte) error {
-	if *p = nil; strings.EqualFold(strings.TrimSpace(string(text)), "all") {
+	*p = nil
+	if strings.EqualFold(strings.TrimSpace(string(text)), "all") {
 		return nil
 	}
 	for item := range strings.SplitSeq(string(text), ",") {

@@ -62,32 +62,33 @@ func Start(ctx context.Context, cfg Config, handler Handler) (*Consumer, error) 
 	b := &binding{base: context.WithValue(context.WithoutCancel(ctx), consumerKey{}, c)}
 	s := cfg.resolved(&b.Problems)
 	c.settings, b.cfg = s, &s.Config
-	sub, handlers := s.subscription(&b.Problems), handler.bound(b)
+	sub, handlers := s.subscription(&b.Problems), handler.bindTo(b)
 	if err := errors.Join(b.Problems...); err != nil {
 		return nil, err
 	}
 
 	c.bus = s.newBus(s.Logger.With(zap.String("group", s.Group)))
-	sockets, hangUp := context.WithCancel(context.Background())
+	sockets, closeSockets := context.WithCancel(context.Background())
 	root, leave := c.assemble(sockets, b.base, sub, handlers), func() {}
 	if s.Client != nil {
 		var err error
-		if leave, err = s.Client.lend(c); err != nil {
-			hangUp()
+		leave, err = s.Client.attach(c)
+		if err != nil {
+			closeSockets()
 			c.bus.Close()
 			return nil, err
 		}
 	}
-	delist := c.enroll()
+	unregister := c.register()
 	c.tree = s.startTree(root, c.bus)
 	close(c.started)
 	go c.member.WatchEnds(sockets)
 	go func() {
 		defer leave()
 		defer close(c.done)
-		defer delist()
+		defer unregister()
 		defer c.bus.Close()
-		defer hangUp()
+		defer closeSockets()
 		defer context.AfterFunc(ctx, c.Stop)()
 		c.err = c.watch()
 	}()

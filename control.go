@@ -58,7 +58,8 @@ func (c *Consumer) SeekTo(ctx context.Context, to Origin, partitions ...TopicPar
 	}
 	if len(partitions) == 0 {
 		queued := func(tp TopicPartition) bool { _, ok := c.aside.queues.Lookup(tp.Topic); return ok }
-		if partitions = slices.DeleteFunc(c.member.Owned(), queued); len(partitions) == 0 {
+		partitions = slices.DeleteFunc(c.member.Owned(), queued)
+		if len(partitions) == 0 {
 			return fmt.Errorf("nothing to seek: %w", ErrNotOwned)
 		}
 	}
@@ -67,14 +68,14 @@ func (c *Consumer) SeekTo(ctx context.Context, to Origin, partitions ...TopicPar
 			return err
 		}
 	}
-	offsets, err := c.lookUp(ctx, timestamp, partitions)
+	offsets, err := c.offsetsAt(ctx, timestamp, partitions)
 	if err != nil {
 		return err
 	}
 	return c.Seek(ctx, offsets)
 }
 
-func (c *Consumer) lookUp(ctx context.Context, timestamp int64, partitions []TopicPartition) (map[TopicPartition]int64, error) {
+func (c *Consumer) offsetsAt(ctx context.Context, timestamp int64, partitions []TopicPartition) (map[TopicPartition]int64, error) {
 	times := make(map[TopicPartition]int64, len(partitions))
 	for _, tp := range partitions {
 		times[tp] = timestamp
@@ -155,7 +156,7 @@ func (c *Consumer) WaitCaughtUp(ctx context.Context) error {
 		}
 		unknown := slices.DeleteFunc(slices.Collect(maps.Keys(owned)), func(tp TopicPartition) bool { _, ok := ends[tp]; return ok })
 		if len(unknown) > 0 {
-			found, err := c.lookUp(ctx, actors.LatestTimestamp, unknown)
+			found, err := c.offsetsAt(ctx, actors.LatestTimestamp, unknown)
 			if err != nil {
 				return err
 			}

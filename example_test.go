@@ -52,7 +52,8 @@ func ExampleRun() {
 	ctx, stop := context.WithCancel(context.Background()) // in a service, signal.NotifyContext
 	defer stop()
 	err := troupe.Run(ctx, cfg, troupe.Each(func(_ context.Context, r troupe.Record) error {
-		if fmt.Println(r.Offset, string(r.Value)); r.Offset == 1 {
+		fmt.Println(r.Offset, string(r.Value))
+		if r.Offset == 1 {
 			stop()
 		}
 		return nil

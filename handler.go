@@ -63,7 +63,7 @@ func stateless(a Actor) Handler {
 	if a.Record == nil && a.Batch == nil {
 		return Handler{}
 	}
-	return uniform(topicHandler{build: func(Partition) Actor { return a }, stateless: true})
+	return forAllTopics(topicHandler{build: func(Partition) Actor { return a }, stateless: true})
 }
 
 // Actors calls build for each partition that is assigned, and again after each
@@ -72,10 +72,10 @@ func Actors(build func(p Partition) Actor) Handler {
 	if build == nil {
 		return Handler{}
 	}
-	return uniform(topicHandler{build: build})
+	return forAllTopics(topicHandler{build: build})
 }
 
-func uniform(h topicHandler) Handler {
+func forAllTopics(h topicHandler) Handler {
 	return Handler{func(*binding) route { return func(string) topicHandler { return h } }}
 }
 
@@ -85,7 +85,7 @@ func PerTopic(handlers map[string]Handler) Handler {
 	return Handler{func(b *binding) route {
 		routes := map[string]route{}
 		for topic, h := range handlers {
-			routes[topic] = h.bound(b)
+			routes[topic] = h.bindTo(b)
 		}
 		if routes["*"] == nil {
 			unhandled := func(topic string) error {
@@ -107,7 +107,7 @@ func PerTopic(handlers map[string]Handler) Handler {
 	}}
 }
 
-func (h Handler) bound(b *binding) route {
+func (h Handler) bindTo(b *binding) route {
 	if h.bind == nil {
 		b.Add("handler", "is missing; make one with troupe.Each or troupe.Batches")
 		return nil
@@ -115,9 +115,9 @@ func (h Handler) bound(b *binding) route {
 	return h.bind(b)
 }
 
-func (h Handler) edited(edit func(*topicHandler)) Handler {
+func (h Handler) modified(edit func(*topicHandler)) Handler {
 	return Handler{func(b *binding) route {
-		inner := h.bound(b)
+		inner := h.bindTo(b)
 		return func(topic string) topicHandler {
 			handler := inner(topic)
 			edit(&handler)
@@ -127,9 +127,9 @@ func (h Handler) edited(edit func(*topicHandler)) Handler {
 }
 
 // OrderedBy makes key, in place of the record's own, what keeps records in order
-// when concurrency is above 1. Records whose key is nil or empty share one lane.
+// when concurrency is above 1. Records whose key is nil or empty count as one key.
 func (h Handler) OrderedBy(key func(Record) []byte) Handler {
-	return h.edited(func(h *topicHandler) { h.key = key })
+	return h.modified(func(h *topicHandler) { h.key = key })
 }
 
 // Middleware wraps the functions of a partition's Actor, of which exactly one of Record and Batch is set.
@@ -137,7 +137,7 @@ type Middleware func(p Partition, next Actor) Actor
 
 // With wraps the handler in middleware, the first outermost.
 func (h Handler) With(middleware ...Middleware) Handler {
-	return h.edited(func(h *topicHandler) {
+	return h.modified(func(h *topicHandler) {
 		build := h.build
 		h.build = func(p Partition) Actor {
 			a := build(p)

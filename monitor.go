@@ -60,7 +60,7 @@ func (m *Monitor) Forget(c *Consumer) {
 	maps.DeleteFunc(m.consumers, func(_ string, listed *Consumer) bool { return listed == c })
 }
 
-// newBus returns the bus of a consumer or a client, with all who listen from the start.
+// newBus returns the bus of a consumer or a client, with the config's subscribers.
 func (s *settings) newBus(log *zap.Logger) *events.Bus {
 	bus := events.NewBus(log, s.Subscribers...)
 	for _, subscriber := range s.VerboseSubscribers {
@@ -75,14 +75,15 @@ func (s *settings) newBus(log *zap.Logger) *events.Bus {
 	return bus
 }
 
-// admit picks a name that is free, and has the journal listen to the bus. It needs the lock.
-func (m *Monitor) admit(base string, bus *events.Bus, heir bool) string {
+// claimName picks a free name, and subscribes the journal to the bus. With replacesStopped,
+// the name of a consumer that has stopped counts as free. The caller holds the lock.
+func (m *Monitor) claimName(base string, bus *events.Bus, replacesStopped bool) string {
 	if m.consumers == nil {
 		m.consumers, m.clients = map[string]*Consumer{}, map[string]*Client{}
 	}
 	taken := func(name string) bool {
 		c := m.consumers[name]
-		return m.clients[name] != nil || c != nil && (!heir || !c.stopped())
+		return m.clients[name] != nil || c != nil && (!replacesStopped || !c.stopped())
 	}
 	base = strings.ToValidUTF8(base, "\uFFFD") // as a label must be
 	name := base
@@ -93,15 +94,16 @@ func (m *Monitor) admit(base string, bus *events.Bus, heir bool) string {
 	return name
 }
 
-// enroll names the consumer, before it has done anything. leave is for after its stop.
-func (c *Consumer) enroll() (leave func()) {
+// register names the consumer and adds it to its Monitor. Call leave once it has stopped.
+func (c *Consumer) register() (leave func()) {
 	m := c.settings.Monitor
-	if c.name = cmp.Or(c.settings.Group, c.settings.ClientID); m == nil {
+	c.name = cmp.Or(c.settings.Group, c.settings.ClientID)
+	if m == nil {
 		return func() {}
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	c.name = m.admit(c.name, c.bus, true)
+	c.name = m.claimName(c.name, c.bus, true)
 	m.consumers[c.name] = c
 	return func() {
 		if c.err == nil {
@@ -110,15 +112,16 @@ func (c *Consumer) enroll() (leave func()) {
 	}
 }
 
-// enroll names the client, which has its tree by now. leave is for after its stop.
-func (c *Client) enroll() (leave func()) {
+// register names the client, whose tree must be running, and adds it to its Monitor. Call leave once it has stopped.
+func (c *Client) register() (leave func()) {
 	m := c.settings.Monitor
-	if c.name = c.settings.ClientID; m == nil {
+	c.name = c.settings.ClientID
+	if m == nil {
 		return func() {}
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	c.name = m.admit(c.name, c.bus, false)
+	c.name = m.claimName(c.name, c.bus, false)
 	m.clients[c.name] = c
 	return func() {
 		m.mu.Lock()

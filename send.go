@@ -59,7 +59,7 @@ func producerMiddleware(chain []SendMiddleware) producer.Middleware {
 }
 
 // Send copies m into a batch and returns its future. It waits only while the
-// buffer is full; ctx bounds that wait, and has no hold on the record afterwards.
+// buffer is full; ctx bounds that wait, and does not affect the record afterwards.
 func (c *Client) Send(ctx context.Context, to Target, m Message) Future {
 	return Future{c.producer.Send(ctx, &to.target, &m)}
 }

@@ -87,7 +87,7 @@ func (c Config) resolved(p *schema.Problems) *settings {
 	if s.exactlyOnce() {
 		def.Commit.Interval = transactionInterval
 	}
-	// A default gives way to the setting that it has to stay below or above.
+	// Some defaults must stay below or above another setting, so they follow the value that was given for it.
 	if t := c.Membership.SessionTimeout; t > 0 {
 		def.Membership.HeartbeatInterval = min(def.Membership.HeartbeatInterval, t/3)
 	}
@@ -220,7 +220,8 @@ func (s *settings) checkFailure(p *schema.Problems) {
 	p.Check(f.Attempts >= 1, "failure.attempts", "must be at least 1")
 	actions := []Action{Hold, Stop, Skip, DeadLetter, DeadLetterAndStop}
 	schema.OneOf(p, "failure.then", &f.Then, actions...)
-	if f.OnDecode = cmp.Or(f.OnDecode, f.Then); f.OnDecode != f.Then {
+	f.OnDecode = cmp.Or(f.OnDecode, f.Then)
+	if f.OnDecode != f.Then {
 		schema.OneOf(p, "failure.on_decode", &f.OnDecode, actions...)
 	}
 	f.RetryDelays = slices.Clone(f.RetryDelays)

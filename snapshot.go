@@ -39,7 +39,8 @@ func (c *Consumer) Snapshot() Snapshot {
 		ClientSnapshot: ClientSnapshot{c.name, c.tree.Snapshot(), c.cluster.Reachable(), c.bus.Counts(), c.bus.Totals()},
 		Group:          c.settings.Group, Memory: c.budget.Used(), MemoryLimit: int(c.settings.MemoryLimit), Stopped: c.stopped(),
 	}
-	if s.Member, s.Partitions = c.member.Snapshot(); s.Stopped && c.err != nil {
+	s.Member, s.Partitions = c.member.Snapshot()
+	if s.Stopped && c.err != nil {
 		s.Error = c.err.Error()
 	}
 	return s

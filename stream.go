@@ -54,7 +54,7 @@ func (c *Client) Fetch(ctx context.Context, tp TopicPartition, offset int64, opt
 	if err := errors.Join(p...); err != nil {
 		return Fetched{Next: offset}, err
 	}
-	ctx, cancel := c.bound(ctx, opts.MaxWait+actors.FetchGrace)
+	ctx, cancel := c.withDeadline(ctx, opts.MaxWait+actors.FetchGrace)
 	defer cancel()
 	fetched, err := c.source.Fetch(ctx, stream.Request{
 		TopicPartition: tp, Offset: offset,
@@ -72,7 +72,8 @@ func (c *Client) Stream(ctx context.Context, tp TopicPartition, opts StreamOptio
 		spec.Offset = *opts.Offset
 	}
 	var err error
-	if spec.Timestamp, err = cmp.Or(opts.From, Earliest).timestamp(); err != nil {
+	spec.Timestamp, err = cmp.Or(opts.From, Earliest).timestamp()
+	if err != nil {
 		return func(yield func(Record, error) bool) {
 			yield(Record{}, &StreamError{TopicPartition: tp, Resume: -1, Err: err})
 		}

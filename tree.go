@@ -43,8 +43,8 @@ import (
 	"github.com/troupe-go/troupe/telemetry"
 )
 
-// final is the policy of a subtree. Its own actors have had their restarts, so its failure is the whole tree's.
-var final = supervisor.Policy{Type: supervisor.Temporary}
+// neverRestart is the policy of a subtree. Its own actors have had their restarts, so its failure is the whole tree's.
+var neverRestart = supervisor.Policy{Type: supervisor.Temporary}
 
 // assemble builds the consumer's parts and returns the root that runs them. Its own sockets close when sockets ends.
 func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subscription, handlers route) *supervisor.Supervisor {
@@ -54,7 +54,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		c.cluster = s.Client.cluster
 	} else {
 		c.cluster = s.newCluster(c.bus)
-		children = append(children, c.cluster.Supervisor().Child(final))
+		children = append(children, c.cluster.Supervisor().Child(neverRestart))
 	}
 	c.aside = s.newAside(c.cluster, c.bus)
 	children = append(children, c.aside.child(s.Restart.Connection))
@@ -116,8 +116,8 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	})
 	root = supervisor.New("consumer", supervisor.OneForOne, append(children,
 		c.ledger.Child(s.Restart.Committer),
-		fetchers.Supervisor().Child(final),
-		c.member.Supervisor().Child(final),
+		fetchers.Supervisor().Child(neverRestart),
+		c.member.Supervisor().Child(neverRestart),
 	)...)
 	return root
 }
@@ -153,9 +153,9 @@ func (c *Client) assemble(life context.Context) *supervisor.Supervisor {
 		RequestTimeout: s.RequestTimeout,
 	}
 	return supervisor.New("client", supervisor.OneForOne,
-		c.cluster.Supervisor().Child(final),
+		c.cluster.Supervisor().Child(neverRestart),
 		c.producer.Child(s.Restart.Connection),
-		c.source.Supervisor.Child(final),
+		c.source.Supervisor.Child(neverRestart),
 	)
 }
 

@@ -64,7 +64,8 @@ func (x *index) spill() error {
 		// Nothing outlives the scan, so nothing need reach the disk.
 		options := &bolt.Options{NoSync: true, NoGrowSync: true, NoFreelistSync: true, FreelistType: bolt.FreelistMapType}
 		options.OpenFile = func(string, int, os.FileMode) (*os.File, error) { return file, nil }
-		if x.db, err = bolt.Open(file.Name(), 0o600, options); err != nil {
+		x.db, err = bolt.Open(file.Name(), 0o600, options)
+		if err != nil {
 			return errors.Join(err, os.Remove(file.Name()))
 		}
 	}
@@ -92,7 +93,8 @@ func (x *index) write(tx *bolt.Tx, keys []string) error {
 // seal ends the writing.
 func (x *index) seal() (err error) {
 	if x.db != nil {
-		if x.reading, err = x.db.Begin(false); err == nil {
+		x.reading, err = x.db.Begin(false)
+		if err == nil {
 			x.spilled = x.reading.Bucket(bucket)
 		}
 	}

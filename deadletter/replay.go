@@ -11,8 +11,8 @@ import (
 	"github.com/troupe-go/troupe/internal/envelope"
 )
 
-// inFlight is the most entries that wait for their acks together.
-const inFlight = 4096
+// maxInFlight is the most entries that wait for their acks together.
+const maxInFlight = 4096
 
 // Result is what a Replay or a Resolve did, also when it failed halfway.
 type Result struct {
@@ -62,8 +62,8 @@ func (s *Store) Resolve(ctx context.Context, f Filter) (Result, error) {
 	return s.closeAll(ctx, f, nil)
 }
 
-// closing is an entry whose tombstone is to be written, after its replay if it has one.
-type closing struct {
+// pendingClose is an entry whose tombstone is to be written, after its replay if it has one.
+type pendingClose struct {
 	key       []byte
 	partition int32
 	replay    *troupe.Future
@@ -71,16 +71,16 @@ type closing struct {
 
 func (s *Store) closeAll(ctx context.Context, f Filter, replay func(stored) (*troupe.Future, error)) (result Result, _ error) {
 	var (
-		pending   []closing
+		pending   []pendingClose
 		firstLeft error
 	)
 	flush := func() error {
-		n, err := s.bury(ctx, pending)
+		n, err := s.writeTombstones(ctx, pending)
 		result.Closed, pending = result.Closed+n, pending[:0]
 		return err
 	}
 	err := s.scan(ctx, f, func(found stored) (err error) {
-		c := closing{key: bytes.Clone(found.at.Key), partition: found.at.Partition}
+		c := pendingClose{key: bytes.Clone(found.at.Key), partition: found.at.Partition}
 		if found.err != nil && (replay != nil || f.IDs == nil) {
 			err = found.fault(found.err)
 		} else if replay != nil {
@@ -92,22 +92,24 @@ func (s *Store) closeAll(ctx context.Context, f Filter, replay func(stored) (*tr
 		} else if err != nil {
 			return err
 		}
-		if pending = append(pending, c); len(pending) < inFlight {
+		pending = append(pending, c)
+		if len(pending) < maxInFlight {
 			return nil
 		}
 		return flush()
 	})
-	if errors.Is(err, errEnough) {
+	if errors.Is(err, errStopScan) {
 		err = nil
 	}
-	if err = cmp.Or(err, flush()); err == nil && firstLeft != nil {
+	err = cmp.Or(err, flush())
+	if err == nil && firstLeft != nil {
 		err = fmt.Errorf("%d left open; the first is %w", result.Left, firstLeft)
 	}
 	return result, err
 }
 
-// bury writes the tombstones of those whose replays succeed, and returns how many were acknowledged.
-func (s *Store) bury(ctx context.Context, pending []closing) (buried int, failure error) {
+// writeTombstones closes the entries whose replays succeeded, and returns how many tombstones were acknowledged.
+func (s *Store) writeTombstones(ctx context.Context, pending []pendingClose) (acked int, failure error) {
 	if err := s.client.Flush(ctx); err != nil {
 		return 0, err
 	}
@@ -126,9 +128,9 @@ func (s *Store) bury(ctx context.Context, pending []closing) (buried int, failur
 		if _, err := sent.Wait(ctx); err != nil {
 			failure = cmp.Or(failure, err)
 		} else {
-			buried++
+			acked++
 		}
 	}
-	s.counters.resolved.Add(int64(buried))
-	return buried, failure
+	s.counters.resolved.Add(int64(acked))
+	return acked, failure
 }

@@ -26,7 +26,7 @@ type Filter struct {
 	Limit int
 }
 
-func (f *Filter) picks(e *Entry) bool {
+func (f *Filter) matches(e *Entry) bool {
 	return (f.Group == "" || f.Group == e.Group) && (f.Topic == "" || f.Topic == e.Topic) && (f.Stage == "" || f.Stage == e.Stage)
 }
 
@@ -43,7 +43,7 @@ type Progress struct {
 type stored struct {
 	Entry
 	at troupe.Record
-	// err says that it is no entry.
+	// err is set if the record is not an entry.
 	err error
 }
 
@@ -51,8 +51,8 @@ func (s stored) fault(err error) *EntryError {
 	return &EntryError{troupe.TopicPartition{Topic: s.at.Topic, Partition: s.at.Partition}, s.at.Offset, err}
 }
 
-// errEnough ends a scan early.
-var errEnough = errors.New("no more entries are wanted")
+// errStopScan ends a scan early.
+var errStopScan = errors.New("no more entries are wanted")
 
 // Entries yields the entries that were open when it began, in the topic's order.
 // After an [*EntryError] it goes on if the loop does; any other error is the last.
@@ -65,7 +65,8 @@ func (s *Store) Entries(ctx context.Context, f Filter) iter.Seq2[Entry, error] {
 			e, err := found.Entry, found.err
 			if err == nil {
 				open++
-				if e, err = s.keys.Open(e); errors.Is(err, envelope.ErrNoKey) || errors.Is(err, ErrRedacted) {
+				e, err = s.keys.Open(e)
+				if errors.Is(err, envelope.ErrNoKey) || errors.Is(err, ErrRedacted) {
 					err = nil
 				}
 			}
@@ -73,13 +74,13 @@ func (s *Store) Entries(ctx context.Context, f Filter) iter.Seq2[Entry, error] {
 				err = found.fault(err)
 			}
 			if !yield(e, err) {
-				return errEnough
+				return errStopScan
 			}
 			return nil
 		})
 		if err == nil && f.Group+f.Topic+f.Stage == "" && f.IDs == nil {
 			s.counters.open.Store(&open)
-		} else if err != nil && !errors.Is(err, errEnough) {
+		} else if err != nil && !errors.Is(err, errStopScan) {
 			yield(Entry{}, err)
 		}
 	}
@@ -93,8 +94,8 @@ func (s *Store) Get(ctx context.Context, id string) (Entry, error) {
 	return Entry{}, fmt.Errorf("%.300q: %w", id, ErrNotFound)
 }
 
-// scanning is one reading of the topic.
-type scanning struct {
+// scanner is one reading of the topic.
+type scanner struct {
 	*Store
 	Filter
 	Progress
@@ -102,7 +103,7 @@ type scanning struct {
 	visit func(stored) error
 }
 
-// scan visits each open entry that the filter picks. It returns errEnough at the limit.
+// scan visits each open entry that the filter picks. It returns errStopScan at the limit.
 func (s *Store) scan(ctx context.Context, f Filter, visit func(stored) error) error {
 	if f.Limit < 0 {
 		return errors.New("the filter's Limit must not be negative")
@@ -119,7 +120,7 @@ func (s *Store) scan(ctx context.Context, f Filter, visit func(stored) error) er
 	if err != nil {
 		return err
 	}
-	sc := &scanning{Store: s, Filter: f, ids: map[string]bool{}, visit: visit}
+	sc := &scanner{Store: s, Filter: f, ids: map[string]bool{}, visit: visit}
 	for _, id := range f.IDs {
 		sc.ids[id] = true
 	}
@@ -135,14 +136,14 @@ func (s *Store) scan(ctx context.Context, f Filter, visit func(stored) error) er
 	return nil
 }
 
-func (sc *scanning) report() {
+func (sc *scanner) report() {
 	if sc.options.Progress != nil {
 		sc.options.Progress(sc.Progress)
 	}
 }
 
-// partition needs no other's index, since a tombstone goes where its entry lies.
-func (sc *scanning) partition(ctx context.Context, tp troupe.TopicPartition, start, end int64) error {
+// partition scans one partition. It needs no other's index, since a tombstone is written to its entry's partition.
+func (sc *scanner) partition(ctx context.Context, tp troupe.TopicPartition, start, end int64) error {
 	x := &index{dir: sc.options.SpillDir, recent: map[string]int64{}}
 	defer x.remove()
 	if err := sc.pass(ctx, tp, start, end, func(r troupe.Record) error {
@@ -165,28 +166,29 @@ func (sc *scanning) partition(ctx context.Context, tp troupe.TopicPartition, sta
 		if r.Value == nil || !x.isOpen(r.Key, r.Offset) {
 			return nil
 		}
-		return sc.offer(r)
+		return sc.visitRecord(r)
 	})
 }
 
-func (sc *scanning) offer(r troupe.Record) error {
+func (sc *scanner) visitRecord(r troupe.Record) error {
 	found := stored{at: r}
-	if found.Entry, found.err = envelope.Decode(r.Value); found.err != nil {
+	found.Entry, found.err = envelope.Decode(r.Value)
+	if found.err != nil {
 		sc.counters.malformed.Add(1)
 		return sc.visit(found)
 	}
-	if !sc.picks(&found.Entry) {
+	if !sc.matches(&found.Entry) {
 		return nil
 	}
 	sc.Found++
 	if err := sc.visit(found); err != nil || sc.Found != int64(sc.Limit) {
 		return err
 	}
-	return errEnough
+	return errStopScan
 }
 
 // pass calls each for the records below end that have one of the filter's ids.
-func (sc *scanning) pass(ctx context.Context, tp troupe.TopicPartition, start, end int64, each func(troupe.Record) error) error {
+func (sc *scanner) pass(ctx context.Context, tp troupe.TopicPartition, start, end int64, each func(troupe.Record) error) error {
 	if start >= end {
 		return nil
 	}
@@ -198,7 +200,9 @@ func (sc *scanning) pass(ctx context.Context, tp troupe.TopicPartition, start, e
 		if r.Offset >= end {
 			break
 		}
-		if sc.Done = before + r.Offset + 1 - start; sc.counters.scanned.Add(1)%progressEvery == 0 {
+		sc.Done = before + r.Offset + 1 - start
+		scanned := sc.counters.scanned.Add(1)
+		if scanned%progressEvery == 0 {
 			sc.report()
 		}
 		if sc.IDs == nil || sc.ids[string(r.Key)] {

@@ -18,7 +18,7 @@ import (
 )
 
 // Entry is a dead letter: the original Record, with its Group, Stage, Error and
-// Attempts. If its Payload is encrypted and the key is not to hand, Sealed is set
+// Attempts. If its Payload is encrypted and the key is not configured, Sealed is set
 // in place of Key, Value, Headers and Error.
 type Entry = troupe.DeadLetterEntry
 
@@ -83,12 +83,14 @@ func Open(ctx context.Context, cfg troupe.Config, options Options) (*Store, erro
 	if envelope.Reserved(s.topic) && !strings.HasSuffix(s.topic, ".dlq") {
 		return nil, &troupe.ConfigError{Key: "failure.dead_letter_topic", Problem: "names a retry or replay topic, which holds no dead letters"}
 	}
-	// An entry is deleted on the strength of its replay's ack, and one of an aborted transaction never was.
+	// An entry is deleted once its replay is acknowledged, so that ack must come from all replicas.
+	// An entry of an aborted transaction is no dead letter, so it must not be read.
 	p := &cfg.Producer
 	p.Acks, p.TransactionalID, p.Partitioner, p.Middleware, cfg.Isolation = troupe.AcksAll, "", nil, nil, troupe.ReadCommitted
 	cfg.MemoryLimit = cmp.Or(cfg.MemoryLimit, 16*troupe.MiB)
 	var err error
-	if s.client, err = troupe.Connect(ctx, cfg); err != nil {
+	s.client, err = troupe.Connect(ctx, cfg)
+	if err != nil {
 		return nil, err
 	}
 	s.keys, _ = envelope.ParseKeys(cfg.Failure.DeadLetterKeys) // Connect has checked them

@@ -109,7 +109,8 @@ func (r *run) handle(ctx context.Context, b troupe.Batch) error {
 		if err := take(ctx, &record); err != nil {
 			return troupe.FailedAt(record.Offset, err)
 		}
-		if done.Processed++; emitted == done.Emitted {
+		done.Processed++
+		if emitted == done.Emitted {
 			done.Dropped++
 		}
 		done.Emitted = emitted

@@ -55,7 +55,8 @@ func (q *quota) admit(ctx context.Context, b troupe.Batch) int64 {
 			q.left, end = q.left-1, r.Offset+1
 		}
 	}
-	if q.ends[p.TopicPartition] = end; q.left == 0 {
+	q.ends[p.TopicPartition] = end
+	if q.left == 0 {
 		close(q.spent)
 	}
 	return end

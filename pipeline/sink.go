@@ -75,7 +75,8 @@ func (s *sink[T]) step(emitted *int64) step[T] {
 		}
 		if writer == nil || topic != out.To.Topic() {
 			topic = out.To.Topic()
-			if writer, err = s.writer(ctx, topic); errors.Is(err, serde.ErrUnavailable) {
+			writer, err = s.writer(ctx, topic)
+			if errors.Is(err, serde.ErrUnavailable) {
 				return troupe.RetryAfter(0, err)
 			} else if err != nil {
 				return troupe.InStage("encode", err)

@@ -88,7 +88,7 @@ func (k *Cluster) Connect(cfg troupe.Config) *troupe.Client {
 	client, err := troupe.Connect(k.t.Context(), k.Config(cfg))
 	k.must("connecting", err)
 	k.t.Cleanup(func() {
-		ctx, cancel := k.patiently()
+		ctx, cancel := k.waitContext()
 		defer cancel()
 		if err := client.Close(ctx); err != nil {
 			k.t.Errorf("closing a client: %v", err)
@@ -97,8 +97,8 @@ func (k *Cluster) Connect(cfg troupe.Config) *troupe.Client {
 	return client
 }
 
-// patiently does not derive from the test's context, which has ended by the time of a cleanup.
-func (k *Cluster) patiently() (context.Context, context.CancelFunc) {
+// waitContext ends after Patience. It does not derive from the test's context, which has ended by the time of a cleanup.
+func (k *Cluster) waitContext() (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(context.Background(), k.Patience, errors.New("the cluster's Patience of "+k.Patience.String()+" ran out"))
 }
 

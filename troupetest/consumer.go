@@ -19,8 +19,8 @@ type Consumer struct {
 	k            *Cluster
 	cfg          troupe.Config
 	subscription troupe.Subscription
-	// judged says that the test has seen how it ended, or has ended it on purpose.
-	judged bool
+	// endExpected says that the test has seen how it ended, or has ended it on purpose.
+	endExpected bool
 
 	mu     sync.Mutex
 	events []telemetry.Event
@@ -51,7 +51,7 @@ func (k *Cluster) Start(cfg troupe.Config, handler troupe.Handler) *Consumer {
 	k.must("starting a consumer", err)
 	k.consumers = append(k.consumers, c)
 	k.t.Cleanup(func() {
-		if !c.judged {
+		if !c.endExpected {
 			c.Close()
 		}
 	})
@@ -70,14 +70,14 @@ func (c *Consumer) Close() {
 // WaitStopped waits for the consumer to end, and returns what Run would.
 func (c *Consumer) WaitStopped() error {
 	c.k.t.Helper()
-	ctx, cancel := c.k.patiently()
+	ctx, cancel := c.k.waitContext()
 	defer cancel()
 	select {
 	case <-c.Done():
 	case <-ctx.Done():
 		c.k.must("waiting for the consumer to stop", context.Cause(ctx))
 	}
-	c.judged = true
+	c.endExpected = true
 	return c.Wait()
 }
 
@@ -90,14 +90,15 @@ func (c *Consumer) stopped() bool {
 	}
 }
 
-// await is the cluster's, for something that needs the consumer to run.
+// await is Cluster.await, but fails at once if the consumer stops.
 func (c *Consumer) await(what string, pending func() error) {
 	c.k.t.Helper()
 	var last error
 	_ = c.k.await(func() error {
 		ended := c.stopped()
-		if last = pending(); last != nil && ended {
-			last, c.judged = fmt.Errorf("the consumer has stopped: %w", cmp.Or(c.Wait(), errors.New("it was asked to"))), true
+		last = pending()
+		if last != nil && ended {
+			last, c.endExpected = fmt.Errorf("the consumer has stopped: %w", cmp.Or(c.Wait(), errors.New("it was asked to"))), true
 			return nil
 		}
 		return last
@@ -118,7 +119,7 @@ func (c *Consumer) WaitHandled() {
 		if err := c.backlog(); err != nil {
 			return err
 		}
-		ctx, cancel := c.k.patiently()
+		ctx, cancel := c.k.waitContext()
 		defer cancel()
 		for _, member := range c.members() {
 			if member.cfg.Commit.Manual {
@@ -136,7 +137,8 @@ func (c *Consumer) WaitHeld() (held telemetry.Partition) {
 	c.k.t.Helper()
 	c.await("a partition to be held", func() error {
 		var found bool
-		if held, found = c.held(); !found {
+		held, found = c.held()
+		if !found {
 			return errors.New("none is")
 		}
 		return nil

@@ -49,15 +49,16 @@ func (k *Cluster) Drive(cfg troupe.Config, handler troupe.Handler, messages ...t
 	// Outcome is about the handler, whatever the application does about offsets.
 	cfg.Topics, cfg.TopicPattern, cfg.Assign, cfg.Commit = []string{topic}, "", nil, troupe.CommitConfig{}
 	cfg.StartAt, cfg.StartOffsets = troupe.Earliest, nil
-	var sunk sync.Mutex
+	var mu sync.Mutex
 	sink := cfg.Failure.DeadLetterSink
 	if sink != nil {
 		cfg.Failure.DeadLetterSink = func(ctx context.Context, e troupe.DeadLetterEntry) error {
 			err := sink(ctx, e)
-			if sunk.Lock(); err == nil {
+			if err == nil {
+				mu.Lock()
+				defer mu.Unlock()
 				o.DeadLetters = append(o.DeadLetters, e)
 			}
-			sunk.Unlock()
 			return err
 		}
 	}

@@ -114,7 +114,8 @@ func TestADrivenHandlerHasDeferredAcksTimersAndItsPartition(t *testing.T) {
 func TestDriveSurvivesAPanicAndWaitsOutRetryAfter(t *testing.T) {
 	var retries []int
 	got := troupetest.Drive(t, troupe.Each(func(ctx context.Context, _ troupe.Record) error {
-		switch retries = append(retries, troupe.Retries(ctx)); len(retries) {
+		retries = append(retries, troupe.Retries(ctx))
+		switch len(retries) {
 		case 1:
 			panic("once")
 		case 2:

@@ -84,7 +84,8 @@ func (c *checker) report(findings ...finding) {
 }
 
 func (c *checker) config(g *globals) (err error) {
-	if c.app, err = g.load(); err == nil {
+	c.app, err = g.load()
+	if err == nil {
 		// A config may be a producer's, or leave its group and topics to the code.
 		whole := c.app
 		if len(whole.Topics)+len(whole.TopicPattern)+len(whole.Assign) == 0 {
@@ -113,12 +114,14 @@ func (c *checker) config(g *globals) (err error) {
 
 func (c *checker) cluster(ctx context.Context, topics []string) {
 	s := &session{output: c.output, app: c.app}
-	if s.app.Brokers = c.brokers(ctx, c.app.Brokers, false); len(s.app.Brokers) == 0 {
+	s.app.Brokers = c.brokers(ctx, c.app.Brokers, false)
+	if len(s.app.Brokers) == 0 {
 		return
 	}
 	var view troupe.ClusterMetadata
 	var err error
-	if s.Client, err = troupe.Connect(ctx, connection(s.app)); err == nil {
+	s.Client, err = troupe.Connect(ctx, connection(s.app))
+	if err == nil {
 		defer s.close()
 		view, err = s.Metadata(ctx)
 	}
@@ -137,7 +140,8 @@ func (c *checker) cluster(ctx context.Context, topics []string) {
 		return // every later step would only time out
 	}
 	if len(topics) == 0 {
-		if topics, err = s.configuredTopics(ctx); err != nil || len(topics) == 0 && s.app.TopicPattern != "" {
+		topics, err = s.configuredTopics(ctx)
+		if err != nil || len(topics) == 0 && s.app.TopicPattern != "" {
 			c.report(failed("topic", s.app.TopicPattern, cmp.Or(err, errors.New("no topic that this user may see matches")), "check topic_pattern, and the user's ACLs"))
 		}
 	}

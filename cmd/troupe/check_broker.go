@@ -25,16 +25,19 @@ func (c *checker) brokers(ctx context.Context, addrs []string, advertised bool) 
 		probes.Go(func() {
 			cfg := connection(c.app)
 			cfg.Brokers = []string{addr}
-			if findings[i] = reach(ctx, cfg, setting); allOK(findings[i]) {
-				findings[i] = append(findings[i], converse(ctx, cfg)...)
+			findings[i] = checkNetwork(ctx, cfg, setting)
+			if allOK(findings[i]) {
+				findings[i] = append(findings[i], checkProtocol(ctx, cfg)...)
 			}
 		})
 	}
-	if probes.Wait(); ctx.Err() != nil {
+	probes.Wait()
+	if ctx.Err() != nil {
 		return nil
 	}
 	for i, addr := range addrs {
-		if c.report(findings[i]...); allOK(findings[i]) {
+		c.report(findings[i]...)
+		if allOK(findings[i]) {
 			working = append(working, addr)
 		}
 	}
@@ -45,8 +48,8 @@ func allOK(findings []finding) bool {
 	return !slices.ContainsFunc(findings, func(f finding) bool { return !f.OK })
 }
 
-// reach tries the steps that come before any of Kafka's protocol.
-func reach(ctx context.Context, cfg troupe.Config, setting string) []finding {
+// checkNetwork tries the steps that come before any of Kafka's protocol.
+func checkNetwork(ctx context.Context, cfg troupe.Config, setting string) []finding {
 	ctx, cancel := context.WithTimeout(ctx, cfg.RequestTimeout)
 	defer cancel()
 	addr := cfg.Brokers[0]
@@ -64,13 +67,14 @@ func reach(ctx context.Context, cfg troupe.Config, setting string) []finding {
 	return []finding{lookup, passed("socket", addr, "connected")}
 }
 
-// converse tries TLS, the versions and SASL, in the order that a connection takes them. A broker tells its versions
+// checkProtocol tries TLS, the versions and SASL, in the order that a connection takes them. A broker tells its versions
 // before it asks for credentials, so a first connection without any sets the first two steps apart from the third.
-func converse(ctx context.Context, cfg troupe.Config) []finding {
+func checkProtocol(ctx context.Context, cfg troupe.Config) []finding {
 	addr := cfg.Brokers[0]
 	secured, authenticated := passed("tls", addr, "not configured, and not needed"), passed("sasl", addr, "not configured, and not needed")
 	if cfg.TLS != nil {
-		if secured.Detail = "the certificate is trusted"; cfg.TLS.InsecureSkipVerify {
+		secured.Detail = "the certificate is trusted"
+		if cfg.TLS.InsecureSkipVerify {
 			secured.Detail = "encrypted, but the certificate is not verified (tls.insecure_skip_verify)"
 		}
 	}
@@ -78,7 +82,7 @@ func converse(ctx context.Context, cfg troupe.Config) []finding {
 		authenticated.Detail = "authenticated with " + strings.ToUpper(cfg.SASL.Mechanism)
 	}
 
-	err := greet(ctx, cfg)
+	err := checkVersions(ctx, cfg)
 	setup, isSetup := errors.AsType[*troupe.SetupError](err)
 	switch {
 	case errors.As(err, new(*troupe.VersionError)):
@@ -88,14 +92,14 @@ func converse(ctx context.Context, cfg troupe.Config) []finding {
 	case err != nil:
 		return []finding{failed("versions", addr, err, "check that this is the port of a Kafka broker")}
 	}
-	if err := visit(ctx, cfg); err != nil {
+	if err := tryConnect(ctx, cfg); err != nil {
 		authenticated = failed("sasl", addr, err, "check the sasl section")
 	}
 	return []finding{secured, passed("versions", addr, "the broker serves those that Troupe needs"), authenticated}
 }
 
-// greet returns nil once a socket has learnt the broker's versions.
-func greet(ctx context.Context, cfg troupe.Config) error {
+// checkVersions returns nil once a socket has learnt the broker's versions.
+func checkVersions(ctx context.Context, cfg troupe.Config) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var opened atomic.Bool
@@ -105,13 +109,13 @@ func greet(ctx context.Context, cfg troupe.Config) error {
 			cancel()
 		}
 	}}
-	if err := visit(ctx, cfg); !opened.Load() {
+	if err := tryConnect(ctx, cfg); !opened.Load() {
 		return err
 	}
 	return nil
 }
 
-func visit(ctx context.Context, cfg troupe.Config) error {
+func tryConnect(ctx context.Context, cfg troupe.Config) error {
 	client, err := troupe.Connect(ctx, cfg)
 	if err == nil {
 		_ = client.Close(ctx) // it has sent nothing

@@ -30,7 +30,8 @@ func failsAt(t *testing.T, config, step, phrase string) {
 	rig.Equal(t, "the password is shown", strings.Contains(r.stdout+r.stderr, "hunter"), false)
 	for line := range strings.Lines(r.stdout) {
 		var f finding
-		if rig.Is(t, json.Unmarshal([]byte(line), &f), nil); f.OK {
+		rig.Is(t, json.Unmarshal([]byte(line), &f), nil)
+		if f.OK {
 			continue
 		}
 		if f.Step != step || !strings.Contains(f.Detail+f.Fix, phrase) {

@@ -74,7 +74,8 @@ func (f *consumeFlags) run(ctx context.Context, s *session, topics []string) err
 	p := &printer{output: s.output, separator: f.separator, left: int64(min(f.count, math.MaxInt64))}
 	if f.registry != "" {
 		var err error
-		if p.schemas, err = openSchemas(f.registry, s); err != nil {
+		p.schemas, err = openSchemas(f.registry, s)
+		if err != nil {
 			return err
 		}
 		defer p.schemas.Close()
@@ -108,7 +109,8 @@ func (f *consumeFlags) run(ctx context.Context, s *session, topics []string) err
 
 func (f *consumeFlags) config(ctx context.Context, s *session, topics []string) (cfg troupe.Config, err error) {
 	if len(topics) == 0 {
-		if topics, err = s.configuredTopics(ctx); err != nil {
+		topics, err = s.configuredTopics(ctx)
+		if err != nil {
 			return cfg, err
 		} else if len(topics) == 0 {
 			return cfg, usagef("name a topic to read; 'troupe topics' lists them")

@@ -71,7 +71,8 @@ func sum(offsets map[int32]int64) (total int64) {
 type fullDisk struct{ writes, lines int }
 
 func (d *fullDisk) Write(p []byte) (int, error) {
-	if d.writes--; d.writes < 0 {
+	d.writes--
+	if d.writes < 0 {
 		return 0, syscall.ENOSPC
 	}
 	d.lines += strings.Count(string(p), "\n")

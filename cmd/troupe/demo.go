@@ -24,9 +24,9 @@ const (
 	// The demo sends a wave of orders in each of its three acts.
 	demoWave   = 1000
 	demoOrders = 3 * demoWave
-	// demoCursed is the order at which a handler panics, once.
-	demoCursed   = demoWave + demoWave/2
-	demoPatience = time.Minute
+	// demoPanicOrder is the order at which a handler panics, once.
+	demoPanicOrder = demoWave + demoWave/2
+	demoPatience   = time.Minute
 )
 
 func demoCommand() *cobra.Command {
@@ -63,7 +63,8 @@ func runDemo(life context.Context, out io.Writer, dashboard bool, port uint16) (
 	}
 	defer broker.Close()
 	d := &demo{out: log.New(out, "", 0)}
-	if d.client, err = troupe.Connect(ctx, troupe.Config{Brokers: broker.ListenAddrs()}); err != nil {
+	d.client, err = troupe.Connect(ctx, troupe.Config{Brokers: broker.ListenAddrs()})
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.client.Close(context.WithoutCancel(ctx))) }()
@@ -77,7 +78,7 @@ func runDemo(life context.Context, out io.Writer, dashboard bool, port uint16) (
 	if err := d.audit(ctx); err != nil || !dashboard {
 		return err
 	}
-	return d.encore(life, port)
+	return d.serveDashboard(life, port)
 }
 
 func (d *demo) play(ctx context.Context) error {
@@ -90,7 +91,7 @@ func (d *demo) play(ctx context.Context) error {
 		return err
 	}
 
-	d.out.Printf("\n2. Member B joins, and the group rebalances. A handler will panic at order %d.", demoCursed)
+	d.out.Printf("\n2. Member B joins, and the group rebalances. A handler will panic at order %d.", demoPanicOrder)
 	b, err := d.join(ctx, "B")
 	if err == nil {
 		err = d.wave(ctx)
@@ -148,7 +149,7 @@ func (d *demo) bill(_ context.Context, r troupe.Record) error {
 	if err != nil {
 		return troupe.Terminal(err)
 	}
-	if order == demoCursed && !d.panicked.Swap(true) {
+	if order == demoPanicOrder && !d.panicked.Swap(true) {
 		panic("the payment library crashed")
 	}
 	d.billed[order].Add(1)

@@ -24,8 +24,8 @@ const (
 	encoreCycle, encorePoison, encoreRelease = 600, 100, 450
 )
 
-// encore serves the dashboard of a busy consumer on loopback, until ctx ends.
-func (d *demo) encore(ctx context.Context, port uint16) error {
+// serveDashboard serves the dashboard of a busy consumer on loopback, until ctx ends.
+func (d *demo) serveDashboard(ctx context.Context, port uint16) error {
 	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
 	if err != nil {
 		return fmt.Errorf("serving the dashboard (--port chooses another port): %w", err)
@@ -52,7 +52,7 @@ func (d *demo) encore(ctx context.Context, port uint16) error {
 	for tick := 0; ; tick++ {
 		select {
 		case <-clock.C:
-			if err := d.trade(ctx, member, tick); err != nil && ctx.Err() == nil {
+			if err := d.runTick(ctx, member, tick); err != nil && ctx.Err() == nil {
 				return err
 			}
 		case <-member.Done():
@@ -61,8 +61,8 @@ func (d *demo) encore(ctx context.Context, port uint16) error {
 	}
 }
 
-// trade plays one tick of the encore.
-func (d *demo) trade(ctx context.Context, member *troupe.Consumer, tick int) error {
+// runTick is one step of the dashboard's workload.
+func (d *demo) runTick(ctx context.Context, member *troupe.Consumer, tick int) error {
 	orders := make([]troupe.Message, 12+int(6*math.Sin(float64(tick)/40)))
 	for i := range orders {
 		orders[i] = troupe.Message{Key: fmt.Appendf(nil, "customer-%d", d.sent%97), Value: strconv.AppendInt(nil, int64(d.sent), 10)}

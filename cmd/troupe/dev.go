@@ -20,7 +20,7 @@ import (
 	"github.com/troupe-go/troupe/kafka"
 )
 
-// maxDevPartitions keeps a slip of the finger from taking all the memory.
+// maxDevPartitions keeps a typing mistake from taking all the memory.
 const maxDevPartitions = 10_000
 
 type devFlags struct {
@@ -66,7 +66,8 @@ func parseTopic(text string) (troupe.TopicSpec, error) {
 func (f *devFlags) run(ctx context.Context, o output) (err error) {
 	specs := make([]troupe.TopicSpec, len(f.topics))
 	for i, text := range f.topics {
-		if specs[i], err = parseTopic(text); err != nil {
+		specs[i], err = parseTopic(text)
+		if err != nil {
 			return err
 		}
 	}

@@ -24,7 +24,7 @@ type dlqFlags struct {
 	all    bool
 }
 
-// dlq is a command's hold on a dead-letter topic.
+// dlq is the dead-letter topic that a command works on.
 type dlq struct {
 	*deadletter.Store
 	output
@@ -75,17 +75,20 @@ func (f *dlqFlags) opened(run func(*dlq, context.Context) error) func(*cobra.Com
 		d.filter.Group, d.filter.IDs = cmp.Or(d.filter.Group, app.Group), slices.Compact(slices.Sorted(slices.Values(ids)))
 		cfg := connection(app)
 		cfg.Group, cfg.Failure = d.filter.Group, app.Failure
-		if cfg.Failure.DeadLetterTopic = cmp.Or(f.topic, app.Failure.DeadLetterTopic); cfg.Group+cfg.Failure.DeadLetterTopic == "" {
+		cfg.Failure.DeadLetterTopic = cmp.Or(f.topic, app.Failure.DeadLetterTopic)
+		if cfg.Group+cfg.Failure.DeadLetterTopic == "" {
 			return usagef("name the group with --group, or the dead-letter topic with --dlq-topic")
 		} else if cmd.Flags().Changed("limit") && d.filter.Limit < 1 { // to a Filter, zero is no limit
 			return usagef("--limit must be at least 1")
 		}
 		ctx := cmd.Context()
-		if d.Store, err = deadletter.Open(ctx, cfg, deadletter.Options{Progress: d.progress()}); err != nil {
+		d.Store, err = deadletter.Open(ctx, cfg, deadletter.Options{Progress: d.progress()})
+		if err != nil {
 			return err
 		}
 		defer closeWithin(app.RequestTimeout, d.Close)
-		if err = run(d, ctx); errors.Is(err, kafka.UnknownTopicOrPartition) && d.Stats().Scanned == 0 {
+		err = run(d, ctx)
+		if errors.Is(err, kafka.UnknownTopicOrPartition) && d.Stats().Scanned == 0 {
 			return fmt.Errorf("there is no topic %s: either nothing has been dead-lettered, or --group or --dlq-topic is wrong", d.Topic())
 		}
 		return err

@@ -70,14 +70,17 @@ func (d *dlq) list(ctx context.Context) error {
 	for e, err := range d.Entries(ctx, d.filter) {
 		row, err := rowOf(e, err)
 		if errors.As(err, new(*deadletter.EntryError)) {
-			if unreadable++; unreadable <= maxNotes {
+			unreadable++
+			if unreadable <= maxNotes {
 				d.notef("Passing over %v", err)
 			}
 			continue
-		} else if failure = err; err != nil {
+		} else if err != nil {
+			failure = err
 			break
 		}
-		if page, listed = append(page, row), listed+1; len(page) == listPage {
+		page, listed = append(page, row), listed+1
+		if len(page) == listPage {
 			if err := flush(); err != nil {
 				return err
 			}

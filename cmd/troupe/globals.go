@@ -34,7 +34,8 @@ func (g *globals) load() (cfg troupe.Config, err error) {
 		g.brokers = strings.FieldsFunc(os.Getenv("TROUPE_BROKERS"), func(r rune) bool { return r == ',' || r == ' ' })
 	}
 	if g.configFile != "" {
-		if cfg, err = troupe.LoadConfig(g.configFile); err != nil {
+		cfg, err = troupe.LoadConfig(g.configFile)
+		if err != nil {
 			return cfg, exitError{err, exitUsage}
 		}
 	} else if len(g.brokers) == 0 {
@@ -51,7 +52,7 @@ func (g *globals) load() (cfg troupe.Config, err error) {
 	return cfg, nil
 }
 
-// connection returns the part of an application's config that a visitor may use. Its group, instance id and
+// connection returns the part of an application's config that the command may use. Its group, instance id and
 // transactional id would take partitions from the application or fence it, and its failure policy could skip records.
 func connection(app troupe.Config) troupe.Config {
 	app.Producer.TransactionalID, app.Membership.InstanceID = "", ""
@@ -63,7 +64,7 @@ func connection(app troupe.Config) troupe.Config {
 	}
 }
 
-// session is a command's hold on the cluster.
+// session is a command's connection to the cluster.
 type session struct {
 	*troupe.Client
 	output

@@ -66,9 +66,10 @@ func (r lagRow) cells() []any {
 	return []any{r.Topic, r.Partition, r.Committed, r.End, r.Lag, r.Member, r.Host}
 }
 
-// standing returns a group's lag on all of each topic that it has an offset or a partition in.
-func (s *session) standing(ctx context.Context, name string) (group troupe.GroupDescription, rows []lagRow, err error) {
-	if group, err = s.DescribeGroup(ctx, name); err != nil {
+// groupLag returns a group's lag on all of each topic that it has an offset or a partition in.
+func (s *session) groupLag(ctx context.Context, name string) (group troupe.GroupDescription, rows []lagRow, err error) {
+	group, err = s.DescribeGroup(ctx, name)
+	if err != nil {
 		return group, nil, err
 	}
 	lags, err := s.Lag(ctx, name)
@@ -121,7 +122,7 @@ func listGroups(ctx context.Context, s *session, _ []string) error {
 	asking.SetLimit(groupsAtOnce)
 	for i, summary := range groups {
 		asking.Go(func() error {
-			group, lags, err := s.standing(ctx, summary.Name)
+			group, lags, err := s.groupLag(ctx, summary.Name)
 			rows[i] = groupRow{Group: summary.Name, State: cmp.Or(group.State, summary.State), Members: len(group.Members)}
 			if err == nil {
 				rows[i].Lag = new(totalLag(lags))
@@ -143,7 +144,7 @@ func showGroup(ctx context.Context, s *session, args []string) error {
 	if err != nil {
 		return err
 	}
-	group, rows, err := s.standing(ctx, name)
+	group, rows, err := s.groupLag(ctx, name)
 	if errors.Is(err, kafka.GroupIDNotFound) {
 		return fmt.Errorf("there is no group %q; 'troupe groups' lists them", name)
 	} else if err != nil {

@@ -89,7 +89,8 @@ func table[R row](o output, heading string, rows []R) (err error) {
 	if o.json {
 		var lines []byte
 		for _, r := range rows {
-			if lines, err = o.appendJSON(lines, r); err != nil {
+			lines, err = o.appendJSON(lines, r)
+			if err != nil {
 				return err
 			}
 		}
@@ -167,7 +168,8 @@ func (w asText) Write(p []byte) (int, error) {
 		text := bytes.TrimLeft(line, "\t")
 		safe = append(safe, line[:len(line)-len(text)]...)
 		text, ended := bytes.CutSuffix(text, []byte("\n"))
-		if safe = appendEscaped(safe, text); ended {
+		safe = appendEscaped(safe, text)
+		if ended {
 			safe = append(safe, '\n')
 		}
 	}

@@ -59,7 +59,8 @@ type offsets = map[troupe.TopicPartition]int64
 
 // bounds returns the first offset and the end of each partition.
 func (s *session) bounds(ctx context.Context, partitions []troupe.TopicPartition) (starts, ends offsets, err error) {
-	if starts, err = s.Offsets(ctx, troupe.Earliest, partitions...); err == nil {
+	starts, err = s.Offsets(ctx, troupe.Earliest, partitions...)
+	if err == nil {
 		ends, err = s.Offsets(ctx, troupe.Latest, partitions...)
 	}
 	return starts, ends, err
@@ -76,7 +77,8 @@ func (p *position) resolve(ctx context.Context, s *session, partitions []troupe.
 	}
 	found := offsets{}
 	for _, tp := range partitions {
-		if found[tp] = p.offset; p.offset < 0 {
+		found[tp] = p.offset
+		if p.offset < 0 {
 			found[tp] = max(starts[tp], ends[tp]+p.offset)
 		} else if p.offset < starts[tp] || p.offset > ends[tp] {
 			return nil, fmt.Errorf("%v has no offset %d: its log starts at %d and ends at %d; choose another, or other partitions with --partition", tp, p.offset, starts[tp], ends[tp])

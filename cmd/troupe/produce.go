@@ -138,7 +138,8 @@ func (f *produceFlags) send(ctx context.Context, s *session, stdin io.Reader, t 
 		pending.Add(1)
 		sent.OnDone(func(_ troupe.Metadata, err error) {
 			defer pending.Done()
-			if t.add(own, err); err != nil {
+			t.add(own, err)
+			if err != nil {
 				stop()
 			}
 		})
@@ -158,16 +159,19 @@ func (f *produceFlags) parse(topic string, line []byte, isJSON bool) (to troupe.
 	m, partition := troupe.Message{Key: f.key, Value: line}, f.partition
 	if isJSON {
 		var own *int32
-		if m, own, err = parseRecord(line); err != nil {
+		m, own, err = parseRecord(line)
+		if err != nil {
 			return to, m, err
-		} else if f.keepPartition && own == nil {
+		}
+		if f.keepPartition && own == nil {
 			return to, m, errors.New(`it has no "partition", which --keep-partition needs`)
 		} else if f.keepPartition {
 			partition = own
 		}
 	} else if f.separator != "" {
 		var found bool
-		if m.Key, m.Value, found = bytes.Cut(line, []byte(f.separator)); !found {
+		m.Key, m.Value, found = bytes.Cut(line, []byte(f.separator))
+		if !found {
 			return to, m, fmt.Errorf("it has no key separator %q; start the line with one to send no key", f.separator)
 		} else if len(m.Key) == 0 {
 			m.Key = nil
@@ -176,7 +180,8 @@ func (f *produceFlags) parse(topic string, line []byte, isJSON bool) (to troupe.
 	if len(f.headers) > 0 {
 		m.Headers = m.Headers.With(f.headers...)
 	}
-	if to = troupe.To(topic); partition != nil {
+	to = troupe.To(topic)
+	if partition != nil {
 		to = to.Partition(*partition)
 	}
 	return to, m, nil

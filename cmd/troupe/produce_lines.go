@@ -58,7 +58,10 @@ func (t *tally) add(at place, err error) {
 	defer t.mu.Unlock()
 	if err == nil {
 		t.Written++
-	} else if t.Failed++; t.err == nil || at.line < t.FirstFailed {
+		return
+	}
+	t.Failed++
+	if t.err == nil || at.line < t.FirstFailed {
 		t.FirstFailed, t.before, t.err = at.line, at.records, fmt.Errorf("line %d: %w", at.line, err)
 	}
 }

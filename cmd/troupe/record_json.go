@@ -59,7 +59,7 @@ func (t *text) UnmarshalJSON(data []byte) error {
 }
 
 // jsonEscape matches each escape of a JSON string. It captures a surrogate
-// that is not one of a pair, which the decoder replaces without a word.
+// that is not one of a pair, which the decoder replaces silently.
 var jsonEscape = regexp.MustCompile(`(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)`)
 
 func encodeBytes(data []byte) (_ text, binary []byte) {
@@ -91,7 +91,8 @@ func (p pairJSON) decode() (key, value []byte, err error) {
 	if !p.Value.present && p.ValueBase64 == nil {
 		return nil, nil, errors.New(`it has no "value"; write null to send none`)
 	}
-	if key, err = decodeBytes("key", p.Key, p.KeyBase64); err == nil {
+	key, err = decodeBytes("key", p.Key, p.KeyBase64)
+	if err == nil {
 		value, err = decodeBytes("value", p.Value, p.ValueBase64)
 	}
 	return key, value, err
@@ -107,7 +108,7 @@ func encodeRecord(r troupe.Record) recordJSON {
 
 // parseRecord reads one line. partition is nil if the line names none.
 func parseRecord(line []byte) (m troupe.Message, partition *int32, err error) {
-	// The decoder would replace such bytes without a word.
+	// The decoder would replace such bytes silently.
 	if !utf8.Valid(line) {
 		return m, nil, errors.New(`it is not UTF-8; put binary data in "value_base64"`)
 	}
@@ -119,7 +120,8 @@ func parseRecord(line []byte) (m troupe.Message, partition *int32, err error) {
 	} else if len(bytes.TrimSpace(line[decoder.InputOffset():])) > 0 {
 		return m, nil, errors.New("more follows the object; write one a line")
 	}
-	if m.Key, m.Value, err = j.decode(); err != nil {
+	m.Key, m.Value, err = j.decode()
+	if err != nil {
 		return m, nil, err
 	}
 	headers := make([]troupe.Header, len(j.Headers))

@@ -104,7 +104,8 @@ func (f *resetFlags) plan(ctx context.Context, s *session, group string) ([]move
 	topics, stamps := f.topics, map[string]string{}
 	for tp, offset := range committed {
 		// Moving a retry or replay topic would drop or repeat what waits there, so it has to be named.
-		if stamps[tp.Topic] = offset.Metadata; len(f.topics) == 0 && !envelope.Reserved(tp.Topic) {
+		stamps[tp.Topic] = offset.Metadata
+		if len(f.topics) == 0 && !envelope.Reserved(tp.Topic) {
 			topics = append(topics, tp.Topic)
 		}
 	}

@@ -144,7 +144,8 @@ func createTopicCommand(g *globals) *cobra.Command {
 			}
 			for _, setting := range settings {
 				name, value, ok := strings.Cut(setting, "=")
-				if spec.Configs[name] = value; !ok || name == "" {
+				spec.Configs[name] = value
+				if !ok || name == "" {
 					return usagef("--set %q: write name=value", setting)
 				}
 			}

@@ -25,7 +25,8 @@ func Describe(ctx context.Context, c *actors.Cluster, topics ...string) (kafka.C
 	}
 	var view *actors.View
 	if err := actors.Retry(ctx, func() (err error) {
-		if err = checkNames(topics); err == nil {
+		err = checkNames(topics)
+		if err == nil {
 			view, err = refresh(ctx, topics...)
 		}
 		return err
@@ -67,11 +68,13 @@ func Locate(ctx context.Context, c *actors.Cluster, partitions ...kafka.TopicPar
 	}
 	var missingSince time.Time
 	err = actors.Retry(ctx, func() (err error) {
-		if view, err = c.Refresh(ctx, topics...); err != nil {
+		view, err = c.Refresh(ctx, topics...)
+		if err != nil {
 			return err
 		}
 		for _, tp := range partitions {
-			if err = view.Has(tp); err != nil {
+			err = view.Has(tp)
+			if err != nil {
 				break
 			}
 		}

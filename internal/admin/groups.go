@@ -88,7 +88,8 @@ func describeConsumerGroup(ctx context.Context, c *actors.Cluster, coordinator a
 		member := newMember(m.MemberID, m.InstanceID, m.ClientID, m.ClientHost)
 		for _, t := range m.Assignment.TopicPartitions {
 			if t.Topic == "" && names == nil { // some servers give only the id
-				if names, err = topicNames(ctx, c); err != nil {
+				names, err = topicNames(ctx, c)
+				if err != nil {
 					return kafka.GroupDescription{}, err
 				}
 			}
@@ -96,7 +97,7 @@ func describeConsumerGroup(ctx context.Context, c *actors.Cluster, coordinator a
 		}
 		group.Members = append(group.Members, member)
 	}
-	return group, explained(g.ErrorCode, g.ErrorMessage)
+	return group, errorWithMessage(g.ErrorCode, g.ErrorMessage)
 }
 
 func topicNames(ctx context.Context, c *actors.Cluster) (map[kafka.TopicID]string, error) {
@@ -152,7 +153,7 @@ func addPartitions(m *kafka.GroupMember, topic string, numbers []int32) {
 
 // DeleteGroup deletes a group that has no members, and its offsets.
 func DeleteGroup(ctx context.Context, c *actors.Cluster, name string) error {
-	var earlier doubt
+	var tries attempts
 	err := atCoordinator(ctx, c, "deleting", name, func(coordinator *actors.Coordinator) error {
 		req := kmsg.NewPtrDeleteGroupsRequest()
 		req.Groups = []string{name}
@@ -161,9 +162,9 @@ func DeleteGroup(ctx context.Context, c *actors.Cluster, name string) error {
 		case errors.As(err, new(kafka.Code)):
 			return err // from the search for the coordinator: the response has no code of its own
 		case err != nil || len(resp.Groups) == 0:
-			return earlier.note(cmp.Or(err, actors.ErrUnanswered))
+			return tries.record(cmp.Or(err, actors.ErrUnanswered))
 		}
-		return earlier.note(wire.ErrorFor(resp.Groups[0].ErrorCode))
+		return tries.record(wire.ErrorFor(resp.Groups[0].ErrorCode))
 	})
-	return earlier.outcome(err, kafka.GroupIDNotFound)
+	return tries.outcome(err, kafka.GroupIDNotFound)
 }

@@ -56,7 +56,8 @@ func Committed(ctx context.Context, c *actors.Cluster, group string, partitions 
 	offsets := map[kafka.TopicPartition]kafka.Offset{}
 	err := atCoordinator(ctx, c, "reading the offsets of", group, func(coordinator *actors.Coordinator) (err error) {
 		if len(partitions) == 0 {
-			if partitions, err = committedPartitions(ctx, coordinator, group); err != nil {
+			partitions, err = committedPartitions(ctx, coordinator, group)
+			if err != nil {
 				return err
 			}
 		}

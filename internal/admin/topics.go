@@ -17,8 +17,8 @@ import (
 	"github.com/troupe-go/troupe/kafka"
 )
 
-// spreadPatience is how long a change is given to reach every broker. One that lags further is not waited for.
-const spreadPatience = 5 * time.Second
+// propagationTimeout is how long a change is given to reach every broker. One that lags further is not waited for.
+const propagationTimeout = 5 * time.Second
 
 // CreateTopic creates a topic, and waits for the brokers to know of it.
 func CreateTopic(ctx context.Context, c *actors.Cluster, spec kafka.TopicSpec) error {
@@ -33,7 +33,7 @@ func CreateTopic(ctx context.Context, c *actors.Cluster, spec kafka.TopicSpec) e
 		if err != nil || len(resp.Topics) == 0 {
 			return cmp.Or(err, actors.ErrUnanswered)
 		}
-		return explained(resp.Topics[0].ErrorCode, resp.Topics[0].ErrorMessage)
+		return errorWithMessage(resp.Topics[0].ErrorCode, resp.Topics[0].ErrorMessage)
 	})
 }
 
@@ -46,7 +46,7 @@ func GrowTopic(ctx context.Context, c *actors.Cluster, topic string, total int32
 		if err != nil || len(resp.Topics) == 0 {
 			return cmp.Or(err, actors.ErrUnanswered)
 		}
-		return explained(resp.Topics[0].ErrorCode, resp.Topics[0].ErrorMessage)
+		return errorWithMessage(resp.Topics[0].ErrorCode, resp.Topics[0].ErrorMessage)
 	})
 }
 
@@ -59,11 +59,11 @@ func DeleteTopic(ctx context.Context, c *actors.Cluster, topic string) error {
 		if err != nil || len(resp.Topics) == 0 {
 			return cmp.Or(err, actors.ErrUnanswered)
 		}
-		return explained(resp.Topics[0].ErrorCode, resp.Topics[0].ErrorMessage)
+		return errorWithMessage(resp.Topics[0].ErrorCode, resp.Topics[0].ErrorMessage)
 	})
 }
 
-func explained(code int16, message *string) error {
+func errorWithMessage(code int16, message *string) error {
 	err := wire.ErrorFor(code)
 	if err != nil && message != nil && *message != "" {
 		return fmt.Errorf("%w: %.300q", err, *message)
@@ -77,10 +77,10 @@ func change(ctx context.Context, c *actors.Cluster, doing, topic string, partiti
 		return err
 	}
 	// The controller may take its time, which must not hold up other requests.
-	sockets, hangUp := context.WithCancel(ctx)
-	defer hangUp()
+	sockets, closeSockets := context.WithCancel(ctx)
+	defer closeSockets()
 	lane := actors.NewLane(sockets)
-	var earlier doubt
+	var tries attempts
 	err := actors.Retry(ctx, func() error {
 		view, err := c.Refresh(ctx)
 		if err != nil {
@@ -94,24 +94,26 @@ func change(ctx context.Context, c *actors.Cluster, doing, topic string, partiti
 		if deadline, ok := ctx.Deadline(); ok {
 			millis = min(millis, max(1, time.Until(deadline).Milliseconds()))
 		}
-		if err = ask(c.At(controller.Addr, lane), int32(millis)); errors.Is(err, kafka.UnknownTopicOrPartition) {
+		err = ask(c.At(controller.Addr, lane), int32(millis))
+		if errors.Is(err, kafka.UnknownTopicOrPartition) {
 			return actors.Final(err) // the controller knows best
 		}
-		return earlier.note(err)
+		return tries.record(err)
 	})
 	var gone error
 	if partitions == 0 {
 		gone = kafka.UnknownTopicOrPartition
 	}
-	if err = earlier.outcome(err, gone); err != nil {
+	err = tries.outcome(err, gone)
+	if err != nil {
 		return fmt.Errorf("%s topic %q: %w", doing, topic, err)
 	}
-	awaitSpread(ctx, c, topic, int(partitions))
+	awaitPropagation(ctx, c, topic, int(partitions))
 	return nil
 }
 
-func awaitSpread(ctx context.Context, c *actors.Cluster, topic string, partitions int) {
-	ctx, cancel := context.WithTimeout(ctx, spreadPatience)
+func awaitPropagation(ctx context.Context, c *actors.Cluster, topic string, partitions int) {
+	ctx, cancel := context.WithTimeout(ctx, propagationTimeout)
 	defer cancel()
 	leaderless := func(p kmsg.MetadataResponseTopicPartition) bool { return p.Leader < 0 }
 	var brokers sync.WaitGroup

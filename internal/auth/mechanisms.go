@@ -54,7 +54,7 @@ func Build(p *schema.Problems, c sasl.Config, encrypted bool) *wire.Mechanism {
 		return nil
 	}
 	name := strings.ToUpper(c.Mechanism)
-	for _, key := range given(c) {
+	for _, key := range setKeys(c) {
 		p.Check(key == "mechanism" || key == "allow_plaintext" || slices.Contains(m.keys, key), "sasl."+key, "is not used by "+name+"; remove it, or change sasl.mechanism")
 	}
 	p.Check(encrypted || !m.replayable || c.AllowPlaintext, "tls",
@@ -66,8 +66,8 @@ func Build(p *schema.Problems, c sasl.Config, encrypted bool) *wire.Mechanism {
 	return &wire.Mechanism{Name: name, Start: m.build(p, c)}
 }
 
-// given lists the fields that are set, by their YAML keys if they have any.
-func given[T sasl.Config | sasl.OAuthConfig](settings T) (keys []string) {
+// setKeys lists the fields that are set, by their YAML keys if they have any.
+func setKeys[T sasl.Config | sasl.OAuthConfig](settings T) (keys []string) {
 	for field, value := range reflect.ValueOf(settings).Fields() {
 		key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
 		if key == "-" {

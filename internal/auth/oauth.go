@@ -24,7 +24,7 @@ var (
 const badToken = "is not a bearer token, which is printable ASCII with no spaces and no Bearer in front"
 
 func buildOAuth(p *schema.Problems, c sasl.Config) Starter {
-	o, keys := c.OAuth, given(c.OAuth)
+	o, keys := c.OAuth, setKeys(c.OAuth)
 	oneSource(p, "sasl.oauth.", keys, "token_url", "token", "token_file", "Provider")
 	for _, key := range []string{"client_id", "client_secret", "client_secret_post", "scopes", "audience", "ca_file", "HTTPClient"} {
 		p.Check(o.TokenURL != "" || !slices.Contains(keys, key), "sasl.oauth."+key, "is used only with token_url")
@@ -54,11 +54,11 @@ func buildOAuth(p *schema.Problems, c sasl.Config) Starter {
 		extensions := map[string]string{}
 		maps.Copy(extensions, o.Extensions)
 		maps.Copy(extensions, token.Extensions)
-		return present(strings.TrimSpace(token.Value.Reveal()), extensions, func() { rejected(token.Value) })
+		return bearerConversation(strings.TrimSpace(token.Value.Reveal()), extensions, func() { rejected(token.Value) })
 	}
 }
 
-func present(token string, extensions map[string]string, rejected func()) (wire.Conversation, error) {
+func bearerConversation(token string, extensions map[string]string, rejected func()) (wire.Conversation, error) {
 	if !bearerToken.MatchString(token) {
 		return wire.Conversation{}, unusable("what the provider gave "+badToken, "sasl.oauth")
 	}

@@ -27,10 +27,10 @@ type tokenEndpoint struct {
 	client      *http.Client
 	authorities keyfile.File
 	turn        *semaphore.Weighted // one request at a time
-	latest      atomic.Pointer[issued]
+	latest      atomic.Pointer[cachedToken]
 }
 
-type issued struct {
+type cachedToken struct {
 	value sasl.Secret
 	// stale comes before any session on this token is renewed, so that a renewal always gets a newer one.
 	stale time.Time
@@ -52,7 +52,8 @@ func newTokenEndpoint(p *schema.Problems, o sasl.OAuthConfig, allowPlaintext boo
 		turn:        semaphore.NewWeighted(1),
 	}
 	// Left to guess, oauth2 answers an outage by trying the other style, whose refusal would be terminal.
-	if e.grant.AuthStyle = oauth2.AuthStyleInHeader; o.ClientSecretPost {
+	e.grant.AuthStyle = oauth2.AuthStyleInHeader
+	if o.ClientSecretPost {
 		e.grant.AuthStyle = oauth2.AuthStyleInParams
 	}
 	if o.Audience != "" {
@@ -95,7 +96,7 @@ func (e *tokenEndpoint) token(ctx context.Context) (sasl.Token, error) {
 	if err != nil {
 		return sasl.Token{}, explainEndpoint(err)
 	}
-	fresh := &issued{value: sasl.NewSecret(token.AccessToken)}
+	fresh := &cachedToken{value: sasl.NewSecret(token.AccessToken)}
 	if !token.Expiry.IsZero() {
 		fresh.stale = asked.Add(time.Until(token.Expiry) / 4 * 3)
 	}

@@ -18,7 +18,7 @@ import (
 
 // withPassword checks the source of a user name and password, and calls talk with what it gives each time.
 func withPassword(p *schema.Problems, c sasl.Config, talk func(username, password string) (wire.Conversation, error)) Starter {
-	oneSource(p, "sasl.", given(c), "password", "credentials_file", "Provider")
+	oneSource(p, "sasl.", setKeys(c), "password", "credentials_file", "Provider")
 	p.Check(c.Username != "" || c.Password.IsZero(), "sasl.username", "is required with password")
 	p.Check(c.Username == "" || c.CredentialsFile == "" && c.Provider == nil, "sasl.username", "comes from credentials_file or Provider; remove it")
 	provide := c.Provider
@@ -89,7 +89,7 @@ func buildScram(hash scram.HashGeneratorFcn) Builder {
 				case err != nil && bytes.HasPrefix(answer, []byte("e=")):
 					return nil, wire.Rejected("the broker refused the SCRAM proof", "check the credentials under sasl")
 				case err != nil:
-					return nil, errImpostor
+					return nil, errServerUnverified
 				case talk.Done():
 					return nil, nil
 				default:
@@ -100,7 +100,7 @@ func buildScram(hash scram.HashGeneratorFcn) Builder {
 	}
 }
 
-var errImpostor = &wire.SetupError{
+var errServerUnverified = &wire.SetupError{
 	Problem: "the server's SCRAM challenge or signature is wrong, so it has not proved that it knows the password",
 	Fix:     "check that brokers names the right cluster",
 }
@@ -108,9 +108,9 @@ var errImpostor = &wire.SetupError{
 // checkIterations bounds the hashing that a server can ask for, which nothing
 // could interrupt. Kafka stores at most 16,384 iterations.
 func checkIterations(serverFirst string) error {
-	const mostDigits = 6
+	const maxDigits = 6
 	for field := range strings.SplitSeq(serverFirst, ",") {
-		if count, ok := strings.CutPrefix(field, "i="); ok && len(count) > mostDigits {
+		if count, ok := strings.CutPrefix(field, "i="); ok && len(count) > maxDigits {
 			return errors.New("the server asks for a million SCRAM iterations or more")
 		}
 	}

@@ -36,7 +36,8 @@ func (c TLS) Load() (_ *tls.Config, err error) {
 	}
 	cfg := &tls.Config{ServerName: c.ServerName, InsecureSkipVerify: c.InsecureSkipVerify}
 	if c.CAFile != "" {
-		if cfg.RootCAs, err = (keyfile.File{Key: "tls.ca_file", Path: c.CAFile}).Authorities(); err != nil {
+		cfg.RootCAs, err = (keyfile.File{Key: "tls.ca_file", Path: c.CAFile}).Authorities()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -62,7 +63,8 @@ func (c TLS) keyPair() (pair tls.Certificate, err error) {
 	if err != nil {
 		return pair, err
 	}
-	switch pair, err = tls.X509KeyPair(cert, key); {
+	pair, err = tls.X509KeyPair(cert, key)
+	switch {
 	case err == nil:
 		return pair, nil
 	case bytes.Contains(key, []byte("ENCRYPTED")):

@@ -57,7 +57,8 @@ func TestStoredSamplesAreReadAndWrittenUnchanged(t *testing.T) {
 		e, err := envelope.Decode(b)
 		rig.Is(t, err, nil)
 		rig.Equal(t, name+", written again", envelope.Encode(e), b)
-		if e, err = keysOf(t, 7).Open(e); name != "redacted" {
+		e, err = keysOf(t, 7).Open(e)
+		if name != "redacted" {
 			rig.Is(t, err, nil)
 		}
 		rig.Equal(t, name, e, want)

@@ -36,7 +36,7 @@ var ErrMalformed = errors.New("not a retry or dead-letter entry")
 // Encode returns an entry's stored form. Its Payload must be set.
 func Encode(e Entry) []byte {
 	b := appendIdentity(make([]byte, 0, 256+len(e.Key)+len(e.Value)+len(e.Sealed)), &e)
-	b = appendBytes(b, cut(e.Stage, maxName))
+	b = appendBytes(b, truncate(e.Stage, maxName))
 	var due int64
 	if !e.Due.IsZero() {
 		due = e.Due.Add(time.Millisecond - 1).UnixMilli() // never early
@@ -60,14 +60,14 @@ func appendIdentity(b []byte, e *Entry) []byte {
 }
 
 func appendContents(b []byte, e *Entry) []byte {
-	b = appendBytes(appendBytes(appendBytes(b, cut(e.Error, maxError)), e.Key), e.Value)
+	b = appendBytes(appendBytes(appendBytes(b, truncate(e.Error, maxError)), e.Key), e.Value)
 	if e.Headers.Len() == 0 {
 		return appendInts(b, 0)
 	}
 	return append(b, wire.EncodedHeaders(e.Headers)...)
 }
 
-func cut(text string, limit int) []byte {
+func truncate(text string, limit int) []byte {
 	if len(text) > limit {
 		text = strings.ToValidUTF8(text[:limit], "")
 	}
@@ -115,7 +115,8 @@ func Decode(b []byte) (e Entry, _ error) {
 		r.check("sealed payload", len(r.rest) > 0)
 		e.Sealed, r.rest = slices.Clip(r.rest), nil
 	}
-	if r.check("length", len(r.rest) == 0); r.err != nil {
+	r.check("length", len(r.rest) == 0)
+	if r.err != nil {
 		return Entry{}, r.err
 	}
 	return e, nil

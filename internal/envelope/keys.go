@@ -63,7 +63,8 @@ func (k Keys) Open(e Entry) (Entry, error) {
 		return e, fmt.Errorf("key %q: %w", e.KeyID, ErrWrongKey)
 	}
 	opened, r := e, reader{rest: plain}
-	if r.contents(&opened); r.err != nil {
+	r.contents(&opened)
+	if r.err != nil {
 		return e, r.err
 	}
 	opened.Sealed = nil

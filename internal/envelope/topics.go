@@ -27,8 +27,8 @@ var (
 	reserved = regexp.MustCompile(`\.troupe\.(dlq|.+\.replay|.+\.retry\.[0-9]+)$`)
 )
 
-// part makes a name fit into a topic's, such that different names stay different.
-func part(name string) string {
+// namePart makes a name fit into a topic's, such that different names stay different.
+func namePart(name string) string {
 	if len(name) <= maxPart && !illegal.MatchString(name) && !strings.Contains("."+name+".", infix) {
 		return name
 	}
@@ -37,15 +37,17 @@ func part(name string) string {
 }
 
 // DeadLetterTopic is a group's dead-letter topic, unless its config names another.
-func DeadLetterTopic(group string) string { return part(group) + infix + "dlq" }
+func DeadLetterTopic(group string) string { return namePart(group) + infix + "dlq" }
 
 // RetryTopic is where a group's records of source wait for their nth retry, counted from 1.
 func RetryTopic(group, source string, n int) string {
-	return part(group) + infix + part(source) + ".retry." + strconv.Itoa(n)
+	return namePart(group) + infix + namePart(source) + ".retry." + strconv.Itoa(n)
 }
 
 // ReplayTopic is where a group's dead letters of source are replayed to.
-func ReplayTopic(group, source string) string { return part(group) + infix + part(source) + ".replay" }
+func ReplayTopic(group, source string) string {
+	return namePart(group) + infix + namePart(source) + ".replay"
+}
 
 // Reserved reports whether a topic's name is one that this package makes, for any group.
 func Reserved(topic string) bool { return reserved.MatchString(topic) }
@@ -86,13 +88,15 @@ func (t Topics) ensure(ctx context.Context, name string, partitions int, configs
 	case err != nil, len(topic.Partitions) >= partitions:
 		return err
 	case topic.Err == nil:
-		if err = t.Admin.GrowTopic(ctx, name, int32(partitions)); errors.Is(err, kafka.InvalidPartitions) {
+		err = t.Admin.GrowTopic(ctx, name, int32(partitions))
+		if errors.Is(err, kafka.InvalidPartitions) {
 			return nil // another member was first
 		}
 	case errors.Is(topic.Err, kafka.UnknownTopicOrPartition):
 		configs["max.message.bytes"] = strconv.Itoa(t.MaxBytes)
 		spec := kafka.TopicSpec{Name: name, Partitions: int32(partitions), Replicas: int16(min(replicas, len(view.Brokers))), Configs: configs}
-		if err = t.Admin.CreateTopic(ctx, spec); errors.Is(err, kafka.TopicAlreadyExists) {
+		err = t.Admin.CreateTopic(ctx, spec)
+		if errors.Is(err, kafka.TopicAlreadyExists) {
 			return nil
 		}
 	default:

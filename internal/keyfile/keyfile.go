@@ -75,7 +75,8 @@ func (f File) Text() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
 		return nil, f.Errorf("is not text; save it as UTF-8")
 	}
 	return data, nil

@@ -27,7 +27,8 @@ func (p *Problems) Check(ok bool, key, problem string) {
 func OneOf[T ~string](p *Problems, key string, value *T, choices ...T) {
 	names := make([]string, len(choices))
 	for i, choice := range choices {
-		if names[i] = string(choice); strings.EqualFold(string(*value), names[i]) {
+		names[i] = string(choice)
+		if strings.EqualFold(string(*value), names[i]) {
 			*value = choice
 			return
 		}

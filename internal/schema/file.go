@@ -72,7 +72,8 @@ func explainSyntax(text []byte, err error) error {
 		return err
 	}
 	for i, line := range strings.Split(string(text), "\n") {
-		switch line = strings.TrimLeft(line, " "); {
+		line = strings.TrimLeft(line, " ")
+		switch {
 		case strings.HasPrefix(line, "\t"):
 			return fmt.Errorf("%w; line %d is indented with a tab: use spaces", err, i+1)
 		case strings.HasPrefix(line, "```"):
@@ -106,7 +107,8 @@ func prepare(n *yaml.Node) error {
 		if first, repeated := lines[key.Value]; repeated {
 			return fmt.Errorf("line %d: this key is already defined at line %d", key.Line, first)
 		}
-		if lines[key.Value] = key.Line; key.ShortTag() == "!!merge" {
+		lines[key.Value] = key.Line
+		if key.ShortTag() == "!!merge" {
 			merge = append(merge, pair...)
 		} else {
 			own = append(own, pair...)

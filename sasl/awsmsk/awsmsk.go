@@ -117,7 +117,8 @@ func (s signer) start(ctx context.Context, host string) (talk wire.Conversation,
 		return talk, err
 	}
 	_, rawQuery, _ := strings.Cut(signed, "?")
-	if query, err = url.ParseQuery(rawQuery); err != nil {
+	query, err = url.ParseQuery(rawQuery)
+	if err != nil {
 		return talk, err
 	}
 	payload := map[string]string{"version": "2020_10_22", "host": host, "user-agent": "troupe"}

@@ -84,7 +84,8 @@ func (m *mechanism) ticket(ctx context.Context, host string) (ticket, error) {
 	t := ticket{owner: krb.Credentials, obtained: time.Now()}
 	principal := m.service + "/" + strings.ToLower(host)
 	// GetServiceTicket would log in too, but for a broker of another realm its error would not tell an outage from a refusal.
-	if err = krb.Login(); err == nil {
+	err = krb.Login()
+	if err == nil {
 		t.Ticket, t.key, err = krb.GetServiceTicket(principal)
 	}
 	if err != nil {

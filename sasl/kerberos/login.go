@@ -40,7 +40,8 @@ func (l login) client() (*client.Client, error) {
 	}
 	var realms *config.Config
 	if !parses(func() (err error) {
-		if realms, err = config.NewFromString(string(text)); errors.As(err, new(config.UnsupportedDirective)) {
+		realms, err = config.NewFromString(string(text))
+		if errors.As(err, new(config.UnsupportedDirective)) {
 			return nil // the rest was read
 		}
 		return err
@@ -84,7 +85,8 @@ func (l login) fromCache(realms *config.Config, setting func(*client.Settings)) 
 	}
 	if !parses(func() (err error) {
 		var cache credentials.CCache
-		if err = cache.Unmarshal(data); err == nil {
+		err = cache.Unmarshal(data)
+		if err == nil {
 			krb, err = client.NewFromCCache(&cache, realms, setting)
 		}
 		return err

@@ -115,7 +115,8 @@ func (o Options) Consumer(s troupe.Snapshot) Consumer {
 	}
 	for _, p := range s.Partitions {
 		problem := o.Partition(p)
-		if c.Status = worse(c.Status, problem.Status); problem.Reason != "" {
+		c.Status = worse(c.Status, problem.Status)
+		if problem.Reason != "" {
 			c.Problems = append(c.Problems, problem)
 		}
 	}

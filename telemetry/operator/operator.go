@@ -35,7 +35,7 @@ func Handler(m *troupe.Monitor, authorize func(*http.Request) error) http.Handle
 		if err != nil {
 			return "", err
 		}
-		return o.carryOut(r, m)
+		return o.execute(r, m)
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Allow", http.MethodPost)
@@ -62,16 +62,19 @@ func (r *refusal) Error() string { return r.text }
 
 func refuse(code int, text string) error { return &refusal{code, text} }
 
-func (o order) carryOut(r *http.Request, m *troupe.Monitor) (done string, _ error) {
+func (o command) execute(r *http.Request, m *troupe.Monitor) (done string, _ error) {
 	c, name, partitions, err := o.find(m)
 	if err != nil {
 		return "", err
 	}
 	what := "all partitions"
-	if o.topic == "" {
+	switch {
+	case o.topic == "":
 		partitions = nil // which also covers those that it is assigned later
-	} else if what = "the partitions of " + o.topic; o.partition >= 0 {
+	case o.partition >= 0:
 		what = partitions[0].String()
+	default:
+		what = "the partitions of " + o.topic
 	}
 	switch o.verb {
 	case "pause":
@@ -86,7 +89,7 @@ func (o order) carryOut(r *http.Request, m *troupe.Monitor) (done string, _ erro
 }
 
 // find returns the one consumer that the order can mean, and its partitions that it covers.
-func (o order) find(m *troupe.Monitor) (found *troupe.Consumer, name string, covered []troupe.TopicPartition, _ error) {
+func (o command) find(m *troupe.Monitor) (found *troupe.Consumer, name string, covered []troupe.TopicPartition, _ error) {
 	for _, c := range m.Consumers() {
 		s := c.Snapshot()
 		var own []troupe.TopicPartition

@@ -16,21 +16,21 @@ import (
 	"github.com/troupe-go/troupe/supervisor"
 )
 
-// mostWaiting is how many spans may wait for an exporter that is slow.
-const mostWaiting = 8192
+// maxWaiting is how many spans may wait for an exporter that is slow.
+const maxWaiting = 8192
 
 var errDropped = errors.New("troupe: the span processor is too slow, and spans are being dropped")
 
-// ender ends spans on a goroutine of its own, since End may call an exporter. That lives only while there are some.
+// ender ends spans on a goroutine of its own, since End may call an exporter. The goroutine lives only while spans are waiting.
 type ender struct {
 	mu      sync.Mutex
-	waiting []ending
+	waiting []endedSpan
 	// idle is nil when there is no goroutine, and is closed when it has finished.
 	idle     chan struct{}
 	dropping bool
 }
 
-type ending struct {
+type endedSpan struct {
 	span  trace.Span
 	at    time.Time
 	err   error
@@ -40,14 +40,15 @@ type ending struct {
 func (e *ender) end(span trace.Span, err error, about ...attribute.KeyValue) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if len(e.waiting) == mostWaiting {
+	if len(e.waiting) == maxWaiting {
 		if !e.dropping {
 			e.dropping = true
 			go otel.Handle(errDropped)
 		}
 		return
 	}
-	if e.waiting = append(e.waiting, ending{span, time.Now(), err, about}); e.idle == nil {
+	e.waiting = append(e.waiting, endedSpan{span, time.Now(), err, about})
+	if e.idle == nil {
 		e.idle = make(chan struct{})
 		go e.run()
 	}
@@ -61,18 +62,20 @@ func (e *ender) run() {
 	}
 }
 
-func (e *ender) take() (batch []ending) {
+func (e *ender) take() (batch []endedSpan) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if batch, e.waiting = e.waiting, nil; len(batch) == 0 {
+	batch, e.waiting = e.waiting, nil
+	if len(batch) == 0 {
 		close(e.idle)
 		e.idle, e.dropping = nil, false
 	}
 	return batch
 }
 
-func (s ending) finish() {
-	if s.span.SetAttributes(s.about...); s.err != nil {
+func (s endedSpan) finish() {
+	s.span.SetAttributes(s.about...)
+	if s.err != nil {
 		s.span.SetAttributes(semconv.ErrorType(s.err))
 		s.span.SetStatus(codes.Error, s.err.Error())
 	}

@@ -20,8 +20,8 @@ import (
 	"github.com/troupe-go/troupe"
 )
 
-// mostLinks is the SDK's default limit, past which it would drop them.
-const mostLinks = 128
+// maxLinks is the SDK's default limit, past which it would drop them.
+const maxLinks = 128
 
 // Options says where spans go, and how their context is written.
 type Options struct {
@@ -86,7 +86,8 @@ func (t *Tracer) Handle(_ troupe.Partition, next troupe.Actor) troupe.Actor {
 		traced.Batch = func(ctx context.Context, b troupe.Batch) error {
 			var links []trace.Link
 			for r := range b.All() {
-				if links = link(ctx, t.extract(ctx, r.Headers), links); len(links) == mostLinks {
+				links = link(ctx, t.extract(ctx, r.Headers), links)
+				if len(links) == maxLinks {
 					break
 				}
 			}

@@ -11,8 +11,8 @@ import (
 	"github.com/troupe-go/troupe"
 )
 
-// order is a request, checked. A number that was not given is -1.
-type order struct {
+// command is a request, checked. A number that was not given is -1.
+type command struct {
 	verb, consumer, topic string
 	partition, offset     int64
 	action                troupe.Action
@@ -25,8 +25,8 @@ var parameters = map[string][]string{
 }
 
 // parse ignores nothing, since a parameter that went unread would widen a pause to the whole consumer.
-func parse(verb string, r *http.Request) (o order, err error) {
-	bad := func(text string) (order, error) { return o, refuse(http.StatusBadRequest, text) }
+func parse(verb string, r *http.Request) (o command, err error) {
+	bad := func(text string) (command, error) { return o, refuse(http.StatusBadRequest, text) }
 	known := parameters[verb]
 	if known == nil {
 		return o, refuse(http.StatusNotFound, "the path must end in /pause, /resume or /release")
@@ -43,10 +43,11 @@ func parse(verb string, r *http.Request) (o order, err error) {
 			return bad(key + " needs exactly one value")
 		}
 	}
-	o = order{verb: verb, consumer: r.Form.Get("consumer"), topic: r.Form.Get("topic"), partition: -1, offset: -1, action: troupe.Action(r.Form.Get("action"))}
+	o = command{verb: verb, consumer: r.Form.Get("consumer"), topic: r.Form.Get("topic"), partition: -1, offset: -1, action: troupe.Action(r.Form.Get("action"))}
 	for key, into := range map[string]*int64{"partition": &o.partition, "offset": &o.offset} {
 		if r.Form.Has(key) {
-			if *into, err = strconv.ParseInt(r.Form.Get(key), 10, 64); err != nil || *into < 0 {
+			*into, err = strconv.ParseInt(r.Form.Get(key), 10, 64)
+			if err != nil || *into < 0 {
 				return bad(key + " must be a whole number, from 0")
 			}
 		}
