@@ -55,7 +55,7 @@ func (t *Transaction) reclaim(ctx context.Context, refusal error) error {
 	p := t.transactor
 	// The coordinator goes by its wall clock, which also runs while this machine is suspended.
 	age := max(time.Since(t.began), time.Since(t.began.Round(0)))
-	fence := fencing{own: t.id, version2: t.version2, overdue: age >= p.cfg.TransactionTimeout}
+	fence := fencing{own: t.id, version2: p.clusterVersion2, overdue: age >= p.cfg.TransactionTimeout}
 	seen, err := p.describe(ctx)
 	if err != nil {
 		return err
@@ -106,7 +106,8 @@ func (t *transactor) describe(ctx context.Context) (seen *idState, err error) {
 // why: the coordinator raises the epoch both when it aborts a transaction that has
 // timed out, and when another producer takes the id.
 type fencing struct {
-	own      identity
+	own identity
+	// version2 is the cluster's, by which a timeout's abort goes whatever the producer uses.
 	version2 bool
 	// overdue says that the transaction is older than its timeout.
 	overdue bool

@@ -29,10 +29,11 @@ type transactor struct {
 	// turn is full from a Begin to the end of its transaction, which owns the rest meanwhile.
 	turn chan struct{}
 	id   identity
-	// version2 is set when the cluster has transaction version 2.
-	version2 bool
-	fatal    error
-	groups   map[string]*actors.Coordinator
+	// clusterVersion2 is set when the cluster has transaction version 2, and version2 when the producer uses it.
+	clusterVersion2, version2 bool
+
+	fatal  error
+	groups map[string]*actors.Coordinator
 }
 
 // Init takes the transactional id, which fences its last producer and aborts
@@ -122,7 +123,8 @@ func (t *transactor) negotiate(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reaching the coordinator of transactional id %q: %w", t.cfg.TransactionalID, err)
 	}
-	t.version2 = served.Features["transaction.version"] >= 2
+	t.clusterVersion2 = served.Features["transaction.version"] >= 2
+	t.version2 = t.clusterVersion2
 	for api, last := range lastOfOldProtocol {
 		highest, pinned := t.cfg.Pins[api]
 		if !pinned {

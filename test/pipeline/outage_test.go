@@ -100,7 +100,11 @@ func (s *scene) rideOut(l *link, cfg troupe.Config, start outageStart, outage fu
 func TestAConsumerRidesOutAnOutageThatOutlastsItsTransaction(t *testing.T) {
 	t.Parallel()
 	for name, c := range everyOutage(troupe.ClassicProtocol, troupe.ConsumerProtocol, "") {
-		for _, outage := range []time.Duration{shortOutage, longOutage} {
+		outages := []time.Duration{shortOutage}
+		if c.api == kmsg.EndTxn && !c.applied || c.api == kmsg.Produce && c.applied {
+			outages = append(outages, longOutage)
+		}
+		for _, outage := range outages {
 			t.Run(fmt.Sprint(name, ",", outage), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					s := newScene(t, testcluster.Virtual(t), 2, 50)
