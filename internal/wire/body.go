@@ -25,7 +25,8 @@ func (b *bodyReader) fail(err error) {
 	if b.err != nil {
 		return
 	}
-	if b.err = err; errors.Is(err, io.EOF) {
+	b.err = err
+	if errors.Is(err, io.EOF) {
 		b.err = io.ErrUnexpectedEOF
 	}
 }
@@ -77,7 +78,8 @@ func (b *bodyReader) int64() int64 { return int64(binary.BigEndian.Uint64(b.next
 func (b *bodyReader) uvarint() (v int64) {
 	for i := range binary.MaxVarintLen32 {
 		c := b.next(1)[0]
-		if v |= int64(c&0x7f) << (7 * i); c < 0x80 {
+		v |= int64(c&0x7f) << (7 * i)
+		if c < 0x80 {
 			return v
 		}
 	}

@@ -2,9 +2,7 @@ package wire
 
 import (
 	"math/bits"
-	"strings"
 	"sync/atomic"
-	"unsafe"
 )
 
 // Pooled buffers come in four sizes per power of two, so that one wastes at most a fifth.
@@ -33,7 +31,7 @@ func classOf(n int) (class, size int) {
 
 func newBuffer(n int) *buffer {
 	class, size := classOf(n)
-	return &buffer{bytes: uncleared(size), class: class}
+	return &buffer{bytes: make([]byte, size), class: class}
 }
 
 // takeBuffer returns at least n bytes of arbitrary content, for n up to maxPooled.
@@ -59,14 +57,4 @@ func (b *buffer) release() {
 	if b != nil && b.holders.Add(-1) == 0 {
 		idle.put(b)
 	}
-}
-
-// uncleared allocates n > 0 bytes of arbitrary content, for a caller that
-// overwrites all that it exposes. Growing a strings.Builder is the one way to
-// that which the standard library offers; make would write every byte first.
-func uncleared(n int) []byte {
-	var b strings.Builder
-	b.Grow(n)
-	b.WriteByte(0)
-	return unsafe.Slice(unsafe.StringData(b.String()), n) //nolint:gosec // no string of this memory survives
 }

@@ -65,7 +65,8 @@ func (r *bulkReader) Read(p []byte, due int) (int, error) {
 func (r *bulkReader) read(fd uintptr) {
 	for r.errno = syscall.EINTR; r.errno == syscall.EINTR; {
 		var n uintptr
-		if n, _, r.errno = syscall.RawSyscall(syscall.SYS_READ, fd, uintptr(unsafe.Pointer(unsafe.SliceData(r.into))), uintptr(len(r.into))); r.errno == 0 {
+		n, _, r.errno = syscall.RawSyscall(syscall.SYS_READ, fd, uintptr(unsafe.Pointer(unsafe.SliceData(r.into))), uintptr(len(r.into)))
+		if r.errno == 0 {
 			r.n = int(n)
 		}
 	}
@@ -73,7 +74,8 @@ func (r *bulkReader) read(fd uintptr) {
 
 // readOrWait reports false if the socket is to be waited for.
 func (r *bulkReader) readOrWait(fd uintptr) bool {
-	if r.read(fd); r.errno != syscall.EAGAIN {
+	r.read(fd)
+	if r.errno != syscall.EAGAIN {
 		return true
 	}
 	wanted := 1

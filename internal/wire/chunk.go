@@ -33,7 +33,8 @@ func (c Chunk) Size() int {
 // into it are released too. Call it at most once, when decoding is over. Never
 // calling it is safe.
 func (c Chunk) Release() {
-	if c.pooled.release(); c.kept > 0 {
+	c.pooled.release()
+	if c.kept > 0 {
 		idle.replace(c.kept)
 	}
 }

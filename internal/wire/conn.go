@@ -112,7 +112,13 @@ func (c *Conn) wakeWriter() {
 // Close fails every unanswered call.
 func (c *Conn) Close() { c.fail(net.ErrClosed) }
 
+// run serves the socket, which may be of the application's own making: a panic ends only the socket.
 func (c *Conn) run() {
+	defer c.failCalls()
+	guard("the connection", func() { c.fail(c.serveAndRenew()) }, c.fail)
+}
+
+func (c *Conn) serveAndRenew() error {
 	cause := c.serve(false)
 	for errors.Is(cause, errStale) {
 		c.mu.Lock()
@@ -120,8 +126,10 @@ func (c *Conn) run() {
 		c.mu.Unlock()
 		cause = c.serve(true)
 	}
-	c.fail(cause)
+	return cause
+}
 
+func (c *Conn) failCalls() {
 	err := &ConnError{Addr: c.addr, Err: context.Cause(c.ctx)}
 	c.hooks.Closed(err)
 	c.mu.Lock()
@@ -137,20 +145,22 @@ func (c *Conn) run() {
 
 // serve dials a socket and runs calls on it, and returns why it ended.
 func (c *Conn) serve(renewal bool) error {
+	var reader sync.WaitGroup
+	defer reader.Wait() // after a panic too
 	ctx, end := context.WithCancelCause(c.ctx)
 	defer end(nil)
 	s, session, err := dial(ctx, c.addr, c.cfg)
 	if err != nil {
 		return err
 	}
-	if session.Renewed = renewal; c.cfg.SASL != nil {
+	session.Renewed = renewal
+	if c.cfg.SASL != nil {
 		c.hooks.Authenticated(session)
 	}
 	if !renewal {
 		c.hooks.Opened()
 	}
-	var reader sync.WaitGroup
-	reader.Go(func() { end(c.readReplies(s)) })
+	reader.Go(func() { guard("the connection", func() { end(c.readReplies(s)) }, end) })
 	err = c.writeCalls(ctx, s, renewal)
 	end(err)
 	reader.Wait()
@@ -227,7 +237,8 @@ func (c *Conn) write(s *socket, call *Call) error {
 
 	if produce, ok := call.Request.(*kmsg.ProduceRequest); ok && produce.Acks == 0 {
 		// No reply will come.
-		if err = s.flush(); err != nil {
+		err = s.flush()
+		if err != nil {
 			call.Done(Reply{Err: &ConnError{Addr: c.addr, Err: err}})
 		} else {
 			call.Done(Reply{})

@@ -23,7 +23,7 @@ func (c *Conn) outlasts(s *socket) bool {
 	}
 	left := time.Until(s.renewAt)
 	return slices.ContainsFunc(c.inFlight, func(call *Call) bool {
-		left -= call.Timeout // set on the calls that may park at the broker
+		left -= call.Timeout // set on the calls that may wait at the broker
 		return left <= 0
 	})
 }

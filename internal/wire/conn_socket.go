@@ -88,7 +88,8 @@ var ErrNameTooLong = errors.New("a name in the request is longer than the protoc
 // encode readies a request for flush and returns its correlation id.
 func (s *socket) encode(req kmsg.Request) (int32, error) {
 	s.correlation++
-	if s.out = s.formatter.AppendRequest(s.out[:0], req, s.correlation); len(s.out) == 0 {
+	s.out = s.formatter.AppendRequest(s.out[:0], req, s.correlation)
+	if len(s.out) == 0 {
 		return 0, ErrNameTooLong
 	}
 	return s.correlation, nil
@@ -128,7 +129,8 @@ func (s *socket) readBody(call *Call, size int, patience time.Duration) (Reply, 
 	// An ApiVersions response keeps the old header, so that any client can read it.
 	if req.IsFlexible() && req.Key() != kmsg.ApiVersions.Int16() {
 		header := bodyReader{r: s.in, left: size, flexible: true}
-		if header.skipTags(); header.err != nil {
+		header.skipTags()
+		if header.err != nil {
 			return Reply{}, header.err
 		}
 		size = header.left

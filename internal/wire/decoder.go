@@ -132,7 +132,8 @@ func (d *Decoder) forecast(target, limit int) int {
 		size, rest = size+float64(stored)*d.expansion, rest[stored:]
 	}
 	const margin = 1 + 1.0/16
-	if size *= margin; size < minForecast || size > float64(min(limit, maxPooled)) {
+	size *= margin
+	if size < minForecast || size > float64(min(limit, maxPooled)) {
 		return 0
 	}
 	return int(size)

@@ -39,11 +39,13 @@ func dial(ctx context.Context, addr string, cfg *DialConfig) (s *socket, session
 	if err != nil {
 		return nil, session, err
 	}
-	if s.versions, err = newVersions(addr, served, cfg.Pins); err != nil {
+	s.versions, err = newVersions(addr, served, cfg.Pins)
+	if err != nil {
 		return nil, session, err
 	}
 	if cfg.SASL != nil {
-		if session, err = s.authenticate(ctx, cfg.SASL, s.exchange); err != nil {
+		session, err = s.authenticate(ctx, cfg.SASL, s.exchange)
+		if err != nil {
 			return nil, session, err
 		}
 	}
@@ -53,25 +55,29 @@ func dial(ctx context.Context, addr string, cfg *DialConfig) (s *socket, session
 func connect(ctx context.Context, addr, host string, cfg *DialConfig) (_ net.Conn, err error) {
 	var security *tls.Config
 	if cfg.TLS != nil {
-		if security, err = cfg.TLS(); err != nil {
+		security, err = cfg.TLS()
+		if err != nil {
 			return nil, err
 		}
 		security.ServerName = cmp.Or(security.ServerName, host)
 	}
 	dialing, cancel := context.WithTimeout(ctx, cfg.Timeout)
 	defer cancel()
-	conn, err := cfg.Dial(dialing, "tcp", addr)
+	conn, err := contain(dialing, "the dial", func() (net.Conn, error) { return cfg.Dial(dialing, "tcp", addr) }, hangUp)
 	if err != nil {
 		return nil, err
+	}
+	if conn == nil {
+		return nil, errors.New("the dialer returned neither a connection nor an error")
 	}
 	// Closing the TLS layer instead could block, on a peer that has stopped reading.
 	context.AfterFunc(ctx, func() {
 		// The kernel would go on retransmitting a request that has timed out, and
 		// could deliver it after its retry: an old commit after a newer one.
-		if tcp, ok := conn.(*net.TCPConn); ok && errors.Is(context.Cause(ctx), os.ErrDeadlineExceeded) {
+		if tcp, ok := conn.(*net.TCPConn); ok && tcp != nil && errors.Is(context.Cause(ctx), os.ErrDeadlineExceeded) {
 			_ = tcp.SetLinger(0)
 		}
-		_ = conn.Close()
+		hangUp(conn)
 	})
 	if security == nil {
 		return conn, nil
@@ -82,6 +88,9 @@ func connect(ctx context.Context, addr, host string, cfg *DialConfig) (_ net.Con
 	}
 	return secured, nil
 }
+
+// hangUp closes what a dialer returned, which may be anything.
+func hangUp(conn net.Conn) { guard("closing", func() { _ = conn.Close() }, func(error) {}) }
 
 // NewVersionsRequest returns an ApiVersions request that names this client, as brokers require.
 func NewVersionsRequest() *kmsg.ApiVersionsRequest {
@@ -124,14 +133,16 @@ func (s *socket) exchange(req kmsg.Request) (kmsg.Response, error) {
 	}
 	// Under TLS 1.3, this first read is where a client certificate turns out to be refused.
 	head, err := s.in.Peek(4)
-	if err = cmp.Or(recognise(head), explainTLS(err)); err != nil {
+	err = cmp.Or(recognise(head), explainTLS(err))
+	if err != nil {
 		return nil, err
 	}
 	size, correlation, err := s.readHeader()
 	if errors.Is(err, ErrMalformed) || err == nil && correlation != sent {
 		return nil, errNotKafka
 	}
-	if err = cmp.Or(err, writeErr); err != nil {
+	err = cmp.Or(err, writeErr)
+	if err != nil {
 		return nil, err
 	}
 	reply, err := s.readBody(&Call{Request: req}, size, s.timeout)

@@ -28,7 +28,7 @@ func (d *Draft) grow(n int) {
 
 func pooled(n int) (*buffer, []byte) {
 	if n > maxPooled {
-		return nil, uncleared(n)
+		return nil, make([]byte, n)
 	}
 	b := takeBuffer(n)
 	return b, b.bytes

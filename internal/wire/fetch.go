@@ -192,7 +192,7 @@ func (f *fetchReader) records(n int, pool bool) (c Chunk) {
 		kept := takeBuffer(n).bytes // for good, since records will point into it
 		c.data, c.kept = kept[:n:n], len(kept)
 	default:
-		c.data = uncleared(n)
+		c.data = make([]byte, n)
 	}
 	f.fill(c.data[copy(c.data, proof.data):])
 	return c

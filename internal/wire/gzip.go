@@ -57,7 +57,8 @@ func decodeGzip(dst, src []byte) (int, error) {
 			}
 			var read int
 			read, err = d.reader.Read(into)
-			if n += read; n > len(dst) {
+			n += read
+			if n > len(dst) {
 				return 0, errNoRoom
 			}
 		}

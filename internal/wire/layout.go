@@ -81,7 +81,8 @@ func peekBatch(data []byte, floor int64) (size int, _ flaw) {
 	if claimed > math.MaxInt32 || claimed < headerSize {
 		return 0, "impossible batch length"
 	}
-	if size = int(claimed); size > len(data) {
+	size = int(claimed)
+	if size > len(data) {
 		return size, ""
 	}
 	h := (*header)(data)
@@ -99,15 +100,18 @@ func peekBatch(data []byte, floor int64) (size int, _ flaw) {
 // needs one check at its end. It must stay small enough to be inlined.
 func uvarint(b []byte, at int) (v uint64, end int) {
 	if uint(at) < uint(len(b)) {
-		if v = uint64(b[at]); v < 0x80 {
+		v = uint64(b[at])
+		if v < 0x80 {
 			return v, at + 1
 		}
 		// Each byte subtracts the mark that the one before it has left.
 		for scale := uint64(0x80); scale != 0; scale <<= 7 {
-			if at++; uint(at) >= uint(len(b)) {
+			at++
+			if uint(at) >= uint(len(b)) {
 				break
 			}
-			if v += (uint64(b[at]) - 1) * scale; b[at] < 0x80 {
+			v += (uint64(b[at]) - 1) * scale
+			if b[at] < 0x80 {
 				return v, at + 1
 			}
 		}

@@ -69,7 +69,8 @@ type lz4Block struct {
 func eachLZ4Block(src []byte, visit func(lz4Block) (int, error)) (total int, err error) {
 	truncated := false
 	take := func(n uint32) (taken []byte) {
-		if truncated = truncated || uint64(n) > uint64(len(src)); truncated {
+		truncated = truncated || uint64(n) > uint64(len(src))
+		if truncated {
 			n = uint32(len(src))
 		}
 		taken, src = src[:n], src[n:]
@@ -152,7 +153,8 @@ func measureLZ4(src []byte, _ int) (int, error) {
 			at++
 			literals := length(token >> 4)
 			size += literals
-			if at += literals; at < end { // the last sequence has no match
+			at += literals
+			if at < end { // the last sequence has no match
 				at += 2
 				size += length(token&15) + 4
 			}

@@ -87,7 +87,8 @@ func (p *idleBuffers) sweep() {
 		}
 		p.age, p.swept = p.age+1, now
 	}
-	if p.sweeping = p.bytes > 0; p.sweeping {
+	p.sweeping = p.bytes > 0
+	if p.sweeping {
 		p.sweepAfterCollection()
 	}
 }

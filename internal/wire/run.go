@@ -97,7 +97,7 @@ func (a *assembly) stage(batch []byte) ([]byte, error) {
 		return batch, nil
 	}
 	if first && a.forecast > 0 && h.codec() != None {
-		a.scratch, a.forecast = uncleared(a.forecast), 0
+		a.scratch, a.forecast = make([]byte, a.forecast), 0
 		if plain, err := decompress(a.room(), batch); err == nil {
 			return plain, nil
 		}
@@ -130,7 +130,7 @@ func (a *assembly) stage(batch []byte) ([]byte, error) {
 		return nil, ErrLimit
 	}
 	a.dropScratch()
-	a.scratch = uncleared(headerSize + size)
+	a.scratch = make([]byte, headerSize+size)
 	return decompress(a.scratch, batch)
 }
 

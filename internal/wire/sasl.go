@@ -84,7 +84,8 @@ func (s *socket) authenticate(ctx context.Context, m *Mechanism, exchange exchan
 		} else {
 			answer, lifetime, err = s.exchangeToken(message, talk.Secrets, exchange)
 		}
-		if message = nil; err == nil && talk.Next != nil {
+		message = nil
+		if err == nil && talk.Next != nil {
 			message, err = talk.Next(answer)
 		}
 		if err != nil {
@@ -93,7 +94,8 @@ func (s *socket) authenticate(ctx context.Context, m *Mechanism, exchange exchan
 			}
 			return Session{}, fmt.Errorf("authenticating with %s: %w", m.Name, unanswered(atCredentials, err))
 		}
-		if s.renewAt = (time.Time{}); lifetime > 0 {
+		s.renewAt = (time.Time{})
+		if lifetime > 0 {
 			s.renewAt = sent.Add(time.Duration(renewAfter * float64(lifetime)))
 		}
 	}
@@ -105,22 +107,7 @@ func (s *socket) authenticate(ctx context.Context, m *Mechanism, exchange exchan
 func (s *socket) begin(ctx context.Context, m *Mechanism) (Conversation, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	var talk Conversation
-	done := make(chan error, 1)
-	go func() {
-		err := errors.New("the provider panicked")
-		defer func() {
-			_ = recover() // the value may hold a secret
-			done <- err
-		}()
-		talk, err = m.Start(ctx, s.host)
-	}()
-	select {
-	case err := <-done:
-		return talk, err
-	case <-ctx.Done():
-		return Conversation{}, ctx.Err()
-	}
+	return contain(ctx, "the provider", func() (Conversation, error) { return m.Start(ctx, s.host) }, func(Conversation) {})
 }
 
 // handshake names the mechanism. It reports whether the messages then travel
@@ -128,7 +115,8 @@ func (s *socket) begin(ctx context.Context, m *Mechanism) (Conversation, error) 
 func (s *socket) handshake(mechanism string, exchange exchanger) (bare bool, err error) {
 	req := kmsg.NewPtrSASLHandshakeRequest()
 	req.Mechanism = mechanism
-	if req.Version, err = s.versions.choose(kmsg.SASLHandshake, nil, need{}); err != nil {
+	req.Version, err = s.versions.choose(kmsg.SASLHandshake, nil, need{})
+	if err != nil {
 		return false, err
 	}
 	resp, err := exchange(req)
@@ -157,7 +145,8 @@ var errMechanism = errors.New("the mechanism is not enabled")
 func (s *socket) exchangeToken(message []byte, secrets []string, exchange exchanger) (answer []byte, lifetime time.Duration, err error) {
 	req := kmsg.NewPtrSASLAuthenticateRequest()
 	req.SASLAuthBytes = message
-	if req.Version, err = s.versions.choose(kmsg.SASLAuthenticate, nil, need{}); err != nil {
+	req.Version, err = s.versions.choose(kmsg.SASLAuthenticate, nil, need{})
+	if err != nil {
 		return nil, 0, err
 	}
 	resp, err := exchange(req)

@@ -24,7 +24,8 @@ func validate(h *header, records []byte, from int64) (wanted, flaw) {
 		length, start := uvarint(records, found.start)
 		_, p := uvarint(records, start+1)
 		delta, _ := uvarint(records, p)
-		if found.first = h.baseOffset() + int64(delta>>1); found.first >= from {
+		found.first = h.baseOffset() + int64(delta>>1)
+		if found.first >= from {
 			break
 		}
 		found.start = start + int(length>>1)
