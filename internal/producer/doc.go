@@ -9,5 +9,6 @@
 // Batches, sequence numbers and the brokers' replies all live in the Producer and
 // not in the actor or its mailbox, so a restart loses none and repeats none.
 //
-// Locks are taken in this order: sender, partition, inbox; or topic, partition, inbox.
+// Locks are taken in this order: sender, topic, partition; then an outcome's, the packers' or an inbox's.
+// None is held while the application's code runs.
 package producer

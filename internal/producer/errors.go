@@ -20,6 +20,7 @@ var (
 	// ErrTransactionEnded refuses work for a transaction after its Commit or Abort.
 	ErrTransactionEnded = errors.New("the transaction has ended")
 
+	errZeroFuture       = errors.New("the send middleware returned the zero Future; return that of next, or of Resolved")
 	errNotTransactional = errors.New("transactions need producer.transactional_id")
 	errTransactional    = errors.New("with producer.transactional_id set, records are sent through a transaction: call Begin or Transact")
 )

@@ -3,6 +3,7 @@ package producer
 import (
 	"cmp"
 	"errors"
+	"fmt"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/kafka"
@@ -18,22 +19,22 @@ func isAny(err error, codes ...kafka.Code) bool {
 	return false
 }
 
-// tidy acts on a partition's latest failure, and gives up the batches that are past hope.
-func (s *sender) tidy(pt *partition, now instant) {
+// review acts on a partition's latest failure, and gives up the batches that are past hope.
+func (s *sender) review(pt *partition, now instant) {
 	if err := pt.resume(); err != nil {
-		s.judge(pt, err, now)
+		s.handleFailure(pt, err, now)
 	}
 	for i := 0; i < len(pt.queue); {
 		b := pt.queue[i]
-		err := s.doom(pt, b, now)
+		err := s.reasonToGiveUp(pt, b, now)
 		switch {
 		case err == nil:
-			s.lookBy(b.opened + s.cfg.DeliveryTimeout)
+			s.lookBy(b.opened + s.producer.cfg.DeliveryTimeout)
 			return
-		case pt.flying == 0 && !pt.inquiring:
+		case pt.inFlight == 0 && !pt.inquiring:
 			s.drop(pt, err)
-		case b.flying && now-b.opened < s.cfg.DeliveryTimeout:
-			s.lookBy(b.opened + s.cfg.DeliveryTimeout)
+		case b.inFlight && now-b.opened < s.producer.cfg.DeliveryTimeout:
+			s.lookBy(b.opened + s.producer.cfg.DeliveryTimeout)
 			return // its answer is worth waiting for
 		default:
 			s.fail(pt, b, err) // it keeps its place until the broker has answered
@@ -42,24 +43,27 @@ func (s *sender) tidy(pt *partition, now instant) {
 	}
 }
 
-// doom returns why a batch must not be sent any more, or nil.
-func (s *sender) doom(pt *partition, b *batch, now instant) error {
+// reasonToGiveUp returns why a batch must not be sent any more, or nil.
+func (s *sender) reasonToGiveUp(pt *partition, b *batch, now instant) error {
 	if err := cmp.Or(b.givenUp, b.txn.failed()); err != nil {
 		return err
+	}
+	if err := b.packErr.Load(); err != nil {
+		return fmt.Errorf("compressing the batch: %w", *err)
 	}
 	if r := pt.topic.refusal.Load(); r != nil && b.opened <= r.asked {
 		if err := r.reason(pt.TopicPartition); err != nil {
 			return err
 		}
 	}
-	if now-b.opened >= s.cfg.DeliveryTimeout {
+	if now-b.opened >= s.producer.cfg.DeliveryTimeout {
 		return timedOut(pt.lastErr)
 	}
 	return nil
 }
 
-// judge decides what the failure of a partition's oldest batch means.
-func (s *sender) judge(pt *partition, err error, now instant) {
+// handleFailure decides what the failure of a partition's oldest batch means.
+func (s *sender) handleFailure(pt *partition, err error, now instant) {
 	b := pt.queue[0]
 	answer, _ := errors.AsType[*refused](err)
 	tooLarge := isAny(err, kafka.MessageTooLarge, kafka.RecordListTooLarge)
@@ -70,7 +74,7 @@ func (s *sender) judge(pt *partition, err error, now instant) {
 		s.postpone(pt, err, now)
 	case b.txn == nil && pt.id != noIdentity && isAny(err, kafka.OutOfOrderSequenceNumber, kafka.UnknownProducerID, kafka.InvalidProducerIDMapping):
 		// The broker would have recognised a batch that it has, so it has none of these.
-		s.cfg.Bus.Emit(telemetry.SequenceReset{Topic: pt.Topic, Partition: pt.Partition, Err: err})
+		s.producer.cfg.Bus.Emit(telemetry.SequenceReset{Topic: pt.Topic, Partition: pt.Partition, Err: err})
 		pt.restart()
 		s.postpone(pt, err, now)
 	case b.count > 1 && tooLarge:
@@ -80,13 +84,14 @@ func (s *sender) judge(pt *partition, err error, now instant) {
 		s.split(pt, b)
 	case errors.Is(err, kafka.MessageTooLarge):
 		pt.inquiring = true
-		go func() {
-			limit := s.sizeLimit(pt.Topic)
-			s.answer(func(instant) {
-				pt.inquiring, b.doubt = false, false
-				s.drop(pt, &TooLargeError{Size: len(b.bytes), Limit: limit, Setting: "the topic's max.message.bytes"})
-			})
-		}()
+		limit := 0 // which stands for unknown
+		s.producer.inBackground(func() (err error) {
+			limit, err = s.producer.sizeLimit(pt.Topic)
+			return err
+		}, func(error) {
+			pt.inquiring, b.doubt = false, false
+			s.drop(pt, &TooLargeError{Size: len(b.bytes), Limit: limit, Setting: "the topic's max.message.bytes"})
+		})
 	default:
 		s.drop(pt, err)
 	}
@@ -102,11 +107,11 @@ func (s *sender) postpone(pt *partition, err error, now instant) {
 	s.lookBy(pt.retryAt)
 	pt.topic.refresh()
 	if actors.Persistent(pt.attempts) {
-		s.cfg.Bus.Emit(telemetry.SendStalled{Topic: pt.Topic, Partition: pt.Partition, Attempts: pt.attempts, Err: err})
+		s.producer.cfg.Bus.Emit(telemetry.SendStalled{Topic: pt.Topic, Partition: pt.Partition, Attempts: pt.attempts, Err: err})
 	}
 }
 
-// split halves a refused batch, so that in the end only the guilty records fail.
+// split halves a refused batch, so that in the end only the invalid records fail.
 func (s *sender) split(pt *partition, whole *batch) {
 	var halves [2]*batch
 	first := whole.first
@@ -143,21 +148,21 @@ func (s *sender) fail(pt *partition, b *batch, err error) {
 	b.givenUp = err
 	if b.txn != nil {
 		b.txn.unclean.Store(true)
-	} else if b.doubt || b.flying {
+	} else if b.doubt || b.inFlight {
 		err = inDoubt(err)
 	}
-	b.outcome.settle(span{b.first, -1, s.failure(pt.Topic, pt.Partition, int(b.count), b.txn, err)}, b.count)
+	b.outcome.addResult(span{b.first, -1, s.producer.failure(pt.Topic, pt.Partition, int(b.count), b.txn, err)}, b.count)
 }
 
 func (s *sender) succeed(pt *partition, b *batch, offset int64, now instant) {
 	pt.acknowledged(b)
 	pt.attempts, pt.lastErr, pt.ackedAt = 0, nil, now
-	if bus := s.cfg.Bus; bus.Detailed() {
+	if bus := s.producer.cfg.Bus; bus.Detailed() {
 		bus.Detail(telemetry.Produced{TopicPartition: pt.TopicPartition, Offset: offset, Records: int(b.count), Bytes: len(b.bytes), Took: now - b.opened})
 	}
 	s.release(b)
 	if b.givenUp == nil {
-		b.outcome.settle(span{first: b.first, offset: offset}, b.count)
+		b.outcome.addResult(span{first: b.first, offset: offset}, b.count)
 	}
 }
 
@@ -165,5 +170,5 @@ func (s *sender) release(b *batch) {
 	if b.inline || b.packed.Load() { // else a goroutine still has the memory
 		b.draft.Release()
 	}
-	s.buffer.Release(int64(b.reserved))
+	s.producer.buffer.Release(int64(b.reserved))
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/troupe-go/troupe/internal/apperr"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 )
@@ -22,7 +23,7 @@ type Future struct {
 // Resolved returns a future that already has its result, for middleware and for steps that send nothing.
 func Resolved(meta Metadata, err error) Future {
 	o := newOutcome(nil)
-	o.resolveAs(meta, err)
+	o.resolveAs(meta, apperr.Seal(err))
 	return Future{outcome: o}
 }
 
@@ -59,31 +60,24 @@ func isClosed(done <-chan struct{}) bool {
 	}
 }
 
-// OnDone has callback called with the result. Each batch runs its callbacks in
+// OnDone has a function called with the result. Each batch runs its callbacks in
 // turn on a goroutine of its own, so a slow one delays those and nothing else.
 // A panic is recovered and reported.
-func (f Future) OnDone(callback func(Metadata, error)) {
-	o := f.outcome
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.callbacks.add(callback, f.index)
-	o.startCallbacks()
-}
+func (f Future) OnDone(call func(Metadata, error)) { f.outcome.addCallback(callback{call, f.index}) }
 
 // Then runs step on a goroutine of its own once the send has succeeded, and
 // returns the future of what step returns. A failure passes step by, and a panic in it is a failure.
 func (f Future) Then(step func(Metadata) Future) Future {
 	next := newOutcome(f.outcome.producer)
-	go func() {
-		meta, err := f.Wait(context.Background())
+	meta := Metadata{Partition: -1, Offset: -1}
+	go supervisor.Guard(func() {
+		var err error
+		meta, err = f.Wait(context.Background())
 		if err == nil {
-			err = <-supervisor.Contain(func() (err error) {
-				meta, err = step(meta).Wait(context.Background())
-				return err
-			})
+			meta, err = step(meta).Wait(context.Background())
 		}
 		next.resolveAs(meta, err)
-	}()
+	}, func(err error) { next.resolveAs(meta, err) })
 	return Future{outcome: next}
 }
 
@@ -99,8 +93,9 @@ func WaitAll[F Waiter](ctx context.Context, futures ...F) ([]Metadata, error) {
 	var first error
 	failed := 0
 	for i, f := range futures {
-		var err error
-		if metas[i], err = f.Wait(ctx); err != nil {
+		meta, err := f.Wait(ctx)
+		metas[i] = meta
+		if err != nil {
 			first = cmp.Or(first, err)
 			failed++
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/kafka"
@@ -32,24 +31,35 @@ func (t *topic) refresh() {
 func (t *topic) watch() {
 	for round := 1; ; round++ {
 		t.wanted.Store(false)
-		t.lookUp()
+		supervisor.Guard(t.lookUp, func(err error) { t.failUnplaced(func(*unplaced) error { return err }) })
 		if lookupBackoff.Wait(t.producer.life, round) != nil {
 			return
 		}
-		t.mu.Lock()
-		waiting := len(t.parked) > 0
-		if t.forgotten = !waiting && t.layout.Load() == nil; t.forgotten {
-			t.producer.topics.Delete(t.name)
-			t.mu.Unlock()
+		waiting, forgotten := t.forgetIfUnknown()
+		if forgotten {
 			return
 		}
-		t.mu.Unlock()
-		if !waiting {
-			if t.watching.Store(false); !t.wanted.Load() || !t.watching.CompareAndSwap(false, true) {
-				return
-			}
+		if waiting {
+			continue
+		}
+		t.watching.Store(false)
+		// A refresh may have come just before that store, and so have started no watcher.
+		if again := t.wanted.Load() && t.watching.CompareAndSwap(false, true); !again {
+			return
 		}
 	}
+}
+
+// forgetIfUnknown drops a topic that was never found, unless records still wait for it.
+func (t *topic) forgetIfUnknown() (waiting, forgotten bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	waiting = len(t.unplaced) > 0
+	t.forgotten = !waiting && t.layout.Load() == nil
+	if t.forgotten {
+		t.producer.topics.Delete(t.name)
+	}
+	return waiting, t.forgotten
 }
 
 func (t *topic) lookUp() {
@@ -57,8 +67,8 @@ func (t *topic) lookUp() {
 	asked := p.now()
 	patience := p.cfg.DeliveryTimeout
 	t.mu.Lock()
-	if len(t.parked) > 0 {
-		patience -= asked - t.parked[0].since
+	if len(t.unplaced) > 0 {
+		patience -= asked - t.unplaced[0].since
 	}
 	t.mu.Unlock()
 	ctx, cancel := context.WithTimeout(p.life, patience)
@@ -84,7 +94,7 @@ func (t *topic) lookUp() {
 	p.wake()
 
 	now := p.now()
-	t.unpark(func(r *parked) error {
+	t.failUnplaced(func(r *unplaced) error {
 		switch {
 		case r.txn.failed() != nil:
 			return r.txn.failed()
@@ -108,12 +118,20 @@ func timedOut(last error) error {
 
 // adopt takes in the topic's partitions, and places the records that waited for them.
 func (t *topic) adopt(found actors.Topic, readAt instant) (shrunk bool) {
+	l, shrunk := t.layoutOf(found, readAt)
+	for undecided := t.placeWaiting(l); len(undecided) > 0; undecided = t.placeWaiting(l) {
+		t.askPartitioner(undecided, int32(len(l.partitions)))
+	}
+	return shrunk
+}
+
+func (t *topic) layoutOf(found actors.Topic, readAt instant) (l *layout, shrunk bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for len(t.partitions) < len(found.Partitions) {
 		t.partitions = append(t.partitions, newPartition(t, int32(len(t.partitions))))
 	}
-	l := &layout{partitions: t.partitions[:len(found.Partitions)], readAt: readAt}
+	l = &layout{partitions: t.partitions[:len(found.Partitions)], readAt: readAt}
 	for number, known := range found.Partitions {
 		if known.Leader >= 0 {
 			l.led = append(l.led, l.partitions[number])
@@ -122,21 +140,5 @@ func (t *topic) adopt(found actors.Topic, readAt instant) (shrunk bool) {
 	if len(l.led) == 0 {
 		l.led = l.partitions
 	}
-	t.parked = slices.DeleteFunc(t.parked, func(r *parked) bool {
-		if !l.has(&r.to) {
-			return false
-		}
-		pt, err := t.choose(l, &r.to, &r.record)
-		if err == nil {
-			_, err = pt.add(&r.record)
-		}
-		if err != nil {
-			t.reject(err, r)
-		} else {
-			t.producer.parking.Release(t.parkingFee(&r.record))
-		}
-		return true
-	})
-	t.layout.Store(l)
-	return len(l.partitions) < len(t.partitions)
+	return l, len(l.partitions) < len(t.partitions)
 }

@@ -1,61 +1,50 @@
 package producer
 
 import (
-	"sync"
 	"sync/atomic"
+
+	"github.com/troupe-go/troupe/internal/inbox"
+	"github.com/troupe-go/troupe/supervisor"
 )
 
-// wake is the actor's only message. It says to look at the inbox and the clock.
+// wake is the actor's only message. It says to look at the mail and the clock.
 type wake struct{}
 
-// inbox holds the sender's work outside the mailbox, where a crash would lose it.
-type inbox struct {
+// answer applies the outcome of one of the sender's requests, in the sender's turn.
+type answer func(now instant)
+
+// mail holds the sender's work outside the mailbox, where a crash would lose it.
+type mail struct {
 	// woken is set while a wake is on its way.
 	woken atomic.Bool
 	// alarm is the instant by which the sender will look again unasked.
 	alarm atomic.Int64
-
-	mu         sync.Mutex
-	partitions []*partition
-	// answers are what came of the sender's requests, each to be run in its turn.
-	answers []func(now instant)
-}
-
-func (in *inbox) list(pt *partition) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.partitions = append(in.partitions, pt)
-}
-
-// take appends the newly listed partitions to active, and returns the oldest answer, or nil.
-func (in *inbox) take(active *[]*partition) (answer func(now instant)) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	*active, in.partitions = append(*active, in.partitions...), in.partitions[:0]
-	if len(in.answers) > 0 {
-		answer, in.answers[0] = in.answers[0], nil
-		in.answers = in.answers[1:]
-	}
-	return answer
+	// partitions have begun a batch, and are not yet among the sender's active ones.
+	partitions inbox.Inbox[*partition]
+	answers    inbox.Inbox[answer]
 }
 
 // answer hands the sender the outcome of a request. It never blocks.
-func (p *Producer) answer(apply func(now instant)) {
-	p.inbox.mu.Lock()
-	p.inbox.answers = append(p.inbox.answers, apply)
-	p.inbox.mu.Unlock()
+func (p *Producer) answer(apply answer) {
+	p.mail.answers.Put(apply)
 	p.wake()
 }
 
+// inBackground runs work on a goroutine, and then done in the sender's turn. A panic in work is its error.
+func (p *Producer) inBackground(work func() error, done func(error)) {
+	report := func(err error) { p.answer(func(instant) { done(err) }) }
+	go supervisor.Guard(func() { report(work()) }, report)
+}
+
 func (p *Producer) wake() {
-	if !p.inbox.woken.Swap(true) {
+	if !p.mail.woken.Swap(true) {
 		p.handle.Send(wake{}) // if none is running, the next incarnation looks when it starts
 	}
 }
 
 // wakeBy spares the actor a message when it will look in time anyway.
 func (p *Producer) wakeBy(due instant) {
-	if instant(p.inbox.alarm.Load()) > due {
+	if instant(p.mail.alarm.Load()) > due {
 		p.wake()
 	}
 }

@@ -2,13 +2,11 @@ package producer
 
 import (
 	"cmp"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/troupe-go/troupe/kafka"
-	"github.com/troupe-go/troupe/telemetry"
 )
 
 // outcome is what the futures of one batch share. It holds none of the batch's bytes.
@@ -20,13 +18,13 @@ type outcome struct {
 
 	// These belong to whoever holds the batch, and never change once it has resolved.
 	kafka.TopicPartition
-	unsettled int32
+	awaited   int32
 	spans     []span // one, unless the batch was split
 	oneSpan   [1]span
 	followers []follower
 
 	mu                sync.Mutex
-	callbacks         listeners
+	callbacks         *callbackList // nil if none waits
 	resolved, calling bool
 }
 
@@ -63,14 +61,15 @@ func (o *outcome) result(index int32) (Metadata, error) {
 }
 
 func (o *outcome) resolveAs(meta Metadata, err error) {
-	o.Topic, o.Partition, o.unsettled = meta.Topic, meta.Partition, 1
-	o.settle(span{offset: meta.Offset, err: err}, 1)
+	o.Topic, o.Partition, o.awaited = meta.Topic, meta.Partition, 1
+	o.addResult(span{offset: meta.Offset, err: err}, 1)
 }
 
-// settle records the result of count records, and resolves the futures once all have one.
-func (o *outcome) settle(s span, count int32) {
+// addResult records the result of count records, and resolves the futures once all have one.
+func (o *outcome) addResult(s span, count int32) {
 	o.spans = append(o.spans, s)
-	if o.unsettled -= count; o.unsettled > 0 {
+	o.awaited -= count
+	if o.awaited > 0 {
 		return
 	}
 	slices.SortFunc(o.spans, func(a, b span) int { return cmp.Compare(a.first, b.first) })
@@ -83,41 +82,4 @@ func (o *outcome) settle(s span, count int32) {
 	o.resolved = true
 	o.startCallbacks()
 	close(o.done)
-}
-
-// startCallbacks needs the lock.
-func (o *outcome) startCallbacks() {
-	if o.resolved && !o.calling && len(o.callbacks) > 0 {
-		o.calling = true
-		go o.runCallbacks(nil, o.producer != nil && o.producer.callbacks.TryAcquire(1))
-	}
-}
-
-// runCallbacks goes on in a new goroutine when a callback takes this one down.
-func (o *outcome) runCallbacks(due listeners, counted bool) {
-	<-o.done
-	finished := false
-	defer func() {
-		if finished {
-			if counted {
-				o.producer.callbacks.Release(1)
-			}
-			return
-		}
-		if recover() != nil && o.producer != nil {
-			o.producer.cfg.Bus.Emit(telemetry.CallbackPanicked{Stack: string(debug.Stack())})
-		}
-		go o.runCallbacks(due, counted)
-	}()
-	for !finished {
-		for len(due) > 0 {
-			call, index := due.next()
-			call(o.result(index))
-		}
-		o.mu.Lock()
-		due, o.callbacks = o.callbacks, nil
-		finished = len(due) == 0
-		o.calling = !finished
-		o.mu.Unlock()
-	}
 }

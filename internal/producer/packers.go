@@ -3,6 +3,8 @@ package producer
 import (
 	"runtime"
 	"sync"
+
+	"github.com/troupe-go/troupe/supervisor"
 )
 
 // packers compress large batches, oldest first, on at most half of the processors.
@@ -22,8 +24,7 @@ func (p *Producer) packSoon(b *batch) {
 		q.running++
 		go func() {
 			for b := q.next(); b != nil; b = q.next() {
-				b.pack()
-				p.wake()
+				p.pack(b)
 			}
 		}()
 	}
@@ -40,9 +41,14 @@ func (p *Producer) helpPack() {
 	}
 	q.mu.Unlock()
 	if b != nil {
-		b.pack()
-		p.wake()
+		p.pack(b)
 	}
+}
+
+// pack compresses a batch outside the actor. A panic in a codec fails that batch alone.
+func (p *Producer) pack(b *batch) {
+	supervisor.Guard(b.pack, func(err error) { b.packErr.Store(&err) })
+	p.wake()
 }
 
 // next returns nil, and counts its caller out, when there is nothing to pack.

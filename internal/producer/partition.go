@@ -16,7 +16,7 @@ const packInline = 16 << 10
 // lock until the sender collects it; draft and bytes belong to pack until packed is set.
 type batch struct {
 	format
-	slot
+	numbering
 	outcome *outcome
 	first   int32 // its first record's index in outcome
 	opened  instant
@@ -29,7 +29,9 @@ type batch struct {
 	draft  wire.Draft
 	bytes  []byte
 	packed atomic.Bool
-	inline bool // no goroutine packs it
+	// packErr is set, in place of packed, if a packer failed.
+	packErr atomic.Pointer[error]
+	inline  bool // no goroutine packs it
 }
 
 func (b *batch) pack() {
@@ -47,7 +49,7 @@ type partition struct {
 	closed []*batch
 	// unresolved lets Flush find what the sender holds.
 	unresolved []*outcome
-	// listed is set while the inbox or the sender has the partition.
+	// listed is set while the mail or the sender has the partition.
 	listed bool
 	// expected is the last batch's size, and so the memory that the next starts with.
 	expected int
@@ -71,7 +73,7 @@ func (pt *partition) add(r *record) (Future, error) {
 	limit := int(pt.topic.batchSize.Load())
 	pt.mu.Lock()
 	defer pt.mu.Unlock()
-	if r.promised == nil { // a parked record was admitted then
+	if r.promised == nil { // an unplaced record was admitted then
 		if err := p.admits(r.txn); err != nil {
 			return Future{}, err
 		}
@@ -87,13 +89,16 @@ func (pt *partition) add(r *record) (Future, error) {
 			return Future{}, errBufferFull
 		}
 		b = pt.begin(r)
-	} else if b.reserved += r.held; b.draft.Size()+r.size > b.reserved {
-		// Taking more than is needed keeps most sends away from the buffer's lock.
-		more := r.size + b.reserved/8
-		if !p.buffer.TryAcquire(int64(more)) {
-			return Future{}, errBufferFull
+	} else {
+		b.reserved += r.held
+		if b.draft.Size()+r.size > b.reserved {
+			// Taking more than is needed keeps most sends away from the buffer's lock.
+			more := r.size + b.reserved/8
+			if !p.buffer.TryAcquire(int64(more)) {
+				return Future{}, errBufferFull
+			}
+			b.reserved += more
 		}
-		b.reserved += more
 	}
 
 	var millis int64
@@ -136,7 +141,7 @@ func (pt *partition) begin(r *record) *batch {
 
 	if !pt.listed {
 		pt.listed = true
-		p.inbox.list(pt)
+		p.mail.partitions.Put(pt)
 	}
 	if p.starved.Load() > 0 {
 		p.wake()
@@ -151,7 +156,7 @@ func (pt *partition) close() {
 	b := pt.open
 	pt.open, pt.closed, pt.expected = nil, append(pt.closed, b), b.draft.Size()
 	b.count = int32(b.draft.Len())
-	b.outcome.unsettled = b.count
+	b.outcome.awaited = b.count
 	if b.sticky {
 		pt.topic.turn.Add(1)
 	}
@@ -159,7 +164,8 @@ func (pt *partition) close() {
 }
 
 func (pt *partition) startPacking(b *batch) {
-	if b.inline = b.codec == wire.None || b.draft.Size() <= packInline; !b.inline {
+	b.inline = b.codec == wire.None || b.draft.Size() <= packInline
+	if !b.inline {
 		pt.topic.producer.packSoon(b)
 	}
 }
@@ -185,7 +191,8 @@ func (pt *partition) retire() bool {
 	}
 	pt.mu.Lock()
 	defer pt.mu.Unlock()
-	if pt.listed = pt.open != nil || len(pt.closed) > 0; !pt.listed {
+	pt.listed = pt.open != nil || len(pt.closed) > 0
+	if !pt.listed {
 		pt.unresolved = nil
 	}
 	return !pt.listed

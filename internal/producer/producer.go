@@ -72,14 +72,14 @@ type Producer struct {
 	// topic or partition that they add to, so a later Flush misses none that passed.
 	refusal atomic.Pointer[error]
 
-	// buffer holds the bytes of all unresolved records, and parking those that
+	// buffer holds the bytes of all unresolved records, and unplacedRoom those that
 	// have no partition yet. That is smaller, so a missing topic cannot block the rest.
-	buffer, parking *semaphore.Weighted
+	buffer, unplacedRoom *semaphore.Weighted
 	// starved counts the sends that wait for buffer. Nothing lingers meanwhile.
 	starved   atomic.Int32
 	callbacks *semaphore.Weighted // one for each goroutine that runs some
 
-	inbox      inbox
+	mail       mail
 	packers    packers
 	sender     sender
 	transactor transactor
@@ -88,15 +88,15 @@ type Producer struct {
 // New returns a producer whose actor is yet to be started. It reaches no broker before its first use.
 func New(cfg Config) *Producer {
 	p := &Producer{
-		cfg:       cfg,
-		born:      time.Now(),
-		buffer:    semaphore.NewWeighted(int64(cfg.BufferLimit)),
-		parking:   semaphore.NewWeighted(int64(cfg.BufferLimit / 2)),
-		callbacks: semaphore.NewWeighted(math.MaxInt64),
+		cfg:          cfg,
+		born:         time.Now(),
+		buffer:       semaphore.NewWeighted(int64(cfg.BufferLimit)),
+		unplacedRoom: semaphore.NewWeighted(int64(cfg.BufferLimit / 2)),
+		callbacks:    semaphore.NewWeighted(math.MaxInt64),
 	}
 	p.life, p.end = context.WithCancelCause(context.Background())
-	p.inbox.alarm.Store(int64(never))
-	p.sender = sender{Producer: p, lane: actors.NewLane(p.life), id: noIdentity, flying: map[string]int{}}
+	p.mail.alarm.Store(int64(never))
+	p.sender = sender{producer: p, lane: actors.NewLane(p.life), id: noIdentity, inFlight: map[string]int{}}
 	p.transactor = transactor{
 		Producer:    p,
 		coordinator: cfg.Cluster.TransactionCoordinator(cfg.TransactionalID),
@@ -123,7 +123,20 @@ func (p *Producer) sendFunc(txn *Transaction) SendFunc {
 	if p.cfg.Middleware == nil {
 		return nil
 	}
-	return p.cfg.Middleware(func(ctx context.Context, to Target, m kafka.Message) Future { return p.accept(ctx, txn, &to, &m) })
+	send := p.cfg.Middleware(func(ctx context.Context, to Target, m kafka.Message) Future { return p.accept(ctx, txn, &to, &m) })
+	// A handler's output is sent on Troupe's goroutines, so a fault in middleware must fail only its record.
+	return func(ctx context.Context, to Target, m kafka.Message) (f Future) {
+		defer func() {
+			if value := recover(); value != nil {
+				f = p.refuse(to.topic, txn, fmt.Errorf("the send middleware failed: %w", supervisor.Recovered(value)))
+			}
+		}()
+		f = send(ctx, to, m)
+		if f.outcome == nil {
+			return p.refuse(to.topic, txn, errZeroFuture)
+		}
+		return f
+	}
 }
 
 // Send copies m into a batch and returns. It waits only while the buffer is
@@ -180,7 +193,7 @@ func (p *Producer) Finish(cause error) {
 	p.refusal.Store(&cause)
 	p.end(cause)
 	for t := range p.allTopics {
-		t.unpark(func(*parked) error { return cause })
+		t.failUnplaced(func(*unplaced) error { return cause })
 	}
 	p.sender.abandon(cause)
 

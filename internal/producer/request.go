@@ -15,21 +15,21 @@ import (
 // maxRequestBytes bounds a request of several batches.
 const maxRequestBytes = 2 << 20
 
-// parcel is a batch in a request.
-type parcel struct {
+// outgoing is a batch in a request.
+type outgoing struct {
 	partition *partition
 	*batch
 }
 
 // request puts batches of one format in flight.
-func (s *sender) request(addr string, parcels []parcel) {
+func (s *sender) request(addr string, batches []outgoing) {
 	req := kmsg.NewPtrProduceRequest()
 	// The broker gives up on its replicas in time for its answer to beat the socket's deadline.
-	req.Acks, req.TimeoutMillis = s.cfg.Acks, int32(max(s.cfg.RequestTimeout.Milliseconds()*5/6, 1))
+	req.Acks, req.TimeoutMillis = s.producer.cfg.Acks, int32(max(s.producer.cfg.RequestTimeout.Milliseconds()*5/6, 1))
 	topics := map[*topic]int{}
-	for _, p := range parcels {
+	for _, p := range batches {
 		pt := p.partition
-		pt.launch(p.batch)
+		pt.markSent(p.batch)
 		pt.addr = addr
 		sequence := p.sequence
 		if pt.id == noIdentity {
@@ -43,24 +43,25 @@ func (s *sender) request(addr string, parcels []parcel) {
 		}
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions, kmsg.ProduceRequestTopicPartition{Partition: pt.Partition, Records: p.bytes})
 	}
-	call := &wire.Call{Ctx: s.life, Request: req, Done: func(reply wire.Reply) {
-		s.answer(func(now instant) { s.answered(addr, parcels, reply, now) })
+	call := &wire.Call{Ctx: s.producer.life, Request: req, Done: func(reply wire.Reply) {
+		s.producer.answer(func(now instant) { s.answered(addr, batches, reply, now) })
 	}}
-	if pin := parcels[0].pin; pin != 0 {
-		call.Ctx = wire.WithPins(s.life, wire.Pins{kmsg.Produce: pin})
+	if pin := batches[0].pin; pin != 0 {
+		call.Ctx = wire.WithPins(s.producer.life, wire.Pins{kmsg.Produce: pin})
 	}
-	if txn := parcels[0].txn; txn != nil {
-		req.TransactionID, call.Ceiling = &s.cfg.TransactionalID, txn.ceiling(kmsg.Produce)
+	if txn := batches[0].txn; txn != nil {
+		req.TransactionID, call.Ceiling = &s.producer.cfg.TransactionalID, txn.ceiling(kmsg.Produce)
 	}
-	s.flying[addr]++
-	s.cfg.Cluster.Send(addr, s.lane, call)
+	s.inFlight[addr]++
+	s.producer.cfg.Cluster.Send(addr, s.lane, call)
 }
 
-func (s *sender) answered(addr string, parcels []parcel, reply wire.Reply, now instant) {
-	if s.flying[addr]--; s.flying[addr] == 0 {
-		delete(s.flying, addr)
+func (s *sender) answered(addr string, batches []outgoing, reply wire.Reply, now instant) {
+	s.inFlight[addr]--
+	if s.inFlight[addr] == 0 {
+		delete(s.inFlight, addr)
 	}
-	answers := make(map[kafka.TopicPartition]*kmsg.ProduceResponseTopicPartition, len(parcels))
+	answers := make(map[kafka.TopicPartition]*kmsg.ProduceResponseTopicPartition, len(batches))
 	if resp, ok := reply.Response.(*kmsg.ProduceResponse); ok {
 		for _, t := range resp.Topics {
 			for i, p := range t.Partitions {
@@ -68,10 +69,10 @@ func (s *sender) answered(addr string, parcels []parcel, reply wire.Reply, now i
 			}
 		}
 	}
-	for _, p := range parcels {
+	for _, p := range batches {
 		offset, err := int64(-1), reply.Err
 		switch answer := answers[p.partition.TopicPartition]; {
-		case err != nil, s.cfg.Acks == 0:
+		case err != nil, s.producer.cfg.Acks == 0:
 		case answer == nil:
 			err = actors.ErrUnanswered
 		case answer.ErrorCode == 0:
@@ -110,29 +111,30 @@ func (s *sender) identify() {
 		return
 	}
 	s.identifying = true
-	go func() {
-		ctx, cancel := context.WithTimeout(s.life, s.cfg.DeliveryTimeout)
+	var resp *kmsg.InitProducerIDResponse
+	s.producer.inBackground(func() error {
+		ctx, cancel := context.WithTimeout(s.producer.life, s.producer.cfg.DeliveryTimeout)
 		defer cancel()
-		var resp *kmsg.InitProducerIDResponse
-		err := actors.Retry(ctx, func() error {
+		return actors.Retry(ctx, func() error {
 			var err error
-			if resp, err = actors.Ask[*kmsg.InitProducerIDResponse](ctx, s.cfg.Cluster.Any(), kmsg.NewPtrInitProducerIDRequest()); err != nil {
-				s.answer(func(instant) { s.idErr = err })
+			resp, err = actors.Ask[*kmsg.InitProducerIDResponse](ctx, s.producer.cfg.Cluster.Any(), kmsg.NewPtrInitProducerIDRequest())
+			if err != nil {
+				s.producer.answer(func(instant) { s.idErr = err })
 			}
 			return err
 		})
-		s.answer(func(instant) {
-			if s.identifying = false; err == nil {
-				s.id, s.idErr = identity{resp.ProducerID, resp.ProducerEpoch}, nil
-			} else if !actors.Retriable(err) {
-				s.failUnidentified(fmt.Errorf("the cluster gave no producer id (`producer.acks: leader` needs none): %w", err))
-			}
-		})
-	}()
+	}, func(err error) {
+		s.identifying = false
+		if err == nil {
+			s.id, s.idErr = identity{resp.ProducerID, resp.ProducerEpoch}, nil
+		} else if !actors.Retriable(err) {
+			s.failUnidentified(fmt.Errorf("the cluster gave no producer id (`producer.acks: leader` needs none): %w", err))
+		}
+	})
 }
 
 // sizeLimit asks for a topic's max.message.bytes. It returns 0 if that cannot be had.
-func (p *Producer) sizeLimit(topic string) int {
+func (p *Producer) sizeLimit(topic string) (int, error) {
 	ctx, cancel := context.WithTimeout(p.life, min(p.cfg.RequestTimeout, p.cfg.DeliveryTimeout))
 	defer cancel()
 	const name = "max.message.bytes"
@@ -140,13 +142,12 @@ func (p *Producer) sizeLimit(topic string) int {
 	req.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{name}}}
 	resp, err := actors.Ask[*kmsg.DescribeConfigsResponse](ctx, p.cfg.Cluster.Any(), req)
 	if err != nil || len(resp.Resources) == 0 {
-		return 0
+		return 0, err
 	}
 	for _, config := range resp.Resources[0].Configs {
 		if config.Name == name && config.Value != nil {
-			limit, _ := strconv.Atoi(*config.Value)
-			return limit
+			return strconv.Atoi(*config.Value)
 		}
 	}
-	return 0
+	return 0, nil
 }

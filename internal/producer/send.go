@@ -22,7 +22,7 @@ type record struct {
 	sticky bool
 	// closed says that it has ended a batch.
 	closed bool
-	// promised is the outcome that it was given while it was parked.
+	// promised is the outcome that it was given while it was unplaced.
 	promised *outcome
 }
 
@@ -42,7 +42,8 @@ func (p *Producer) accept(ctx context.Context, txn *Transaction, to *Target, m *
 	err := p.check(ctx, to, r)
 	for err == nil {
 		var f Future
-		switch f, err = p.place(ctx, to, r); {
+		f, err = p.place(ctx, to, r)
+		switch {
 		case err == nil:
 			if r.closed {
 				p.helpPack()
@@ -55,8 +56,13 @@ func (p *Producer) accept(ctx context.Context, txn *Transaction, to *Target, m *
 		}
 	}
 	p.buffer.Release(int64(r.held))
+	return p.refuse(to.topic, txn, err)
+}
+
+// refuse fails a record that has no partition.
+func (p *Producer) refuse(topic string, txn *Transaction, err error) Future {
 	o := newOutcome(p)
-	o.resolveAs(Metadata{Topic: to.topic, Partition: -1, Offset: -1}, p.failure(to.topic, -1, 1, r.txn, err))
+	o.resolveAs(Metadata{Topic: topic, Partition: -1, Offset: -1}, p.failure(topic, -1, 1, txn, err))
 	return Future{outcome: o}
 }
 
@@ -105,13 +111,16 @@ func (p *Producer) place(ctx context.Context, to *Target, r *record) (Future, er
 	}
 	l := t.layout.Load()
 	if !l.has(to) {
-		return t.park(ctx, *to, r)
+		return t.keepUnplaced(ctx, *to, r)
 	}
-	pt, err := t.choose(l, to, r)
+	if !t.needsPartitioner(to) {
+		return t.defaultPartition(l, to, r).add(r)
+	}
+	decided, err := p.cfg.Partitioner.decide(*to, &r.Message, int32(len(l.partitions)))
 	if err != nil {
 		return Future{}, err
 	}
-	return pt.add(r)
+	return t.defaultPartition(l, &decided, r).add(r)
 }
 
 func (p *Producer) awaitBuffer(ctx context.Context, r *record) error {
@@ -138,7 +147,7 @@ func (p *Producer) admits(txn *Transaction) error {
 	return nil
 }
 
-// failure reports records that failed, dooms their transaction, and returns the error for their futures.
+// failure reports records that failed, fails their transaction, and returns the error for their futures.
 func (p *Producer) failure(topic string, partition int32, records int, txn *Transaction, err error) error {
 	if txn != nil && !errors.Is(err, ErrTransactionEnded) {
 		if errors.Is(err, txn.failed()) {

@@ -17,37 +17,40 @@ const trustIdle = time.Minute
 
 // driver is the actor. It runs the sender when there is news, and when something falls due.
 type driver struct {
-	*sender
-	timer supervisor.Timer
-	armed instant
+	sender *sender
+	timer  supervisor.Timer
+	armed  instant
 }
 
 func (d *driver) Receive(ctx actor.Context) {
 	switch ctx.Message().(type) {
 	case *actor.Started, wake:
-		d.inbox.woken.Store(false)
-		d.inbox.alarm.Store(int64(never))
-		due := d.step()
+		p := d.sender.producer
+		p.mail.woken.Store(false)
+		p.mail.alarm.Store(int64(never))
+		due := d.sender.step()
 		if d.timer.Armed() && d.armed <= due {
 			due = d.armed // a needless look is cheaper than a new timer
 		} else if due != never {
 			d.armed = due
-			d.timer.Set(ctx, due-d.now(), wake{})
+			d.timer.Set(ctx, due-p.now(), wake{})
 		}
-		d.inbox.alarm.Store(int64(due))
+		p.mail.alarm.Store(int64(due))
 	}
 }
 
 // sender is the state that the actor works on, and that outlives it.
 type sender struct {
-	*Producer
-	lane *actors.Lane
+	producer *Producer
+	lane     *actors.Lane
 
 	// mu is contended only by Finish, and by an incarnation that was abandoned.
 	mu     sync.Mutex
 	active []*partition
-	flying map[string]int // requests, by broker address
-	due    instant
+	// answers have been taken from the mail, and not yet applied. A crash in one loses no other.
+	answers  []answer
+	inFlight map[string]int // requests, by broker address
+	due      instant
 	// id is the newest identity, for partitions that need one, outside transactions.
 	id          identity
 	identifying bool
@@ -70,30 +73,28 @@ type delivery struct {
 func (s *sender) step() instant {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.life.Err() != nil {
+	if s.producer.life.Err() != nil {
 		return never
 	}
-	now := s.now()
+	now := s.producer.now()
 	s.due = never
-	for answer := s.inbox.take(&s.active); answer != nil; answer = s.inbox.take(&s.active) {
-		answer(now)
-	}
+	s.readMail(now)
 
-	view := s.cfg.Cluster.View()
+	view := s.producer.cfg.Cluster.View()
 	ready := map[string][]*partition{}
 	lingered := map[string]bool{}
 	s.active = slices.DeleteFunc(s.active, func(pt *partition) bool {
-		open := pt.collect(func(b *batch) bool { return s.doom(pt, b, now) != nil })
-		s.tidy(pt, now)
+		open := pt.collect(func(b *batch) bool { return s.reasonToGiveUp(pt, b, now) != nil })
+		s.review(pt, now)
 		if open == nil && pt.retire() {
 			return true
 		}
 		if open != nil {
-			s.lookBy(open.opened + s.cfg.DeliveryTimeout)
+			s.lookBy(open.opened + s.producer.cfg.DeliveryTimeout)
 		}
 		if addr, ok := s.route(view, pt, now); ok {
 			ready[addr] = append(ready[addr], pt)
-			if open != nil && pt.upcoming() == nil && s.ripe(open, now) {
+			if open != nil && pt.upcoming() == nil && s.lingerOver(open, now) {
 				lingered[addr] = true
 			}
 		}
@@ -106,13 +107,14 @@ func (s *sender) step() instant {
 				pt.collect(func(*batch) bool { return pt.upcoming() == nil && len(pt.closed) == 0 })
 			}
 		}
-		for s.flying[addr] < window && s.dispatch(addr, partitions, now) {
+		for sent := true; sent && s.inFlight[addr] < window; {
+			sent = s.dispatch(addr, partitions, now)
 		}
 		for _, pt := range partitions {
 			// Sending may have uncovered an open batch that was waiting behind the others.
-			if pt.room() && pt.upcoming() == nil && s.flying[addr] < window {
-				if open := pt.collect(func(*batch) bool { return false }); open != nil && s.ripe(open, now) {
-					s.wake()
+			if pt.room() && pt.upcoming() == nil && s.inFlight[addr] < window {
+				if open := pt.collect(func(*batch) bool { return false }); open != nil && s.lingerOver(open, now) {
+					s.producer.wake()
 				}
 			}
 		}
@@ -120,12 +122,23 @@ func (s *sender) step() instant {
 	return s.due
 }
 
+func (s *sender) readMail(now instant) {
+	s.active = append(s.active, s.producer.mail.partitions.Take(nil)...)
+	s.answers = append(s.answers, s.producer.mail.answers.Take(nil)...)
+	for len(s.answers) > 0 {
+		apply := s.answers[0]
+		s.answers[0] = nil
+		s.answers = s.answers[1:]
+		apply(now)
+	}
+}
+
 func (s *sender) lookBy(due instant) { s.due = min(s.due, due) }
 
-// ripe reports whether an open batch has lingered enough.
-func (s *sender) ripe(open *batch, now instant) bool {
-	due := open.opened + s.cfg.Linger
-	if due <= now || open.outcome.urgent.Load() || s.starved.Load() > 0 {
+// lingerOver reports whether an open batch has lingered enough.
+func (s *sender) lingerOver(open *batch, now instant) bool {
+	due := open.opened + s.producer.cfg.Linger
+	if due <= now || open.outcome.urgent.Load() || s.producer.starved.Load() > 0 {
 		return true
 	}
 	s.lookBy(due)
@@ -147,37 +160,37 @@ func (s *sender) route(view *actors.View, pt *partition, now instant) (addr stri
 		s.postpone(pt, err, now)
 		return "", false
 	}
-	maxAge := s.cfg.MetadataInterval
-	if s.cfg.Acks == 0 {
+	maxAge := s.producer.cfg.MetadataInterval
+	if s.producer.cfg.Acks == 0 {
 		maxAge = min(maxAge, time.Second) // no answer will tell that the leader has moved
 	}
 	if l := pt.topic.layout.Load(); l != nil && now-l.readAt > maxAge {
 		pt.topic.refresh() // for partitions that were added
 	}
-	return leader.Addr, s.flying[leader.Addr] < window && (pt.flying == 0 || pt.addr == leader.Addr)
+	return leader.Addr, s.inFlight[leader.Addr] < window && (pt.inFlight == 0 || pt.addr == leader.Addr)
 }
 
 // dispatch sends one request, with the next batch of as many partitions as fit. It reports whether there was any.
 func (s *sender) dispatch(addr string, partitions []*partition, now instant) bool {
-	var parcels []parcel
+	var batches []outgoing
 	for _, pt := range partitions {
 		if b := pt.upcoming(); pt.room() && b != nil && s.prepare(pt, b, now) {
-			parcels = append(parcels, parcel{pt, b})
+			batches = append(batches, outgoing{pt, b})
 		}
 	}
-	if len(parcels) == 0 {
+	if len(batches) == 0 {
 		return false
 	}
-	slices.SortFunc(parcels, func(a, b parcel) int { return cmp.Compare(a.opened, b.opened) })
-	oldest, size := parcels[0], 0
-	parcels = slices.DeleteFunc(parcels, func(p parcel) bool {
+	slices.SortFunc(batches, func(a, b outgoing) int { return cmp.Compare(a.opened, b.opened) })
+	oldest, size := batches[0], 0
+	batches = slices.DeleteFunc(batches, func(p outgoing) bool {
 		if p.format != oldest.format || size > 0 && size+len(p.bytes) > maxRequestBytes {
 			return true
 		}
 		size += len(p.bytes)
 		return false
 	})
-	s.request(addr, parcels)
+	s.request(addr, batches)
 	return true
 }
 
@@ -189,13 +202,13 @@ func (s *sender) prepare(pt *partition, b *batch, now instant) bool {
 	if b.inline && !b.packed.Load() {
 		b.pack()
 	}
-	if pt.flying == 0 && now-pt.ackedAt > trustIdle {
+	if pt.inFlight == 0 && now-pt.ackedAt > trustIdle {
 		pt.proven = false
 	}
 	switch {
 	case b.txn != nil:
 		if pt.id != b.txn.id {
-			if pt.flying > 0 {
+			if pt.inFlight > 0 {
 				return false
 			}
 			pt.assume(b.txn.id)
@@ -203,7 +216,7 @@ func (s *sender) prepare(pt *partition, b *batch, now instant) bool {
 		if !b.txn.includes(pt.TopicPartition, b.pin) {
 			return false
 		}
-	case s.cfg.Acks == AllReplicas && pt.id == noIdentity:
+	case s.producer.cfg.Acks == AllReplicas && pt.id == noIdentity:
 		if s.id == noIdentity || s.id == pt.spent {
 			pt.lastErr = cmp.Or(s.idErr, pt.lastErr)
 			s.identify()
@@ -218,7 +231,7 @@ func (s *sender) prepare(pt *partition, b *batch, now instant) bool {
 func (s *sender) abandon(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for t := range s.allTopics {
+	for t := range s.producer.allTopics {
 		t.mu.Lock()
 		partitions := t.partitions
 		t.mu.Unlock()
@@ -226,7 +239,7 @@ func (s *sender) abandon(cause error) {
 			pt.collect(func(*batch) bool { return true })
 			for _, b := range pt.queue {
 				s.fail(pt, b, cause)
-				s.buffer.Release(int64(b.reserved)) // its memory is not pooled, as a socket may be reading it
+				s.producer.buffer.Release(int64(b.reserved)) // its memory is not pooled, as a socket may be reading it
 			}
 			pt.queue = nil
 		}

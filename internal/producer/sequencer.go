@@ -16,12 +16,12 @@ type identity struct {
 
 var noIdentity = identity{-1, -1}
 
-// slot is a batch's place in its partition's sequence.
-type slot struct {
+// numbering is a batch's place in its partition's sequence.
+type numbering struct {
 	count    int32
 	sequence int32
 	numbered bool
-	flying   bool
+	inFlight bool
 	// doubt is set once an attempt may have written the batch. From then on only
 	// the same numbers keep it from being written twice.
 	doubt bool
@@ -43,7 +43,7 @@ type sequencer struct {
 	spent identity
 	// next is the first number not given out, and confirmed follows the latest acknowledged batch.
 	next, confirmed int32
-	flying          int
+	inFlight        int
 	halted          bool
 	// proven is set while the broker is known to be checking the numbers.
 	proven bool
@@ -59,13 +59,13 @@ func advance(sequence, count int32) int32 {
 
 // room reports whether another batch may be sent now.
 func (s *sequencer) room() bool {
-	return !s.halted && (s.flying == 0 || s.proven && !s.overtaken && s.flying < window)
+	return !s.halted && (s.inFlight == 0 || s.proven && !s.overtaken && s.inFlight < window)
 }
 
 // upcoming returns the oldest batch that is not in flight, or nil. It is valid only while there is room.
 func (s *sequencer) upcoming() *batch {
-	if s.flying < len(s.queue) {
-		return s.queue[s.flying]
+	if s.inFlight < len(s.queue) {
+		return s.queue[s.inFlight]
 	}
 	return nil
 }
@@ -75,19 +75,19 @@ func (s *sequencer) assume(id identity) {
 	s.id, s.next, s.confirmed, s.proven = id, 0, 0, false
 }
 
-// launch puts the upcoming batch in flight.
-func (s *sequencer) launch(b *batch) {
+// markSent puts the upcoming batch in flight.
+func (s *sequencer) markSent(b *batch) {
 	if !b.numbered {
 		b.sequence, b.numbered = s.next, true
 		s.next = advance(s.next, b.count)
 	}
-	b.flying = true
-	s.flying++
+	b.inFlight = true
+	s.inFlight++
 }
 
 // acknowledged removes a batch that is in the log.
 func (s *sequencer) acknowledged(b *batch) {
-	s.flying--
+	s.inFlight--
 	s.confirmed, s.proven = advance(b.sequence, b.count), s.id != noIdentity
 	i := slices.Index(s.queue, b)
 	copy(s.queue[1:], s.queue[:i])
@@ -102,14 +102,14 @@ func (s *sequencer) shift() {
 
 // failed notes an attempt that did not succeed.
 func (s *sequencer) failed(b *batch, err error, doubt bool) {
-	s.flying--
+	s.inFlight--
 	s.halted = true
-	b.flying, b.failure, b.doubt = false, err, b.doubt || doubt
+	b.inFlight, b.failure, b.doubt = false, err, b.doubt || doubt
 }
 
 // resume ends a halt, if nothing is in flight, and returns the oldest batch's failure.
 func (s *sequencer) resume() error {
-	if !s.halted || s.flying > 0 {
+	if !s.halted || s.inFlight > 0 {
 		return nil
 	}
 	s.halted, s.proven = false, false

@@ -48,7 +48,7 @@ func TestWhatIsAcknowledgedIsInTheLogOnceAndInOrderAcrossTheWrap(t *testing.T) {
 		s.next = math.MaxInt32 - rapid.Int32Range(0, 40).Draw(t, "numbers left")
 		s.confirmed = s.next
 		for i := range int32(30) {
-			s.queue = append(s.queue, &batch{first: i, slot: slot{count: rapid.Int32Range(1, 5).Draw(t, "count")}})
+			s.queue = append(s.queue, &batch{first: i, numbering: numbering{count: rapid.Int32Range(1, 5).Draw(t, "count")}})
 		}
 		var acknowledged, refused []*batch
 		for len(s.queue) > 0 {
@@ -56,7 +56,7 @@ func TestWhatIsAcknowledgedIsInTheLogOnceAndInOrderAcrossTheWrap(t *testing.T) {
 				s.assume(identity{id: s.spent.id + 1})
 			}
 			var flight []*batch
-			for ; s.room() && s.upcoming() != nil; s.launch(flight[len(flight)-1]) {
+			for ; s.room() && s.upcoming() != nil; s.markSent(flight[len(flight)-1]) {
 				flight = append(flight, s.upcoming())
 			}
 			for _, b := range flight {

@@ -55,16 +55,21 @@ func (t Target) Fixed() (partition int32, ok bool) { return t.partition, t.fixed
 // and must neither send nor keep the message's bytes.
 type Partitioner func(topic string, m kafka.Message, partitions int32) int32
 
-func (f Partitioner) choose(topic string, m *kafka.Message, partitions int32) (chosen int32, err error) {
+// decide returns the target with the partitioner's choice, so that it is not asked again.
+func (f Partitioner) decide(to Target, m *kafka.Message, partitions int32) (decided Target, err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			err = fmt.Errorf("the partitioner failed: %w", supervisor.Recovered(value))
+			decided, err = to, fmt.Errorf("the partitioner failed: %w", supervisor.Recovered(value))
 		}
 	}()
-	if chosen = f(topic, *m, partitions); chosen >= partitions {
-		err = fmt.Errorf("the partitioner chose partition %d, and the topic has %d: %w", chosen, partitions, kafka.UnknownTopicOrPartition)
+	switch chosen := f(to.topic, *m, partitions); {
+	case chosen >= partitions:
+		return to, fmt.Errorf("the partitioner chose partition %d, and the topic has %d: %w", chosen, partitions, kafka.UnknownTopicOrPartition)
+	case chosen < 0:
+		return Verbatim(to), nil
+	default:
+		return to.Partition(chosen), nil
 	}
-	return chosen, err
 }
 
 // format is what all the records of a batch have in common.

@@ -13,7 +13,7 @@ type topic struct {
 	producer *Producer
 	name     string
 	// layout is nil until the topic has been found. It is replaced under mu, and
-	// only after the parked records have been placed, which keeps them in order.
+	// only after the unplaced records have been placed, which keeps them in order.
 	layout atomic.Pointer[layout]
 	// turn picks the partition of records without a key. It moves on when their batch closes.
 	turn    atomic.Uint32
@@ -27,7 +27,7 @@ type topic struct {
 	mu sync.Mutex
 	// partitions never shrinks, even if the topic is created again with fewer.
 	partitions []*partition
-	parked     []*parked
+	unplaced   []*unplaced
 	forgotten  bool
 }
 
@@ -67,29 +67,26 @@ func (p *Producer) topic(name string) (*topic, error) {
 	return t.(*topic), nil
 }
 
-func (t *topic) choose(l *layout, to *Target, r *record) (*partition, error) {
-	if to.fixed {
-		return l.partitions[to.partition], nil
-	}
-	count := int32(len(l.partitions))
-	if custom := t.producer.cfg.Partitioner; custom != nil && !to.verbatim {
-		if chosen, err := custom.choose(t.name, &r.Message, count); err != nil {
-			return nil, err
-		} else if chosen >= 0 {
-			return l.partitions[chosen], nil
-		}
-	}
-	if r.Key != nil {
-		return l.partitions[keyPartition(r.Key, count)], nil
+func (t *topic) needsPartitioner(to *Target) bool {
+	return t.producer.cfg.Partitioner != nil && !to.fixed && !to.verbatim
+}
+
+// defaultPartition is the target's own partition, else the key's, else the one whose turn it is.
+func (t *topic) defaultPartition(l *layout, to *Target, r *record) *partition {
+	switch {
+	case to.fixed:
+		return l.partitions[to.partition]
+	case r.Key != nil:
+		return l.partitions[keyPartition(r.Key, int32(len(l.partitions)))]
 	}
 	r.sticky = true
-	return l.led[t.turn.Load()%uint32(len(l.led))], nil
+	return l.led[t.turn.Load()%uint32(len(l.led))]
 }
 
 // hurry ends the linger of the topic's records, and appends their outcomes to pending.
 func (t *topic) hurry(pending []*outcome) []*outcome {
 	t.mu.Lock()
-	for _, r := range t.parked {
+	for _, r := range t.unplaced {
 		pending = append(pending, r.promised)
 	}
 	partitions := t.partitions
