@@ -82,7 +82,6 @@ func Start(ctx context.Context, cfg Config, handler Handler) (*Consumer, error) 
 	unregister := c.register()
 	c.tree = s.startTree(root, c.bus)
 	close(c.started)
-	go c.member.WatchEnds(sockets)
 	go func() {
 		defer leave()
 		defer close(c.done)

@@ -30,8 +30,8 @@ type classic struct {
 	rejoin  string
 	joinAt  time.Time
 	joining bool // from JoinGroup until SyncGroup is answered
-	// parked says that a JoinGroup is out, and that commits are waiting for it.
-	parked bool
+	// joinPending says that a JoinGroup is out, and that commits are waiting for it.
+	joinPending bool
 
 	// joinedWith and claimed are the topics and the partitions that the latest join named.
 	joinedWith []string
@@ -90,7 +90,7 @@ func (c *classic) take(in input) {
 	case answered:
 		switch in.request.(type) {
 		case *kmsg.HeartbeatRequest:
-			c.heard(in)
+			c.heartbeatAnswered(in)
 		case *kmsg.JoinGroupRequest:
 			c.joined(in)
 		case *kmsg.SyncGroupRequest:
@@ -106,13 +106,14 @@ func (c *classic) advance() {
 	case c.leaving:
 		return
 	case c.stopping && c.revoking == 0:
-		if c.leaving = c.leave(); !c.leaving {
+		c.leaving = c.leave()
+		if !c.leaving {
 			c.ended = true
 		}
 		return
 	case c.stopping && !c.joining && !c.committing && c.generation >= 0:
 		c.resume() // a join failed, and the last commit cannot wait for another
-	case c.stopping && c.parked && c.generation >= 0:
+	case c.stopping && c.joinPending && c.generation >= 0:
 		c.overtakeJoin()
 	case c.stopping || c.joining || c.view == nil:
 	default:
@@ -139,7 +140,7 @@ func (c *classic) noticeChanges() {
 	}
 }
 
-func (c *classic) heard(in answered) {
+func (c *classic) heartbeatAnswered(in answered) {
 	c.beating = false
 	if in.err == nil || errors.Is(in.err, kafka.RebalanceInProgress) {
 		c.alive(in.at)

@@ -49,7 +49,7 @@ func (c *classic) join() {
 	}
 	c.round++
 	c.joining, c.rejoin, c.joinedWith, c.dealt = true, "", c.topics, nil
-	c.parked = true
+	c.joinPending = true
 	c.suspend()
 	c.send(req, c.RebalanceTimeout+joinGrace)
 }
@@ -59,7 +59,7 @@ func (c *classic) join() {
 // answers the join. Committing stays unset, since a refusal means only that the answer is on its way.
 func (c *classic) overtakeJoin() {
 	as := c.identity()
-	as.Joining, c.parked = true, false
+	as.Joining, c.joinPending = true, false
 	c.do(resume{as})
 }
 
@@ -70,7 +70,8 @@ const (
 )
 
 func (c *classic) joined(in answered) {
-	if c.parked = false; c.stopping {
+	c.joinPending = false
+	if c.stopping {
 		c.suspend()
 	}
 	resp, _ := in.response.(*kmsg.JoinGroupResponse)
@@ -89,7 +90,8 @@ func (c *classic) joined(in answered) {
 		c.giveUp(groupError(c.Name, kmsg.JoinGroup, "", kafka.InconsistentGroupProtocol))
 		return
 	}
-	if c.chosen = c.Assignors[chosen]; c.leader {
+	c.chosen = c.Assignors[chosen]
+	if c.leader {
 		c.do(plan{c.chosen, resp})
 	} else {
 		c.do(watch{})
@@ -142,7 +144,8 @@ func (c *classic) synced(in answered) {
 	c.round++
 	c.joining, c.failures, c.previous, c.previousGeneration = false, 0, partitions, c.generation
 	c.alive(c.now)
-	if c.interval = c.HeartbeatInterval; c.chosen.Cooperative {
+	c.interval = c.HeartbeatInterval
+	if c.chosen.Cooperative {
 		c.interval = min(firstBeat, c.interval)
 	}
 	c.beatAt = c.now.Add(c.interval)

@@ -84,7 +84,7 @@ type Config struct {
 	Assigned, Revoked, Lost Listener
 	Restart                 supervisor.Policy
 	Coordinator             *actors.Coordinator
-	// JoinLane carries joins, which park, and HeartbeatLane what must not wait for them.
+	// JoinLane carries joins, which wait at the broker, and HeartbeatLane what must not wait for them.
 	JoinLane, HeartbeatLane *actors.Lane
 	Workers                 *partitionworker.Config
 }

@@ -48,7 +48,7 @@ type consumerProtocol struct {
 	// unreleasedSince is when the instance id was first found taken.
 	unreleasedSince time.Time
 
-	share
+	targetCheck
 }
 
 func newConsumerProtocol(s *session) *consumerProtocol {
@@ -83,15 +83,19 @@ func (c *consumerProtocol) take(in input) {
 			c.described(in)
 		} else if beat.MemberEpoch < joinEpoch && c.leaving {
 			c.leftGroup(in.err)
-		} else if c.beating = false; beat.MemberEpoch >= joinEpoch && in.round == c.round && !c.leaving {
-			c.heard(in)
+		} else {
+			c.beating = false
+			if beat.MemberEpoch >= joinEpoch && in.round == c.round && !c.leaving {
+				c.heartbeatAnswered(in)
+			}
 		}
 	}
 }
 
 // tell brings the next heartbeat forward, unless it is backing off.
 func (c *consumerProtocol) tell() {
-	if c.news = true; c.failures == 0 {
+	c.news = true
+	if c.failures == 0 {
 		c.beatAt = c.now
 	}
 }
@@ -103,7 +107,7 @@ func (c *consumerProtocol) advance() {
 		c.leave()
 	case c.view != nil:
 		c.reconcile()
-		c.confirmShare()
+		c.checkTarget()
 		if !c.beating && (c.generation > joinEpoch || !c.stopping) && c.due(c.beatAt) {
 			c.beat()
 		}
@@ -125,10 +129,12 @@ func (c *consumerProtocol) reconcile() {
 			}
 		}
 	}
-	if c.revokeAllBut(target); c.revoking > 0 {
+	c.revokeAllBut(target)
+	if c.revoking > 0 {
 		return
 	}
-	if c.gain(target); c.owed || !taken.equal(c.acknowledged) {
+	c.gain(target)
+	if c.owed || !taken.equal(c.acknowledged) {
 		c.tell()
 	}
 	c.reconciled, c.owed, c.acknowledged = true, false, taken
@@ -179,7 +185,7 @@ func (c *consumerProtocol) beat() {
 	c.send(req, c.heartbeatTimeout())
 }
 
-func (c *consumerProtocol) heard(in answered) {
+func (c *consumerProtocol) heartbeatAnswered(in answered) {
 	resp, _ := in.response.(*kmsg.ConsumerGroupHeartbeatResponse)
 	if in.err != nil {
 		if resp != nil && resp.ErrorMessage != nil {
@@ -190,7 +196,7 @@ func (c *consumerProtocol) heard(in answered) {
 	}
 	c.failures, c.unreleasedSince = 0, time.Time{}
 	c.alive(in.at)
-	c.askShare = true
+	c.checkDue = true
 	if !c.news {
 		// The broker's interval suits its own session timeout, which may be longer than this member's.
 		c.beatAt = in.at.Add(min(time.Duration(resp.HeartbeatIntervalMillis)*time.Millisecond, c.SessionTimeout/3))

@@ -12,10 +12,10 @@ import (
 // endsInterval is how old a log's end may get before it is looked up.
 const endsInterval = 5 * time.Second
 
-// WatchEnds keeps lag true, until ctx ends, for the partitions that are not being
+// watchEnds keeps lag true, until ctx ends, for the partitions that are not being
 // fetched: held, paused, or behind a slow handler. It asks each leader once for
 // all of them, and asks nothing while the consumer is caught up.
-func (m *Member) WatchEnds(ctx context.Context) {
+func (m *Member) watchEnds(ctx context.Context) {
 	tick := time.NewTicker(endsInterval)
 	defer tick.Stop()
 	for {

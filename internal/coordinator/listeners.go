@@ -15,21 +15,22 @@ import (
 func (m *Member) notify(name string, listener Listener, partitions []kafka.TopicPartition) <-chan struct{} {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	earlier := m.heard
+	earlier := m.listenersDone
 	if listener == nil {
 		return earlier
 	}
-	heard := make(chan struct{})
-	m.heard = heard
+	done := make(chan struct{})
+	m.listenersDone = done
 	partitions = slices.Clone(partitions)
-	go func() {
-		defer close(heard)
+	failed := func(err error) { m.cfg.Workers.Bus.Emit(telemetry.ListenerFailed{Listener: name, Err: err}) }
+	go supervisor.Guard(func() {
+		defer close(done)
 		<-earlier
 		if err := m.callListener(listener, partitions); err != nil {
-			m.cfg.Workers.Bus.Emit(telemetry.ListenerFailed{Listener: name, Err: err})
+			failed(err)
 		}
-	}()
-	return heard
+	}, failed)
+	return done
 }
 
 func (m *Member) callListener(listener Listener, partitions []kafka.TopicPartition) error {

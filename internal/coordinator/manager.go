@@ -13,11 +13,11 @@ import (
 
 // manager carries out what the session decides.
 type manager struct {
-	*Member
+	member  *Member
 	session *session
 	alarm   supervisor.Timer
 	topicWatch
-	holdings map[kafka.TopicPartition]*holding
+	ownerships map[kafka.TopicPartition]*ownership
 	// leaving holds the partitions whose worker is still in the tree, each with what to start after it.
 	leaving map[kafka.TopicPartition]func()
 	hasLeft bool
@@ -26,9 +26,10 @@ type manager struct {
 func (m *manager) Receive(ctx actor.Context) {
 	switch msg := ctx.Message().(type) {
 	case *actor.Started:
-		m.holdings, m.leaving = map[kafka.TopicPartition]*holding{}, map[kafka.TopicPartition]func(){}
-		standing, _ := m.Snapshot()
-		m.session = newSession(m.cfg.Group, standing.ID, m.cfg.Subscription.Assign != nil)
+		m.ownerships, m.leaving = map[kafka.TopicPartition]*ownership{}, map[kafka.TopicPartition]func(){}
+		status, _ := m.member.Snapshot()
+		m.session = newSession(m.member.cfg.Group, status.ID, m.member.cfg.Subscription.Assign != nil)
+		background(ctx, m.member.watchEnds)
 		m.wake(ctx)
 	case wake:
 		m.wake(ctx)
@@ -42,17 +43,17 @@ func (m *manager) Receive(ctx actor.Context) {
 		m.startWorkers(ctx, msg)
 	case reload:
 		m.reload(ctx, msg.cause)
-	case letGo:
-		m.letGo(ctx, msg)
+	case handedOver:
+		m.handedOver(ctx, msg)
 	case removed:
 		m.removed(ctx, msg.partition)
 	case finished:
-		m.Finish()
+		m.member.Finish()
 	case *actor.Stopping:
-		m.cfg.Workers.Ledger.Suspend()
+		m.member.cfg.Workers.Ledger.Suspend()
 		m.lose(ctx, errManagerStopped)
-		if m.isStopping() {
-			m.Finish()
+		if m.member.isStopping() {
+			m.member.Finish()
 		}
 	}
 }
@@ -64,34 +65,35 @@ func (m *Member) isStopping() bool {
 }
 
 func (m *manager) wake(ctx actor.Context) {
-	if m.isStopping() {
+	if m.member.isStopping() {
 		m.step(ctx, stop{})
 	} else {
 		m.poll(ctx)
 	}
 }
 
-func (m *manager) emit(e telemetry.Event) { m.cfg.Workers.Bus.Emit(e) }
+func (m *manager) emit(e telemetry.Event) { m.member.cfg.Workers.Bus.Emit(e) }
 
 func (m *manager) step(ctx actor.Context, in input) {
 	s := m.session
 	for _, a := range s.step(time.Now(), in) {
 		m.do(ctx, a)
 	}
-	if m.alarm.Stop(); !s.alarm.IsZero() {
+	m.alarm.Stop()
+	if !s.alarm.IsZero() {
 		m.alarm.Set(ctx, time.Until(s.alarm), tick{})
 	}
-	m.update(func() {
-		m.standing = telemetry.Member{ID: s.memberID, Generation: s.generation, Settled: s.protocol.settled() && m.polledVersion == m.version}
+	m.member.update(func() {
+		m.member.status = telemetry.Member{ID: s.memberID, Generation: s.generation, Settled: s.protocol.settled() && m.polledVersion == m.member.version}
 	})
 }
 
 func (m *manager) do(ctx actor.Context, a action) {
 	switch a := a.(type) {
 	case send:
-		supervisor.Go(ctx, func(ctx context.Context) answered { return m.ask(ctx, a) })
+		supervisor.Go(ctx, func(ctx context.Context) answered { return m.member.ask(ctx, a) })
 	case plan:
-		supervisor.Go(ctx, func(ctx context.Context) planned { return m.plan(ctx, a) })
+		supervisor.Go(ctx, func(ctx context.Context) planned { return m.member.plan(ctx, a) })
 	case watch:
 		m.watch(ctx, a.topics)
 	case refresh:
@@ -103,13 +105,13 @@ func (m *manager) do(ctx actor.Context, a action) {
 	case lose:
 		m.lose(ctx, a.cause)
 	case resume:
-		m.cfg.Workers.Ledger.Resume(a.Identity)
+		m.member.cfg.Workers.Ledger.Resume(a.Identity)
 	case suspend:
-		m.cfg.Workers.Ledger.Suspend()
+		m.member.cfg.Workers.Ledger.Suspend()
 	case report:
 		m.emit(a.Event)
 	case fail:
-		m.Stop(a.err)
+		m.member.Stop(a.err)
 	case left:
 		m.hasLeft = true
 		m.finishIfIdle(ctx)
@@ -119,9 +121,9 @@ func (m *manager) do(ctx actor.Context, a action) {
 // finishIfIdle ends a stop once every handler has terminated and every listener has been told.
 func (m *manager) finishIfIdle(ctx actor.Context) {
 	if m.hasLeft && len(m.leaving) == 0 {
-		heard := m.notify("", nil, nil)
+		done := m.member.notify("", nil, nil)
 		supervisor.Go(ctx, func(context.Context) finished {
-			<-heard
+			<-done
 			return finished{}
 		})
 	}

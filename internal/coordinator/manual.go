@@ -19,7 +19,8 @@ func (m *manualAssignment) take(in input) {
 }
 
 func (m *manualAssignment) advance() {
-	if m.ended = m.stopping; m.ended || m.current || m.view == nil {
+	m.ended = m.stopping
+	if m.ended || m.current || m.view == nil {
 		return
 	}
 	if !m.committing {
@@ -42,7 +43,8 @@ func (m *manualAssignment) advance() {
 			target[kafka.TopicPartition{Topic: topic, Partition: number}] = true
 		}
 	}
-	if m.revokeAllBut(target); m.revoking == 0 {
+	m.revokeAllBut(target)
+	if m.revoking == 0 {
 		m.gain(target)
 		m.current = true
 	}

@@ -23,8 +23,8 @@ type Member struct {
 	manager supervisor.Handle
 	stopped chan struct{}
 
-	mu       sync.Mutex
-	standing telemetry.Member
+	mu     sync.Mutex
+	status telemetry.Member
 	// owned maps a partition to nil until its start is known.
 	owned        map[kafka.TopicPartition]*partitionworker.Partition
 	subscription Subscription
@@ -36,21 +36,21 @@ type Member struct {
 	// A partition is paused if pausedAll differs from whether it is in exceptions.
 	pausedAll  bool
 	exceptions map[kafka.TopicPartition]bool
-	// changed is closed and replaced whenever owned or standing changes.
+	// changed is closed and replaced whenever owned or status changes.
 	changed chan struct{}
-	// heard is closed when the latest listener call is over.
-	heard    <-chan struct{}
-	stopping bool
-	err      error
+	// listenersDone is closed when the latest listener call is over.
+	listenersDone <-chan struct{}
+	stopping      bool
+	err           error
 }
 
 // NewMember returns a member whose actors are yet to be started.
 func NewMember(cfg Config) *Member {
-	heard := make(chan struct{})
-	close(heard)
+	done := make(chan struct{})
+	close(done)
 	return &Member{
-		cfg: cfg, stopped: make(chan struct{}), changed: make(chan struct{}), heard: heard,
-		standing: telemetry.Member{Generation: -1}, subscription: cfg.Subscription,
+		cfg: cfg, stopped: make(chan struct{}), changed: make(chan struct{}), listenersDone: done,
+		status: telemetry.Member{Generation: -1}, subscription: cfg.Subscription,
 		owned:    map[kafka.TopicPartition]*partitionworker.Partition{},
 		original: map[string]committer.Stamp{}, noted: -1, exceptions: map[kafka.TopicPartition]bool{},
 	}
@@ -61,7 +61,7 @@ func NewMember(cfg Config) *Member {
 func (m *Member) Supervisor() *supervisor.Supervisor {
 	return supervisor.New("member", supervisor.OneForAll,
 		m.cfg.Workers.Supervisor.Child(m.cfg.Restart),
-		supervisor.Child{Name: "manager", New: func() actor.Actor { return &manager{Member: m} }, Policy: m.cfg.Restart, Handle: &m.manager},
+		supervisor.Child{Name: "manager", New: func() actor.Actor { return &manager{member: m} }, Policy: m.cfg.Restart, Handle: &m.manager},
 	)
 }
 
@@ -69,7 +69,8 @@ func (m *Member) Supervisor() *supervisor.Supervisor {
 func (m *Member) Stop(cause error) {
 	m.mu.Lock()
 	first := !m.stopping
-	if m.stopping = true; m.err == nil {
+	m.stopping = true
+	if m.err == nil {
 		m.err = cause
 	}
 	m.mu.Unlock()
@@ -111,7 +112,7 @@ func (m *Member) Subscribe(s Subscription) error {
 		return errors.New("a running consumer cannot change between a manual assignment and a group's")
 	}
 	m.update(func() {
-		m.subscription, m.standing.Settled = s, false
+		m.subscription, m.status.Settled = s, false
 		m.version++
 	})
 	m.manager.Send(wake{})
@@ -174,7 +175,7 @@ func (m *Member) Owned() []kafka.TopicPartition {
 func (m *Member) Settled(ctx context.Context) (owned map[kafka.TopicPartition]*partitionworker.Partition, err error) {
 	err = m.await(ctx, func() bool {
 		owned = maps.Clone(m.owned)
-		return m.standing.Settled && !slices.Contains(slices.Collect(maps.Values(owned)), nil)
+		return m.status.Settled && !slices.Contains(slices.Collect(maps.Values(owned)), nil)
 	})
 	return owned, err
 }
@@ -189,7 +190,8 @@ func (m *Member) SetPaused(paused bool, partitions []kafka.TopicPartition) {
 		clear(m.exceptions)
 	}
 	for _, tp := range partitions {
-		if m.exceptions[tp] = true; paused == m.pausedAll {
+		m.exceptions[tp] = true
+		if paused == m.pausedAll {
 			delete(m.exceptions, tp)
 		}
 		if p := m.owned[tp]; p != nil {
@@ -201,10 +203,10 @@ func (m *Member) SetPaused(paused bool, partitions []kafka.TopicPartition) {
 // paused needs the lock.
 func (m *Member) paused(tp kafka.TopicPartition) bool { return m.pausedAll != m.exceptions[tp] }
 
-// Snapshot returns the member's standing, and its partitions in order.
+// Snapshot returns the member's status, and its partitions in order.
 func (m *Member) Snapshot() (telemetry.Member, []telemetry.Partition) {
 	m.mu.Lock()
-	standing, owned := m.standing, maps.Clone(m.owned)
+	status, owned := m.status, maps.Clone(m.owned)
 	m.mu.Unlock()
 	partitions := make([]telemetry.Partition, 0, len(owned))
 	for _, tp := range slices.SortedFunc(maps.Keys(owned), kafka.TopicPartition.Compare) {
@@ -214,5 +216,5 @@ func (m *Member) Snapshot() (telemetry.Member, []telemetry.Partition) {
 		}
 		partitions = append(partitions, s)
 	}
-	return standing, partitions
+	return status, partitions
 }

@@ -42,7 +42,7 @@ type (
 	released struct{}
 	// stale is a commit that the coordinator refused for its generation or member id.
 	stale committer.RejoinRequired
-	// stop asks for everything to be let go, and the group to be left.
+	// stop asks for everything to be given up, and the group to be left.
 	stop struct{}
 )
 
@@ -120,10 +120,10 @@ type (
 	}
 	// reload says that the committer no longer knows what the group has committed.
 	reload struct{ cause error }
-	// letGo says that a revoke has drained and committed what it could.
-	letGo struct {
-		holdings []*holding
-		err      error
+	// handedOver says that a revoke has drained and committed what it could.
+	handedOver struct {
+		ownerships []*ownership
+		err        error
 	}
 	// removed says that a worker has left the tree.
 	removed struct{ partition kafka.TopicPartition }

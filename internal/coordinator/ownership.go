@@ -23,14 +23,14 @@ const lastCommitGrace = 5 * time.Second
 
 // assignment is partitions that were gained together.
 type assignment struct {
-	// heard is closed once the listener has been told of them.
-	heard <-chan struct{}
+	// listenerDone is closed once the listener has been told of them.
+	listenerDone <-chan struct{}
 	// dropped holds those that have been revoked or lost since.
 	dropped sync.Map
 }
 
-// holding is one ownership of one partition.
-type holding struct {
+// ownership is one partition, from its assignment until it is revoked or lost.
+type ownership struct {
 	partition  kafka.TopicPartition
 	assignment *assignment
 	worker     *partitionworker.Partition // nil until its start is known
@@ -39,10 +39,10 @@ type holding struct {
 	abort context.CancelCauseFunc
 }
 
-func partitionsOf(holdings []*holding) []kafka.TopicPartition {
-	partitions := make([]kafka.TopicPartition, len(holdings))
-	for i, h := range holdings {
-		partitions[i] = h.partition
+func partitionsOf(ownerships []*ownership) []kafka.TopicPartition {
+	partitions := make([]kafka.TopicPartition, len(ownerships))
+	for i, o := range ownerships {
+		partitions[i] = o.partition
 	}
 	slices.SortFunc(partitions, kafka.TopicPartition.Compare)
 	return partitions
@@ -51,18 +51,18 @@ func partitionsOf(holdings []*holding) []kafka.TopicPartition {
 func (m *manager) assign(ctx actor.Context, partitions []kafka.TopicPartition) {
 	a, self := &assignment{}, supervisor.Self(ctx)
 	r := &resolver{
-		Member:  m.Member,
+		member:  m.member,
 		pending: make(map[kafka.TopicPartition]bool, len(partitions)),
 		wanted:  func(tp kafka.TopicPartition) bool { _, dropped := a.dropped.Load(tp); return !dropped },
 		found:   func(starts []start) { self(resolved{a, starts}) },
 	}
-	m.update(func() {
+	m.member.update(func() {
 		for _, tp := range partitions {
-			m.holdings[tp], m.owned[tp], r.pending[tp] = &holding{partition: tp, assignment: a}, nil, true
+			m.ownerships[tp], m.member.owned[tp], r.pending[tp] = &ownership{partition: tp, assignment: a}, nil, true
 		}
 	})
 	m.emit(telemetry.Assigned{Partitions: partitions})
-	a.heard = m.notify("assigned", m.cfg.Assigned, partitions)
+	a.listenerDone = m.member.notify("assigned", m.member.cfg.Assigned, partitions)
 	background(ctx, r.run)
 }
 
@@ -75,16 +75,16 @@ func background(ctx actor.Context, work func(context.Context)) {
 }
 
 func (m *manager) startWorkers(ctx actor.Context, msg resolved) {
-	ledger := m.cfg.Workers.Ledger
+	ledger := m.member.cfg.Workers.Ledger
 	committed := make(chan struct{})
 	var fresh []kafka.TopicPartition
 	started := map[kafka.TopicPartition]*partitionworker.Partition{}
 	for _, s := range msg.starts {
-		h := m.holdings[s.partition]
-		if h == nil || h.assignment != msg.assignment || h.revoking {
+		o := m.ownerships[s.partition]
+		if o == nil || o.assignment != msg.assignment || o.revoking {
 			continue
 		}
-		ready := msg.assignment.heard
+		ready := msg.assignment.listenerDone
 		if s.why != nil {
 			m.emit(s.why)
 			ready, fresh = committed, append(fresh, s.partition)
@@ -94,13 +94,13 @@ func (m *manager) startWorkers(ctx actor.Context, msg resolved) {
 			progress.Move(s.at, s.topicID) // a rewind, as far as the store is concerned
 		}
 		ledger.Track(s.partition, progress, s.original, s.why == nil)
-		h.worker = partitionworker.New(m.cfg.Workers, s.partition, progress, ready)
-		started[s.partition] = h.worker
+		o.worker = partitionworker.New(m.member.cfg.Workers, s.partition, progress, ready)
+		started[s.partition] = o.worker
 	}
-	m.update(func() {
+	m.member.update(func() {
 		for tp, p := range started {
-			p.SetPaused(m.paused(tp))
-			m.owned[tp] = p
+			p.SetPaused(m.member.paused(tp))
+			m.member.owned[tp] = p
 		}
 	})
 	for tp, p := range started {
@@ -119,7 +119,8 @@ func (m *manager) startWorkers(ctx actor.Context, msg resolved) {
 		for errors.Is(err, committer.ErrNotOwned) {
 			err = ledger.Flush(ctx, fresh)
 		}
-		if <-msg.assignment.heard; err == nil {
+		<-msg.assignment.listenerDone
+		if err == nil {
 			close(committed)
 		}
 	})
@@ -131,19 +132,20 @@ func (m *manager) revoke(ctx actor.Context, partitions []kafka.TopicPartition) {
 		reason = partitionworker.Shutdown
 	}
 	aborted, abort := context.WithCancelCause(context.Background())
-	var holdings []*holding
+	var ownerships []*ownership
 	drains := map[*partitionworker.Partition]<-chan struct{}{}
 	for _, tp := range partitions {
-		h := m.holdings[tp]
-		h.revoking, h.abort = true, abort
-		h.assignment.dropped.Store(tp, true)
-		if holdings = append(holdings, h); h.worker != nil {
-			drains[h.worker] = h.worker.Drain(reason)
+		o := m.ownerships[tp]
+		o.revoking, o.abort = true, abort
+		o.assignment.dropped.Store(tp, true)
+		ownerships = append(ownerships, o)
+		if o.worker != nil {
+			drains[o.worker] = o.worker.Drain(reason)
 		}
 	}
-	supervisor.Go(ctx, func(context.Context) letGo {
+	supervisor.Go(ctx, func(context.Context) handedOver {
 		defer abort(nil)
-		return letGo{holdings, m.handOver(aborted, partitions, drains)}
+		return handedOver{ownerships, m.member.handOver(aborted, partitions, drains)}
 	})
 }
 
@@ -189,35 +191,36 @@ func (m *Member) handOver(ctx context.Context, partitions []kafka.TopicPartition
 	return unfinished
 }
 
-func (m *manager) letGo(ctx actor.Context, msg letGo) {
+func (m *manager) handedOver(ctx actor.Context, msg handedOver) {
 	// Those that were lost meanwhile have been dealt with.
-	holdings := slices.DeleteFunc(msg.holdings, func(h *holding) bool { return m.holdings[h.partition] != h })
-	if len(holdings) > 0 {
-		m.drop(ctx, holdings)
-		m.emit(telemetry.Revoked{Partitions: partitionsOf(holdings), Err: msg.err})
-		if msg.err != nil && m.isStopping() {
-			m.Stop(msg.err)
+	ownerships := slices.DeleteFunc(msg.ownerships, func(o *ownership) bool { return m.ownerships[o.partition] != o })
+	if len(ownerships) > 0 {
+		m.drop(ctx, ownerships)
+		m.emit(telemetry.Revoked{Partitions: partitionsOf(ownerships), Err: msg.err})
+		if msg.err != nil && m.member.isStopping() {
+			m.member.Stop(msg.err)
 		}
 	}
 	m.step(ctx, released{})
 }
 
 func (m *manager) lose(ctx actor.Context, cause error) {
-	holdings := slices.Collect(maps.Values(m.holdings))
-	if len(holdings) == 0 {
+	ownerships := slices.Collect(maps.Values(m.ownerships))
+	if len(ownerships) == 0 {
 		return
 	}
-	for _, h := range holdings {
-		if h.assignment.dropped.Store(h.partition, true); h.revoking {
-			h.abort(cause)
+	for _, o := range ownerships {
+		o.assignment.dropped.Store(o.partition, true)
+		if o.revoking {
+			o.abort(cause)
 		}
 	}
-	partitions := partitionsOf(holdings)
-	if uncommitted := m.drop(ctx, holdings); uncommitted && m.isStopping() {
-		m.Stop(fmt.Errorf("the partitions were lost before their last commit: %w", cause))
+	partitions := partitionsOf(ownerships)
+	if uncommitted := m.drop(ctx, ownerships); uncommitted && m.member.isStopping() {
+		m.member.Stop(fmt.Errorf("the partitions were lost before their last commit: %w", cause))
 	}
 	m.emit(telemetry.Lost{Partitions: partitions, Err: cause})
-	m.notify("lost", m.cfg.Lost, partitions)
+	m.member.notify("lost", m.member.cfg.Lost, partitions)
 }
 
 // reload treats the partitions as lost, and starts those that the member keeps from
@@ -230,17 +233,18 @@ func (m *manager) reload(ctx actor.Context, cause error) {
 	}
 }
 
-// drop ends holdings, and reports whether any had progress that is not committed.
-func (m *manager) drop(ctx actor.Context, holdings []*holding) (uncommitted bool) {
+// drop ends ownerships, and reports whether any had progress that is not committed.
+func (m *manager) drop(ctx actor.Context, ownerships []*ownership) (uncommitted bool) {
 	self := supervisor.Self(ctx)
-	for _, h := range holdings {
-		delete(m.holdings, h.partition)
-		if h.worker == nil {
+	for _, o := range ownerships {
+		delete(m.ownerships, o.partition)
+		if o.worker == nil {
 			continue
 		}
-		drained := h.worker.Fence()
-		_, queued := m.leaving[h.partition]
-		if m.leaving[h.partition] = nil; queued {
+		drained := o.worker.Fence()
+		_, queued := m.leaving[o.partition]
+		m.leaving[o.partition] = nil
+		if queued {
 			continue // it never started, since its predecessor is still leaving
 		}
 		background(ctx, func(ctx context.Context) {
@@ -249,16 +253,16 @@ func (m *manager) drop(ctx actor.Context, holdings []*holding) (uncommitted bool
 			case <-ctx.Done():
 			}
 			if ctx.Err() == nil {
-				h.worker.Remove(func() { self(removed{h.partition}) })
+				o.worker.Remove(func() { self(removed{o.partition}) })
 			}
 		})
 	}
-	m.update(func() {
-		for _, h := range holdings {
-			delete(m.owned, h.partition)
+	m.member.update(func() {
+		for _, o := range ownerships {
+			delete(m.member.owned, o.partition)
 		}
 	})
-	return m.cfg.Workers.Ledger.Forget(partitionsOf(holdings))
+	return m.member.cfg.Workers.Ledger.Forget(partitionsOf(ownerships))
 }
 
 func (m *manager) removed(ctx actor.Context, tp kafka.TopicPartition) {

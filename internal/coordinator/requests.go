@@ -87,14 +87,16 @@ func (m *Member) plan(ctx context.Context, a plan) planned {
 	}
 	group := assignor.Group{Leader: a.joined.LeaderID, Generation: a.joined.Generation, Members: members, Partitions: map[string]int32{}}
 	for _, topic := range topics {
-		if counts[topic] = int32(len(view.Topics[topic].Partitions)); counts[topic] > 0 {
+		counts[topic] = int32(len(view.Topics[topic].Partitions))
+		if counts[topic] > 0 {
 			group.Partitions[topic] = counts[topic]
 		}
 	}
 	outcome := planned{partitions: counts, view: view}
 	// A static leader that has come back is told to leave the assignment as it is.
 	if !a.joined.SkipAssignment {
-		if outcome.assignments, err = assignor.Lead(a.assignor, group); err != nil {
+		outcome.assignments, err = assignor.Lead(a.assignor, group)
+		if err != nil {
 			outcome.err = actors.Final(err)
 		}
 	}

@@ -202,7 +202,8 @@ func (s *session) refused(request kmsg.Request, err error) time.Time {
 
 // backOff counts a failure, and returns when to try again.
 func (s *session) backOff(request kmsg.Request, err error) time.Time {
-	if s.failures++; actors.Persistent(s.failures) {
+	s.failures++
+	if actors.Persistent(s.failures) {
 		s.do(report{telemetry.GroupRequestFailed{Request: kmsg.NameForKey(request.Key()), Err: err}})
 	}
 	return s.now.Add(actors.RetryBackoff.Delay(s.failures))

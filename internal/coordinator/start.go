@@ -28,7 +28,7 @@ type start struct {
 // resolver finds the starts of an assignment. It hands each on as soon as it is
 // known, so that a partition with no leader delays no other.
 type resolver struct {
-	*Member
+	member  *Member
 	pending map[kafka.TopicPartition]bool
 	// wanted reports whether a partition is still part of the assignment.
 	wanted func(kafka.TopicPartition) bool
@@ -40,16 +40,18 @@ func (r *resolver) run(ctx context.Context) {
 	attempts := 0
 	err := actors.Retry(ctx, func() error {
 		maps.DeleteFunc(r.pending, func(tp kafka.TopicPartition, _ bool) bool { return !r.wanted(tp) })
-		if r.err = nil; len(r.pending) > 0 {
+		r.err = nil
+		if len(r.pending) > 0 {
 			r.attempt(ctx)
 		}
-		if attempts++; r.err != nil && actors.Persistent(attempts) && ctx.Err() == nil {
-			r.cfg.Workers.Bus.Emit(telemetry.PartitionsUnavailable{Partitions: sorted(r.pending), Err: r.err})
+		attempts++
+		if r.err != nil && actors.Persistent(attempts) && ctx.Err() == nil {
+			r.member.cfg.Workers.Bus.Emit(telemetry.PartitionsUnavailable{Partitions: sorted(r.pending), Err: r.err})
 		}
 		return r.err
 	})
 	if err != nil && ctx.Err() == nil {
-		r.Stop(fmt.Errorf("finding where group %q starts: %w", r.cfg.Group.Name, err))
+		r.member.Stop(fmt.Errorf("finding where group %q starts: %w", r.member.cfg.Group.Name, err))
 	}
 }
 
@@ -70,7 +72,7 @@ func (r *resolver) deliver(starts []start) {
 }
 
 func (r *resolver) attempt(ctx context.Context) {
-	workers := r.cfg.Workers
+	workers := r.member.cfg.Workers
 	topics := slices.Collect(maps.Keys(actors.ByTopic(maps.Keys(r.pending))))
 	view, err := workers.Cluster.Refresh(ctx, topics...)
 	if err != nil {
@@ -93,7 +95,7 @@ func (r *resolver) attempt(ctx context.Context) {
 		l, exists := loaded[tp]
 		s := start{partition: tp, at: l.Position, topicID: view.Topics[tp.Topic].ID, original: original[tp.Topic]}
 		stamp, _ := committer.ParseStamp(l.Metadata)
-		explicit, isExplicit := r.cfg.Start.Offsets[tp]
+		explicit, isExplicit := r.member.cfg.Start.Offsets[tp]
 		switch {
 		case !exists:
 			_, _, err := view.Leader(tp)
@@ -104,7 +106,7 @@ func (r *resolver) attempt(ctx context.Context) {
 			s.why = telemetry.TopicRecreated{TopicPartition: tp}
 			asked[tp], times[tp] = s, actors.EarliestTimestamp
 		case l.Found:
-			if r.cfg.Start.Upgrade {
+			if r.member.cfg.Start.Upgrade {
 				s.at.Offset = assignor.UpgradeOffset(l.Offset.Offset, l.Metadata)
 			}
 			known = append(known, s)
@@ -114,13 +116,13 @@ func (r *resolver) attempt(ctx context.Context) {
 		case tp.Partition >= s.original:
 			s.why = telemetry.StartResolved{TopicPartition: tp, Reason: "the partition is newer than the group"}
 			asked[tp], times[tp] = s, actors.EarliestTimestamp
-		case unsure[tp.Topic] != nil && r.cfg.Start.Timestamp != actors.EarliestTimestamp:
+		case unsure[tp.Topic] != nil && r.member.cfg.Start.Timestamp != actors.EarliestTimestamp:
 			r.failed(unsure[tp.Topic])
-		case r.cfg.Start.Refuse:
+		case r.member.cfg.Start.Refuse:
 			r.failed(actors.Final(fmt.Errorf("%v: %w", tp, ErrNoOffset)))
 		default:
 			s.why = telemetry.StartResolved{TopicPartition: tp, Reason: "start_at"}
-			asked[tp], times[tp] = s, r.cfg.Start.Timestamp
+			asked[tp], times[tp] = s, r.member.cfg.Start.Timestamp
 		}
 	}
 	if r.err != nil && !actors.Retriable(r.err) {
@@ -133,7 +135,7 @@ func (r *resolver) attempt(ctx context.Context) {
 }
 
 func (r *resolver) lookUp(ctx context.Context, asked map[kafka.TopicPartition]start, times map[kafka.TopicPartition]int64) {
-	for results := range r.cfg.Workers.Cluster.ListOffsets(ctx, times, r.cfg.Workers.Fetchers.Config().ReadCommitted) {
+	for results := range r.member.cfg.Workers.Cluster.ListOffsets(ctx, times, r.member.cfg.Workers.Fetchers.Config().ReadCommitted) {
 		var starts []start
 		for tp, result := range results {
 			if result.Err != nil {
@@ -156,9 +158,9 @@ func (r *resolver) lookUp(ctx context.Context, asked map[kafka.TopicPartition]st
 // lowest that this consumer saw or that any commit records. A topic is unsure if
 // no commit told, and one that might have could not be read.
 func (r *resolver) originals(view *actors.View, loaded map[kafka.TopicPartition]committer.Loaded) (counts map[string]int32, unsure map[string]error) {
-	r.mu.Lock()
-	seen := maps.Clone(r.original)
-	r.mu.Unlock()
+	r.member.mu.Lock()
+	seen := maps.Clone(r.member.original)
+	r.member.mu.Unlock()
 	counts, unsure = map[string]int32{}, map[string]error{}
 	told := map[string]bool{}
 	for tp, l := range loaded {

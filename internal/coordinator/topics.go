@@ -29,7 +29,8 @@ type topicWatch struct {
 }
 
 func (m *manager) watch(ctx actor.Context, topics []string) {
-	if m.others = topics; !m.polling && unready(m.session.view, topics) {
+	m.others = topics
+	if !m.polling && unready(m.session.view, topics) {
 		m.timer.Set(ctx, missingBackoff.Min, poll{})
 	}
 }
@@ -43,14 +44,15 @@ func unready(view *actors.View, topics []string) bool {
 }
 
 func (m *manager) poll(ctx actor.Context) {
-	if m.again = m.polling; m.polling {
+	m.again = m.polling
+	if m.polling {
 		return
 	}
 	m.polling = true
-	m.mu.Lock()
-	out := polled{found: subscribed{Subscription: m.subscription}, version: m.version}
-	m.mu.Unlock()
-	cluster, topics := m.cfg.Workers.Cluster, append(out.found.named(), m.others...)
+	m.member.mu.Lock()
+	out := polled{found: subscribed{Subscription: m.member.subscription}, version: m.member.version}
+	m.member.mu.Unlock()
+	cluster, topics := m.member.cfg.Workers.Cluster, append(out.found.named(), m.others...)
 	supervisor.Go(ctx, func(ctx context.Context) polled {
 		if out.found.Pattern != nil {
 			out.found.view, out.err = cluster.RefreshAll(ctx, topics...)
@@ -58,7 +60,7 @@ func (m *manager) poll(ctx actor.Context) {
 			out.found.view, out.err = cluster.Refresh(ctx, topics...)
 		}
 		if out.err == nil {
-			out.err = out.found.complete(ctx, m.cfg.Queues)
+			out.err = out.found.complete(ctx, m.member.cfg.Queues)
 		}
 		return out
 	})
@@ -71,18 +73,19 @@ func (m *manager) polled(ctx actor.Context, msg polled) {
 		err = m.noteTopics(found, msg.version)
 	}
 	if err != nil && !actors.Retriable(err) {
-		m.Stop(err)
+		m.member.Stop(err)
 		return
 	}
 	complete := false
 	if err == nil {
 		complete = !unready(found.view, found.topics) && !unready(found.view, m.others)
 		// A leader's plan may have seen a later view than this poll.
-		found.view, m.polledVersion = m.cfg.Workers.Cluster.View(), msg.version
+		found.view, m.polledVersion = m.member.cfg.Workers.Cluster.View(), msg.version
 		m.step(ctx, found)
 	}
-	delay := m.cfg.MetadataInterval
-	if m.misses++; complete && !m.session.unnamed {
+	delay := m.member.cfg.MetadataInterval
+	m.misses++
+	if complete && !m.session.unnamed {
 		m.misses = 0
 	} else {
 		delay = min(delay, missingBackoff.Delay(m.misses))
@@ -107,24 +110,25 @@ func (m *manager) noteTopics(s subscribed, version int) error {
 			return fmt.Errorf("topic %q: %w", name, err)
 		}
 		// A queue is among the topics because it has just been found, which the view may not show yet.
-		if missing[name] = errors.Is(err, kafka.UnknownTopicOrPartition); missing[name] && !m.missing[name] && !s.queues[name] {
+		missing[name] = errors.Is(err, kafka.UnknownTopicOrPartition)
+		if missing[name] && !m.missing[name] && !s.queues[name] {
 			m.emit(telemetry.TopicMissing{Topic: name})
 		}
 	}
 	m.missing = missing
 
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	m.member.mu.Lock()
+	defer m.member.mu.Unlock()
 	for _, name := range s.topics {
 		topic := s.view.Topics[name]
-		switch _, seen := m.original[name]; {
-		case missing[name], s.queues[name], !seen && m.noted == version && !slices.Contains(named, name):
+		switch _, seen := m.member.original[name]; {
+		case missing[name], s.queues[name], !seen && m.member.noted == version && !slices.Contains(named, name):
 			// A topic that is missing, or that a pattern finds only later, is new: all of it is read, as is all of a queue.
-			m.original[name] = committer.Stamp{}
+			m.member.original[name] = committer.Stamp{}
 		case !seen && topic.Err == nil:
-			m.original[name] = committer.Stamp{Original: int32(len(topic.Partitions)), TopicID: topic.ID}
+			m.member.original[name] = committer.Stamp{Original: int32(len(topic.Partitions)), TopicID: topic.ID}
 		}
 	}
-	m.noted = version
+	m.member.noted = version
 	return nil
 }

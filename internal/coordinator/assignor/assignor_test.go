@@ -112,7 +112,7 @@ func TestLeadRefusesABadPlan(t *testing.T) {
 		`"a--1" to "x", but no subscribed topic`: fixed(assignor.Plan{"x": parts("a", -1, 0, 1)}),
 		`"b-0" to "x", but no subscribed topic`:  fixed(assignor.Plan{"x": parts("b", 0)}),
 		`"w", which is not a member`:             fixed(assignor.Plan{"w": parts("a", 0, 1)}),
-		`panicked: oops`:                         func(assignor.Group) assignor.Plan { panic("oops") },
+		`failed: panic: oops`:                    func(assignor.Group) assignor.Plan { panic("oops") },
 		`is nil`:                                 nil,
 	} {
 		_, err := assignor.Lead(assignor.Assignor{Name: "mine", Assign: assign}, g)

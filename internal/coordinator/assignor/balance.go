@@ -188,7 +188,8 @@ func (n *network) place(p *pool) bool {
 		if t.distance != p.distance+s.costToTake() || !n.makeRoom(t) {
 			continue
 		}
-		if s.quota++; s.quota == 1 {
+		s.quota++
+		if s.quota == 1 {
 			t.holdings = append(t.holdings, holding{p, s})
 		}
 		return true

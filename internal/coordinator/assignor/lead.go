@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/supervisor"
 )
 
 // Lead runs the assignor and returns one assignment for every member, in the
@@ -54,7 +55,7 @@ func run(a Assignor, g Group) (plan Plan, err error) {
 	}
 	defer func() {
 		if r := recover(); r != nil {
-			err = fmt.Errorf("its Assign function panicked: %v", r)
+			err = fmt.Errorf("its Assign function failed: %w", supervisor.Recovered(r))
 		}
 	}()
 	// Sorting the members in place is too easy a slip to let it mix up their shares.

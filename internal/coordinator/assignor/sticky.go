@@ -95,7 +95,8 @@ func (p *pool) deal(l layout, plan Plan) {
 		for partition := range t.partitions {
 			if i, ok := p.shareOf(t.owners[partition]); ok {
 				s := p.shares[i]
-				if credit[i] += int(s.quota); credit[i] >= int(s.owned) {
+				credit[i] += int(s.quota)
+				if credit[i] >= int(s.owned) {
 					credit[i] -= int(s.owned)
 					l.give(plan, int(s.member), t, partition)
 					continue
@@ -104,7 +105,8 @@ func (p *pool) deal(l layout, plan Plan) {
 			s := short[0]
 			short = short[1:]
 			l.give(plan, int(s.member), t, partition)
-			if s.owned++; s.owned < s.quota {
+			s.owned++
+			if s.owned < s.quota {
 				short = append(short, s)
 			}
 		}

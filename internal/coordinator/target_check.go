@@ -22,24 +22,25 @@ func (b byID) add(id kafka.TopicID, partitions []int32) {
 
 func (b byID) equal(other byID) bool { return maps.EqualFunc(b, other, slices.Equal) }
 
-// share finds out whether a member of the consumer protocol has all that is meant
+// targetCheck finds out whether a member of the consumer protocol has all that is meant
 // for it, after it joins or subscribes. No heartbeat says so: the coordinator may put
 // off its assignor's run, and names no partition that another member still holds.
-type share struct {
+type targetCheck struct {
 	confirmed bool
-	// askShare is set by each heartbeat, which so paces the questions.
-	askShare, asking bool
+	// checkDue is set by each heartbeat, which so paces the questions.
+	checkDue, asking bool
 }
 
-func (c *consumerProtocol) confirmShare() {
-	if !c.confirmed && c.askShare && !c.asking && !c.stopping && c.generation > joinEpoch {
-		c.askShare, c.asking = false, true
+func (c *consumerProtocol) checkTarget() {
+	if !c.confirmed && c.checkDue && !c.asking && !c.stopping && c.generation > joinEpoch {
+		c.checkDue, c.asking = false, true
 		c.send(&kmsg.ConsumerGroupDescribeRequest{Groups: []string{c.Name}}, c.RequestTimeout)
 	}
 }
 
 func (c *consumerProtocol) described(in answered) {
-	if c.asking = false; in.round != c.round {
+	c.asking = false
+	if in.round != c.round {
 		return
 	}
 	var group kmsg.ConsumerGroupDescribeResponseGroup
