@@ -92,15 +92,15 @@ func connect(ctx context.Context, addr, host string, cfg *DialConfig) (_ net.Con
 // hangUp closes what a dialer returned, which may be anything.
 func hangUp(conn net.Conn) { guard("closing", func() { _ = conn.Close() }, func(error) {}) }
 
-// NewVersionsRequest returns an ApiVersions request that names this client, as brokers require.
-func NewVersionsRequest() *kmsg.ApiVersionsRequest {
+// newVersionsRequest returns an ApiVersions request that names this client, as brokers require.
+func newVersionsRequest() *kmsg.ApiVersionsRequest {
 	req := kmsg.NewPtrApiVersionsRequest()
 	req.ClientSoftwareName, req.ClientSoftwareVersion = "troupe", "0"
 	return req
 }
 
 func (s *socket) askVersions(pins Pins) (*kmsg.ApiVersionsResponse, error) {
-	req := NewVersionsRequest()
+	req := newVersionsRequest()
 	req.Version = implemented[kmsg.ApiVersions].Max
 	if pin, ok := pins[kmsg.ApiVersions]; ok {
 		req.Version = pin
