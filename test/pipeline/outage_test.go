@@ -66,20 +66,29 @@ func (s *scene) linked(setup outageSetup) (*link, troupe.Config) {
 	return l, cfg
 }
 
+// awaitReported waits until a member has reported the commit of an offset in every partition.
+func (s *scene) awaitReported(m *rig.Member, offset int64) {
+	s.T.Helper()
+	m.Events.Wait(s.T, fmt.Sprint("the commit of offset ", offset), func(events []telemetry.Event) bool {
+		reached := map[troupe.TopicPartition]bool{}
+		for _, e := range events {
+			committed, _ := e.(telemetry.Committed)
+			for tp, at := range committed.Offsets {
+				if at == offset {
+					reached[tp] = true
+				}
+			}
+		}
+		return len(reached) == s.Partitions
+	})
+}
+
 // startUntilOutage lets a member commit what the source has, adds 50 records
 // to each partition, and returns once the link has failed in their transaction.
 func (s *scene) startUntilOutage(l *link, cfg troupe.Config, start outageStart) *rig.Member {
 	s.T.Helper()
 	m := s.Start(cfg, inBatches(s.emit))
-	s.awaitCommitted()
-	rig.Eventually(s.T, "the member knows that all is committed", func() bool {
-		for _, p := range m.Snapshot().Partitions {
-			if p.Committed != 50 {
-				return false
-			}
-		}
-		return true
-	})
+	s.awaitReported(m, 50)
 	l.start.Store(&start)
 	s.Feed(50)
 	l.outages.WaitLen(s.T, 1)
@@ -92,6 +101,7 @@ func (s *scene) rideOut(l *link, cfg troupe.Config, start outageStart, outage fu
 	outage()
 	s.Feed(50)
 	l.restore()
+	s.awaitReported(m, 150)
 	s.finish(m)
 	rig.Equal(s.T, "output", s.values(s.out), s.inputs(150))
 	rig.Equal(s.T, "ends of the producer", rig.Events[telemetry.TransactionsEnded](m), nil)
