@@ -43,7 +43,8 @@ func DecodeInto[T any](ctx context.Context, d Decoder[T], r *troupe.Record, v *T
 	return decodeInto(ctx, d, "value", r, v)
 }
 
-// DecodeKey is Decode for r's key, which d is given as the record's value.
+// DecodeKey is Decode for r's key, which d is given as the record's value: the
+// same slice, by which a registry's decoder knows to use the keys' subject.
 func DecodeKey[T any](ctx context.Context, d Decoder[T], r troupe.Record) (v T, err error) {
 	r.Value, r.Headers = r.Key, without(r.Headers, frame.ValueHeader)
 	if id, ok := r.Headers.Get(frame.KeyHeader); ok {

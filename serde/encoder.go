@@ -60,10 +60,12 @@ func NewWriter[K, V any](ctx context.Context, topic string, keys Encoder[K], val
 // Encode returns m as bytes. An error is the message's own fault: trying again is useless.
 func (w *Writer[K, V]) Encode(m Message[K, V]) (out troupe.Message, err error) {
 	out = troupe.Message{Headers: w.key.clean(w.value.clean(m.Headers)), Timestamp: m.Timestamp}
-	if out.Key, err = w.key.bytes(m.Key, m.NoKey); err != nil {
+	out.Key, err = w.key.bytes(m.Key, m.NoKey)
+	if err != nil {
 		return troupe.Message{}, err
 	}
-	if out.Value, err = w.value.bytes(m.Value, m.Tombstone); err != nil {
+	out.Value, err = w.value.bytes(m.Value, m.Tombstone)
+	if err != nil {
 		return troupe.Message{}, err
 	}
 	return out, nil
@@ -80,7 +82,8 @@ func (f *field[T]) prepare(ctx context.Context, e Encoder[T], to Target) (err er
 	if e == nil {
 		return fmt.Errorf("the %ss of %q have no encoder; serde.Bytes() leaves them as they are", f.name, to.Topic)
 	}
-	if f.encode, err = e.Prepare(ctx, to); err != nil {
+	f.encode, err = e.Prepare(ctx, to)
+	if err != nil {
 		return fmt.Errorf("prepare the %ss of %q: %w", f.name, to.Topic, err)
 	}
 	_, f.verbatim = any(e).(bytesCodec)

@@ -156,3 +156,19 @@ func TestARegistryDecodesValuesAndItsOutageSkipsNone(t *testing.T) {
 	rig.Equal(t, "output", out, "plain\n{\"cents\":42}\n")
 	s.run("consume", s.Topic, "-e", "--from", "1", "--json", "--registry", server.URL).exits(0, `"key":"k"`, `"decoded_value":{"cents":42}`)
 }
+
+func TestARegistryGetsHeadersAndItsDecimalsAndDatesAreReadable(t *testing.T) {
+	s := shell{rig.New(t, testcluster.New(t), 1)} // not parallel, since it sets the environment
+	schemas := srfake.NewRegistry(srfake.WithAuth("Bearer a:b"))
+	schemas.SeedSchema(":.eu:"+s.Topic+"-value", 1, 7, sr.Schema{Schema: `{"type":"record","name":"Order","fields":[
+		{"name":"price","type":{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}},
+		{"name":"due","type":{"type":"int","logicalType":"date"}}]}`})
+	server := httptest.NewServer(schemas.Handler())
+	defer server.Close()
+	s.Produce(&kgo.Record{Topic: s.Topic, Value: []byte("\x00\x00\x00\x00\x07\x04\x04\xd2\x02")})
+
+	t.Setenv("TROUPE_REGISTRY_HEADERS", "target-sr-cluster: lsrc-1\r\n\nAuthorization: Bearer a:b\n")
+	s.run("consume", s.Topic, "-e", "--registry", server.URL).exits(0, `{"price":12.34,"due":"1970-01-02"}`)
+	t.Setenv("TROUPE_REGISTRY_HEADERS", "Bearer")
+	s.run("consume", s.Topic, "-e", "--registry", server.URL).exits(exitUsage, "a name, a colon and a value")
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -28,10 +29,20 @@ type schemas struct {
 }
 
 func openSchemas(urls string, s *session) (*schemas, error) {
+	// Headers come from the environment, since they may hold a token.
+	headers := http.Header{}
+	for line := range strings.Lines(os.Getenv("TROUPE_REGISTRY_HEADERS")) {
+		if name, value, ok := strings.Cut(line, ":"); ok {
+			headers.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+		} else if strings.TrimSpace(line) != "" {
+			return nil, usagef("TROUPE_REGISTRY_HEADERS: each line must be a name, a colon and a value")
+		}
+	}
 	client, err := registry.New(registry.Config{
 		URLs:     strings.Split(urls, ","),
 		Username: os.Getenv("TROUPE_REGISTRY_USERNAME"),
 		Password: troupe.NewSecret(os.Getenv("TROUPE_REGISTRY_PASSWORD")),
+		Headers:  headers,
 		Timeout:  s.app.RequestTimeout,
 		Wait:     time.Hour, // the attempts bound a lookup
 	})
@@ -45,7 +56,8 @@ func openSchemas(urls string, s *session) (*schemas, error) {
 func (s *schemas) decode(ctx context.Context, r troupe.Record, withKey bool) (key, value json.RawMessage, err error) {
 	if withKey {
 		// A plain key, such as a big-endian number, often starts as a framed one does. So it is no fault if it does not decode.
-		if key, err = serde.DecodeKey(ctx, s.decoder, r); errors.Is(err, serde.ErrUnavailable) {
+		key, err = serde.DecodeKey(ctx, s.decoder, r)
+		if errors.Is(err, serde.ErrUnavailable) {
 			return nil, nil, err
 		} else if err != nil {
 			key = nil

@@ -4,7 +4,6 @@ package avro
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,44 +17,52 @@ import (
 )
 
 // New returns a codec that writes with schema, and reads by resolving each writer's
-// schema against it. With the zero Schema it only decodes: by the writer's schema
-// alone, passing over the fields that T lacks.
+// schema against it. With the zero Schema it decodes by the writer's schema alone,
+// passing over the fields that T lacks, and sends only with the options ID or Latest.
 func New[T any](c *registry.Client, schema registry.Schema, options registry.Options) (*registry.Codec[T], error) {
-	format := registry.Format[T]{Type: registry.Avro}
-	if schema.Text == "" {
-		format.Compile = func(writer registry.Schema) (registry.Reader[T], error) {
-			parsed, err := parse(writer)
-			if err != nil {
-				return nil, err
-			}
-			return reader[T](parsed, parsed, avro.SkipUnknown()), nil
+	format := registry.Format[T]{Type: registry.Avro, Schema: schema}
+	var own *avro.Schema
+	if schema.Text != "" {
+		var err error
+		own, err = parse(schema, bom.Trim[string], avro.WithLaxNames(avro.JavaNaming))
+		if err == nil {
+			err = covers[T](own)
 		}
-		return registry.NewCodec(c, format, options), nil
-	}
-
-	own, err := parse(schema)
-	if err == nil {
-		err = covers[T](own)
-	}
-	if err != nil {
-		return nil, err
-	}
-	format.Schema, format.Name = schema, fullName(own.Root())
-	format.Compile = func(writer registry.Schema) (registry.Reader[T], error) {
-		parsed, err := parse(writer)
 		if err != nil {
 			return nil, err
 		}
-		resolved, err := avro.Resolve(parsed, own)
-		if err != nil {
-			return nil, fmt.Errorf("it cannot be resolved against the reader's schema: %w", err)
-		}
-		return reader[T](parsed, resolved), nil
+		format.Name = fullName(own.Root())
 	}
-	dropsLength := bare(own)
-	format.Append = func(dst []byte, v T) ([]byte, error) {
+	format.CompileReader = func(writer registry.Schema) (registry.Reader[T], error) {
+		parsed, err := parseRegistered(writer)
+		switch {
+		case err != nil:
+			return nil, err
+		case own == nil:
+			return reader[T](parsed, parsed, avro.SkipUnknown()), nil
+		}
+		return resolve[T](parsed, own)
+	}
+	format.CompileWriter = func(registered registry.Schema) (registry.Writer[T], error) {
+		parsed, err := parseRegistered(registered)
+		if err != nil {
+			return nil, err
+		}
+		if own != nil {
+			if err := avro.CheckCompatibility(own, parsed); err != nil {
+				return nil, fmt.Errorf("it cannot hold the values of the codec's schema: %w", err)
+			}
+		}
+		return writer[T](parsed), covers[T](parsed)
+	}
+	return registry.NewCodec(c, format, options), nil
+}
+
+func writer[T any](schema *avro.Schema) registry.Writer[T] {
+	dropsLength := bare(schema)
+	return func(dst []byte, v T) ([]byte, error) {
 		start := len(dst)
-		dst, err := own.AppendEncode(dst, &v)
+		dst, err := schema.AppendEncode(dst, &v)
 		if err != nil {
 			return nil, describe(err)
 		}
@@ -65,42 +72,6 @@ func New[T any](c *registry.Client, schema registry.Schema, options registry.Opt
 		}
 		return dst, nil
 	}
-	return registry.NewCodec(c, format, options), nil
-}
-
-// AsJSON makes a Reader that gives a schema's values in Avro's JSON encoding, but with unions untagged.
-func AsJSON(writer registry.Schema) (registry.Reader[json.RawMessage], error) {
-	parsed, err := parse(writer)
-	if err != nil {
-		return nil, err
-	}
-	// The tags keep each union's branch until the value is written.
-	read := reader[any](parsed, parsed, avro.TaggedUnions())
-	return func(body []byte, text *json.RawMessage) (err error) {
-		var v any
-		if err = read(body, &v); err != nil {
-			return err
-		}
-		if *text, err = parsed.EncodeJSON(&v); err != nil {
-			return describe(err)
-		}
-		return nil
-	}, nil
-}
-
-func parse(schema registry.Schema) (*avro.Schema, error) {
-	var named avro.SchemaCache
-	names := avro.WithLaxNames(avro.JavaNaming)
-	for ref := range schema.Dependencies() {
-		if _, err := named.Parse(bom.Trim(ref.Text), names); err != nil {
-			return nil, fmt.Errorf("parse the Avro reference %q: %w", ref.Name, err)
-		}
-	}
-	parsed, err := named.Parse(bom.Trim(schema.Text), names)
-	if err != nil {
-		return nil, fmt.Errorf("parse the Avro schema: %w", err)
-	}
-	return parsed, nil
 }
 
 // covers refuses a struct that lacks one of the schema's fields, which would make
@@ -151,8 +122,13 @@ func describe(err error) error {
 	} else if located && mismatch.GoType != nil && mismatch.AvroType != "" {
 		what = fmt.Sprintf("the value does not fit both the Avro type %s and the Go type %v", mismatch.AvroType, mismatch.GoType)
 	}
-	if located && mismatch.Field != "" {
-		what += fmt.Sprintf(", at the field %.200s", mismatch.Field)
+	return conceal.Errorf(err, "%s%s", what, atField(err))
+}
+
+// atField says where the library met an error, if it knows.
+func atField(err error) string {
+	if mismatch, ok := errors.AsType[*avro.SemanticError](err); ok && mismatch.Field != "" {
+		return fmt.Sprintf(", at the field %.200s", mismatch.Field)
 	}
-	return conceal.Errorf(err, "%s", what)
+	return ""
 }

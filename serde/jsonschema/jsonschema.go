@@ -13,35 +13,28 @@ import (
 // Options adds validation to the registry's options.
 type Options struct {
 	registry.Options
-	// Validate checks what is sent against the codec's schema, and what is read against its writer's.
+	// Validate checks what is sent and what is read against the schema that it names.
 	Validate bool
 }
 
-// New returns a codec that writes with schema. With the zero Schema it only decodes.
+// New returns a codec that writes with schema. With the zero Schema it decodes, and
+// sends only with the options ID or Latest.
 func New[T any](c *registry.Client, schema registry.Schema, options Options) (*registry.Codec[T], error) {
 	format := registry.Format[T]{Type: registry.JSON, Schema: schema}
-	var own validator
 	if schema.Text != "" {
 		document, err := parse(schema.Text)
 		if err == nil && options.Validate {
-			own, err = compile(schema)
+			_, err = compile(schema)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("parse the JSON Schema: %w", err)
 		}
 		format.Name = keyword(document, "title")
 	}
-	format.Append = func(dst []byte, v T) ([]byte, error) {
-		text, err := plainjson.Marshal(v)
-		if err == nil && options.Validate {
-			err = own.check(text)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return append(dst, text...), nil
+	format.CompileWriter = func(registered registry.Schema) (registry.Writer[T], error) {
+		return writer[T](registered, options.Validate)
 	}
-	format.Compile = func(writer registry.Schema) (registry.Reader[T], error) {
+	format.CompileReader = func(writer registry.Schema) (registry.Reader[T], error) {
 		if !options.Validate {
 			return plainjson.Unmarshal[T], nil
 		}
@@ -57,4 +50,25 @@ func New[T any](c *registry.Client, schema registry.Schema, options Options) (*r
 		}, nil
 	}
 	return registry.NewCodec(c, format, options.Options), nil
+}
+
+func writer[T any](schema registry.Schema, validate bool) (registry.Writer[T], error) {
+	check := func([]byte) error { return nil }
+	if validate {
+		rules, err := compile(schema)
+		if err != nil {
+			return nil, fmt.Errorf("parse the JSON Schema: %w", err)
+		}
+		check = rules.check
+	}
+	return func(dst []byte, v T) ([]byte, error) {
+		text, err := plainjson.Marshal(v)
+		if err == nil {
+			err = check(text)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return append(dst, text...), nil
+	}, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -16,6 +17,8 @@ import (
 
 // origin is the base of a schema that has no $id.
 const origin = "registry:///"
+
+var knownDraft = regexp.MustCompile(`^https?://json-schema\.org/(draft-0[467]|draft/2019-09|draft/2020-12)/schema#?$`)
 
 type validator struct{ schema *jsonschema.Schema }
 
@@ -52,6 +55,9 @@ func (b bundle) add(at *url.URL, schema registry.Schema) error {
 	document, err := parse(schema.Text)
 	if err != nil {
 		return err
+	}
+	if object, ok := document.(map[string]any); ok && !knownDraft.MatchString(keyword(object, "$schema")) {
+		delete(object, "$schema") // the registry takes it for draft 7
 	}
 	if err := b.AddResource(at.String(), document); err != nil {
 		return err

@@ -19,48 +19,91 @@ type Pointer[M any] interface {
 	proto.Message
 }
 
-// New returns a codec of *M, as in New[shop.Order](c, options). Its schema is M's
-// file, and each import is a reference whose subject is the import's path. It reads
-// only values whose schema and indexes name a message of M's full name.
+// New returns a codec of *M, as in New[shop.Order](c, options). Its schema is M's file,
+// as a descriptor, and each import is a reference whose subject is the import's path.
+// It reads only values whose schema and indexes name a message of M's full name.
 func New[M any, P Pointer[M]](c *registry.Client, options registry.Options) (*registry.Codec[P], error) {
-	message := P(new(M)).ProtoReflect().Descriptor()
-	schema, err := schemaOf(message.ParentFile(), map[string]registry.Schema{})
+	schema, err := describe(descriptorOf[M, P]().ParentFile())
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("describe the Protobuf schema: %w", err)
 	}
-	indexes := frame.AppendIndexes(nil, pathOf(message))
+	return newCodec[M, P](c, schema, options), nil
+}
+
+// FromSource is [New] with the .proto text that M was generated from as its schema.
+// Some registries match a version that was registered as text only with that text.
+func FromSource[M any, P Pointer[M]](c *registry.Client, source registry.Schema, options registry.Options) (*registry.Codec[P], error) {
+	err := checkImports(source)
+	if err == nil {
+		err = agree(descriptorOf[M, P](), source)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the .proto text: %w", err)
+	}
+	return newCodec[M, P](c, source, options), nil
+}
+
+func descriptorOf[M any, P Pointer[M]]() protoreflect.MessageDescriptor {
+	return P(new(M)).ProtoReflect().Descriptor()
+}
+
+func newCodec[M any, P Pointer[M]](c *registry.Client, schema registry.Schema, options registry.Options) *registry.Codec[P] {
+	message := descriptorOf[M, P]()
 	return registry.NewCodec(c, registry.Format[P]{
 		Type:   registry.Protobuf,
 		Schema: schema,
 		Name:   string(message.FullName()),
-		Compile: func(writer registry.Schema) (registry.Reader[P], error) {
+		CompileReader: func(writer registry.Schema) (registry.Reader[P], error) {
 			return reader[M, P](writer, message.FullName())
 		},
-		Append: func(dst []byte, v P) ([]byte, error) {
-			if v == nil {
-				return nil, fmt.Errorf("the %s is nil; for a null value, set Tombstone", message.FullName())
+		CompileWriter: func(registered registry.Schema) (registry.Writer[P], error) {
+			// Otherwise the registry has found it to be the codec's own.
+			if options.ID != 0 || options.Latest {
+				if err := agree(message, registered); err != nil {
+					return nil, err
+				}
 			}
-			dst, err := proto.MarshalOptions{}.MarshalAppend(append(dst, indexes...), v)
-			if err != nil {
-				return nil, invalid(message.FullName(), err)
-			}
-			return dst, nil
+			return writer[M, P](registered, message.FullName())
 		},
-	}, options), nil
+	}, options)
+}
+
+// writer takes the indexes from the registry's form of the schema. They differ from
+// the generated descriptor's where a map comes before a nested message.
+func writer[M any, P Pointer[M]](registered registry.Schema, name protoreflect.FullName) (registry.Writer[P], error) {
+	messages, err := outlineOf(registered)
+	if err != nil {
+		return nil, err
+	}
+	path := messages.pathTo(name)
+	if path == nil {
+		return nil, fmt.Errorf("it does not declare the message %s", name)
+	}
+	indexes := frame.AppendIndexes(nil, path)
+	return func(dst []byte, v P) ([]byte, error) {
+		if v == nil {
+			return nil, fmt.Errorf("the %s is nil; for a null value, set Tombstone", name)
+		}
+		dst, err := proto.MarshalOptions{}.MarshalAppend(append(dst, indexes...), v)
+		if err != nil {
+			return nil, invalid(name, err)
+		}
+		return dst, nil
+	}, nil
 }
 
 func reader[M any, P Pointer[M]](writer registry.Schema, want protoreflect.FullName) (registry.Reader[P], error) {
-	file, err := parse("", writer.Text)
+	messages, err := outlineOf(writer)
 	if err != nil {
 		return nil, err
 	}
 	// The writer's version of the file may have the message at another place than ours.
-	path := pathTo(file.GetMessageType(), protoreflect.FullName(file.GetPackage()), want)
+	path := messages.pathTo(want)
 	expected := frame.AppendIndexes(nil, path)
 	return func(body []byte, v *P) error {
 		payload, ok := bytes.CutPrefix(body, expected)
 		if !ok || path == nil {
-			name, rest, err := cutName(file, body)
+			name, rest, err := messages.cutName(body)
 			if err != nil {
 				return err
 			}

@@ -1,18 +1,19 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/troupe-go/troupe/serde"
-	"github.com/troupe-go/troupe/serde/internal/frame"
 )
 
 const (
@@ -37,10 +38,10 @@ type Client struct {
 	running sync.WaitGroup
 
 	mu       sync.Mutex
-	lookups  map[frame.ID]*lookup // under way, or successful
+	lookups  map[scopedID]*lookup // under way, or successful
 	versions map[sr.SubjectVersion]Schema
 	// missing is the id that was last found not to exist.
-	missing *frame.ID
+	missing *scopedID
 	// trouble is the last request's error, if it was an outage.
 	trouble error
 }
@@ -50,7 +51,7 @@ func New(cfg Config) (*Client, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	c := &Client{cfg: cfg.withDefaults(), lookups: map[frame.ID]*lookup{}, versions: map[sr.SubjectVersion]Schema{}}
+	c := &Client{cfg: cfg.withDefaults(), lookups: map[scopedID]*lookup{}, versions: map[sr.SubjectVersion]Schema{}}
 	c.transport = &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		TLSClientConfig:     cfg.TLS.Clone(),
@@ -58,14 +59,18 @@ func New(cfg Config) (*Client, error) {
 		MaxIdleConnsPerHost: poolSize,
 		MaxConnsPerHost:     poolSize,
 	}
-	pool := &http.Client{
-		Transport: limited{c.transport},
+	pool := *cmp.Or(cfg.HTTPClient, &http.Client{Transport: c.transport})
+	if pool.Transport == nil {
+		pool.Transport = http.DefaultTransport
+	}
+	pool.Transport = limited{pool.Transport}
+	if pool.CheckRedirect == nil {
 		// A redirect would carry the credentials to any port of the host, with or without TLS.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		pool.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	}
 	for _, raw := range cfg.URLs {
 		u, _ := url.Parse(raw) // it is valid; this lowers the scheme's case
-		server, err := sr.NewClient(sr.URLs(u.String()), sr.HTTPClient(pool), sr.UserAgent("troupe"), sr.PreReq(c.authenticate))
+		server, err := sr.NewClient(sr.URLs(u.String()), sr.HTTPClient(&pool), sr.UserAgent("troupe"), sr.PreReq(c.addHeaders))
 		if err != nil {
 			return nil, err
 		}
@@ -84,7 +89,11 @@ func (c *Client) Close() {
 	c.transport.CloseIdleConnections()
 }
 
-func (c *Client) authenticate(req *http.Request) error {
+func (c *Client) addHeaders(req *http.Request) error {
+	for name, values := range c.cfg.Headers {
+		req.Header[http.CanonicalHeaderKey(name)] = slices.Clone(values)
+	}
+	req.Host = cmp.Or(req.Header.Get("Host"), req.Host) // net/http ignores that header
 	if c.cfg.Username != "" {
 		req.SetBasicAuth(c.cfg.Username, c.cfg.Password.Reveal())
 	}
@@ -151,7 +160,8 @@ func ask[T any](ctx context.Context, c *Client, request func(context.Context, *s
 			outage = e.StatusCode >= 500 || e.StatusCode == http.StatusRequestTimeout || e.StatusCode == http.StatusTooManyRequests
 		}
 		c.mu.Lock()
-		if c.trouble = nil; outage {
+		c.trouble = nil
+		if outage {
 			c.trouble = err
 		}
 		c.mu.Unlock()

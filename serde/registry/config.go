@@ -6,7 +6,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/troupe-go/troupe"
@@ -23,6 +26,11 @@ type Config struct {
 	Token func(ctx context.Context) (string, error)
 	// TLS sets the roots and the client certificate for https URLs.
 	TLS *tls.Config
+	// Headers are added to each request, such as those that a gateway needs.
+	Headers http.Header
+	// HTTPClient makes the requests, in place of a pool of the Client's own. It follows
+	// redirects only if it has a CheckRedirect, and Close leaves its connections open.
+	HTTPClient *http.Client
 	// Timeout bounds one request. The default is 5s.
 	Timeout time.Duration
 	// Attempts is how often a request is made during an outage, Backoff apart, before its
@@ -35,7 +43,14 @@ type Config struct {
 	Wait time.Duration
 }
 
+// What HTTP allows in a header (RFC 9110, section 5).
+var (
+	headerName  = regexp.MustCompile("^[-0-9A-Za-z!#$%&'*+.^_`|~]+$")
+	headerValue = regexp.MustCompile(`^[^\x00-\x08\x0a-\x1f\x7f]*$`)
+)
+
 func (c Config) withDefaults() Config {
+	c.Headers = c.Headers.Clone()
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
 	c.Attempts = cmp.Or(c.Attempts, max(3, len(c.URLs)))
 	c.Backoff.Min = cmp.Or(c.Backoff.Min, 100*time.Millisecond)
@@ -61,6 +76,14 @@ func (c Config) validate() error {
 	}
 	check(c.Token == nil || c.Username == "", "set Username or Token, not both")
 	check(c.Password.Reveal() == "" || c.Username != "", "Password needs a Username")
+	check(c.TLS == nil || c.HTTPClient == nil, "set TLS or HTTPClient, not both; an HTTPClient's transport has its own TLS settings")
+	for name, values := range c.Headers {
+		// A malformed name is not repeated, since it may be a whole header with a secret in it.
+		named := headerName.MatchString(name)
+		check(named, "a name in Headers is empty, or has a character such as a space or a colon")
+		check(!named || headerValue.MatchString(strings.Join(values, "")), "the header %s has a control character, such as a line break", name)
+		check(!strings.EqualFold(name, "Authorization") || c.Username == "" && c.Token == nil, "set the header Authorization, or Username or Token, not both")
+	}
 	check(min(c.Timeout, c.Wait, time.Duration(c.Attempts)) >= 0, "Timeout, Wait and Attempts cannot be negative")
 	return errors.Join(faults...)
 }

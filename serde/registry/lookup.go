@@ -12,22 +12,25 @@ import (
 	"github.com/troupe-go/troupe/serde/internal/frame"
 )
 
-// maxReferenceDepth ends a cycle, which no registry should have allowed.
-const maxReferenceDepth = 64
-
 // ErrUnknownSchema is the error of a record whose schema the registry does not have.
 var ErrUnknownSchema = errors.New("the registry has no schema of that id")
 
+// scopedID is an id with the subject that it was met under. Each of a registry's
+// contexts has its own ids, and the registry finds the context by the subject.
+type scopedID struct {
+	id      frame.ID
+	subject string
+}
+
 // lookup is the search for one id's schema, which all who need it share.
 type lookup struct {
-	done   chan struct{} // closed once the rest is set
-	kind   Type
-	schema Schema
-	err    error
+	done chan struct{} // closed once the rest is set
+	registered
+	err error
 }
 
 // find returns a finished lookup. Its error is ErrUnknownSchema or serde.ErrUnavailable.
-func (c *Client) find(ctx context.Context, id frame.ID) (*lookup, error) {
+func (c *Client) find(ctx context.Context, id scopedID) (*lookup, error) {
 	c.mu.Lock()
 	l := c.lookups[id]
 	if l == nil && c.life.Err() == nil {
@@ -51,9 +54,9 @@ func (c *Client) find(ctx context.Context, id frame.ID) (*lookup, error) {
 	}
 }
 
-func (c *Client) run(id frame.ID, l *lookup) {
+func (c *Client) run(id scopedID, l *lookup) {
 	defer close(l.done)
-	stored, err := c.byID(id)
+	stored, err := c.byID(c.life, id)
 	if refused(err, sr.ErrSchemaNotFound) {
 		// A server can lag behind the one that has just given a producer this id. A
 		// run of records with one dead id does not wait for each of them, though.
@@ -61,13 +64,12 @@ func (c *Client) run(id frame.ID, l *lookup) {
 		repeated := c.missing != nil && *c.missing == id
 		c.mu.Unlock()
 		if !repeated && c.cfg.Backoff.Wait(c.life, 1) == nil {
-			stored, err = c.byID(id)
+			stored, err = c.byID(c.life, id)
 		}
 	}
-	unknown := refused(err, sr.ErrSchemaNotFound)
+	unknown := refused(err, sr.ErrSchemaNotFound) || errors.Is(err, errNoGUIDs)
 	if err == nil {
-		l.kind = stored.Type
-		l.schema, err = c.withReferences(stored, 0)
+		l.registered, err = c.complete(c.life, stored)
 	}
 	if err == nil {
 		return
@@ -76,57 +78,8 @@ func (c *Client) run(id frame.ID, l *lookup) {
 	defer c.mu.Unlock()
 	delete(c.lookups, id)
 	// Only the registry's own word blames the record. A refused password or a proxy's 404 does not.
-	if l.err = unavailable(err); unknown {
+	l.err = unavailable(err)
+	if unknown {
 		l.err, c.missing = ErrUnknownSchema, &id
 	}
-}
-
-func (c *Client) byID(id frame.ID) (sr.Schema, error) {
-	return ask(c.life, c, func(ctx context.Context, server *sr.Client) (sr.Schema, error) {
-		if id.IsGUID {
-			found, err := server.SchemaByGUID(ctx, id.String())
-			return found.Schema, err
-		}
-		return server.SchemaByID(ctx, int(id.Low))
-	})
-}
-
-func (c *Client) withReferences(stored sr.Schema, depth int) (Schema, error) {
-	switch {
-	case stored.Schema == "":
-		return Schema{}, errors.New("its answer holds no schema; check URLs")
-	case depth > maxReferenceDepth:
-		return Schema{}, fmt.Errorf("references are nested more than %d deep", maxReferenceDepth)
-	}
-	schema := Schema{Text: stored.Schema}
-	for _, ref := range stored.References {
-		target, err := c.version(sr.SubjectVersion{Subject: ref.Subject, Version: ref.Version}, depth+1)
-		if err != nil {
-			return Schema{}, err
-		}
-		schema.References = append(schema.References, Reference{ref.Name, ref.Subject, target})
-	}
-	return schema, nil
-}
-
-func (c *Client) version(v sr.SubjectVersion, depth int) (Schema, error) {
-	c.mu.Lock()
-	schema, known := c.versions[v]
-	c.mu.Unlock()
-	if known {
-		return schema, nil
-	}
-	// Old records outlive the deletion of their subject.
-	stored, err := ask(sr.WithParams(c.life, sr.ShowDeleted), c, func(ctx context.Context, server *sr.Client) (sr.SubjectSchema, error) {
-		return server.SchemaByVersion(ctx, v.Subject, v.Version)
-	})
-	if err != nil {
-		return Schema{}, fmt.Errorf("version %d of the subject %q: %w", v.Version, v.Subject, err)
-	}
-	if schema, err = c.withReferences(stored.Schema, depth); err == nil {
-		c.mu.Lock()
-		c.versions[v] = schema
-		c.mu.Unlock()
-	}
-	return schema, err
 }

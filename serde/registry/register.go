@@ -8,57 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
-	"github.com/troupe-go/troupe/serde"
 	"github.com/troupe-go/troupe/serde/internal/bom"
 )
-
-// Options is how a codec's senders find their schema. Decoding uses none of it.
-type Options struct {
-	// Register says when a schema may be added to the registry. The default is Never.
-	Register Mode
-	// Subject names the subject. The default is TopicName.
-	Subject Strategy
-	// Normalize has the registry compare schemas in their normal form.
-	Normalize bool
-}
-
-// Mode says when a sender registers its schema, and those that it refers to.
-type Mode int
-
-const (
-	// Never needs the schema to be a version of its subject already.
-	Never Mode = iota
-	// IfSubjectMissing registers a subject's first version, and no other.
-	IfSubjectMissing
-	// Always adds a version, if the subject's compatibility rule lets it.
-	Always
-)
-
-// Strategy names a subject. The record's name is an Avro or Protobuf full name,
-// or a JSON Schema's title, and is empty if the schema has none.
-type Strategy func(to serde.Target, record string) (subject string, err error)
-
-// TopicName gives "orders-value" or "orders-key".
-func TopicName(to serde.Target, _ string) (string, error) {
-	if to.Key {
-		return to.Topic + "-key", nil
-	}
-	return to.Topic + "-value", nil
-}
-
-// RecordName gives "shop.Order", whatever the topic.
-func RecordName(_ serde.Target, record string) (string, error) {
-	if record == "" {
-		return "", errors.New("the subject strategy needs a record name: give the schema a name, or in JSON Schema a title")
-	}
-	return record, nil
-}
-
-// TopicRecordName gives "orders-shop.Order".
-func TopicRecordName(to serde.Target, record string) (string, error) {
-	record, err := RecordName(to, record)
-	return to.Topic + "-" + record, err
-}
 
 // resolution finds or registers one schema and its references.
 type resolution struct {
@@ -77,7 +28,7 @@ func (r resolution) resolve(ctx context.Context, subject string, schema Schema) 
 	stored := sr.Schema{Schema: bom.Trim(schema.Text), Type: r.kind}
 	for _, ref := range schema.References {
 		refSubject := cmp.Or(ref.Subject, ref.Name)
-		found, err := r.resolve(ctx, refSubject, ref.Schema)
+		found, err := r.resolve(ctx, inContextOf(subject, refSubject), ref.Schema)
 		if err != nil {
 			return found, err
 		}
@@ -105,11 +56,27 @@ func (r resolution) findOrAdd(ctx context.Context, subject string, stored sr.Sch
 	}
 	found, err := ask(ctx, r.Client, search)
 	noSubject, noVersion := refused(err, sr.ErrSubjectNotFound), refused(err, sr.ErrSchemaNotFound)
+	if noSubject && r.Register != Always {
+		// Apicurio gives that answer for an unknown version too.
+		exists, failure := r.exists(ctx, subject)
+		if failure != nil {
+			return found, failure
+		}
+		if exists {
+			// Another sender may have made the subject since the first search.
+			found, err = ask(ctx, r.Client, search)
+			noSubject, noVersion = false, refused(err, sr.ErrSubjectNotFound) || refused(err, sr.ErrSchemaNotFound)
+		}
+	}
 	switch {
 	case noSubject && r.Register != IfSubjectMissing && r.Register != Always:
 		return found, fmt.Errorf("it does not exist; register it, or set Register to IfSubjectMissing: %w", err)
 	case noVersion && r.Register != Always:
-		return found, fmt.Errorf("this schema is not one of its versions; register it, or set Register to Always: %w", err)
+		advice := "register it, or set Register to Always, or send with ID or Latest"
+		if r.kind == Protobuf {
+			advice += "; a version that was registered as .proto text may match only that text, which protobuf.FromSource takes"
+		}
+		return found, fmt.Errorf("this schema is not one of its versions; %s: %w", advice, err)
 	case !noSubject && !noVersion:
 		return found, err
 	}
@@ -125,4 +92,14 @@ func (r resolution) findOrAdd(ctx context.Context, subject string, stored sr.Sch
 		}
 		return found, err
 	})
+}
+
+func (r resolution) exists(ctx context.Context, subject string) (bool, error) {
+	versions, err := ask(ctx, r.Client, func(ctx context.Context, server *sr.Client) ([]int, error) {
+		return server.SubjectVersions(ctx, subject)
+	})
+	if refused(err, sr.ErrSubjectNotFound) {
+		return false, nil
+	}
+	return len(versions) > 0, err
 }

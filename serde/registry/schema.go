@@ -31,16 +31,16 @@ type Reference struct {
 	Schema
 }
 
-// Dependencies yields all that s refers to, however indirectly: once each, and
-// each after its own dependencies.
+// Dependencies yields all that s refers to, however indirectly: each after its own
+// dependencies. Of several with one name, the first stands, as in Confluent's clients.
 func (s Schema) Dependencies() iter.Seq[Reference] {
 	return func(yield func(Reference) bool) {
-		seen := map[[2]string]bool{}
+		seen := map[string]bool{}
 		var walk func(Schema) bool
 		walk = func(s Schema) bool {
 			for _, ref := range s.References {
-				if key := [2]string{ref.Name, ref.Text}; !seen[key] {
-					seen[key] = true
+				if !seen[ref.Name] {
+					seen[ref.Name] = true
 					if !walk(ref.Schema) || !yield(ref) {
 						return false
 					}

@@ -56,7 +56,7 @@ var importable = []string{
 	"github.com/asynkron/protoactor-go/actor",
 	"github.com/prometheus/client_golang/prometheus", "github.com/prometheus/client_golang/prometheus/promhttp",
 	module, module + "/deadletter", module + "/kafka", module + "/pipeline", module + "/troupetest",
-	module + "/serde", module + "/serde/avro", module + "/serde/registry",
+	module + "/serde", module + "/serde/avro", module + "/serde/protobuf", module + "/serde/registry", module + "/test/serde/shop",
 	module + "/telemetry", module + "/telemetry/dashboard", module + "/telemetry/health",
 	module + "/telemetry/operator", module + "/telemetry/prom", module + "/telemetry/tracing",
 }

@@ -26,7 +26,6 @@ import (
 // The sample in each format's own JSON.
 const (
 	sampleLines = `"lines":[{"sku":"tea","count":2},{"sku":"cup","count":-1}],"note":"für Zoë ☕","labels":{"via":"web"},`
-	avroJSON    = `{"id":"o-1","total":{"cents":9007199254740993,"currency":"EUR"},` + sampleLines + `"placed":1700000000123}`
 	plainJSON   = `{"id":"o-1","total":{"cents":9007199254740993,"currency":"EUR"},` + sampleLines + `"placed":"2023-11-14T22:13:20.123Z"}`
 	protoJSON   = `{"id":"o-1","total":{"cents":"9007199254740993","currency":"EUR"},` + sampleLines + `"placed":"2023-11-14T22:13:20.123Z"}`
 )
@@ -38,7 +37,7 @@ func TestEachFormatRoundTripsWithItsReferencesAndShowsAsJSON(t *testing.T) {
 	rig.Equal(t, "Avro", must(decode(t, a, av)), sample())
 	rig.Equal(t, "JSON", must(decode(t, j, jv)), sample())
 	rig.Equal(t, "Protobuf is the same", proto.Equal(must(decode(t, p, pv)), sampleProto()), true)
-	for value, want := range map[string]string{av: avroJSON, jv: plainJSON, pv: protoJSON} {
+	for value, want := range map[string]string{av: plainJSON, jv: plainJSON, pv: protoJSON} {
 		rig.Equal(t, "as JSON", string(must(decode(t, anyjson.New(f.client), value))), want)
 	}
 	rig.Is(t, failure(decode(t, anyjson.New(f.client), "plain")), registry.ErrNotFramed)
@@ -68,20 +67,19 @@ func TestASchemaIsFoundByGUIDInThePrefixOrAHeader(t *testing.T) {
 
 func TestAvroResolvesTheWritersSchemaAgainstTheReaders(t *testing.T) {
 	f := newRegistry(t)
-	record := func(fields string) string { return `{"type":"record","name":"User","fields":[` + fields + `]}` }
 	type user struct {
 		Age  int64  `avro:"age"`
 		Name string `avro:"name"`
 		Tier string `avro:"tier"`
 	}
-	own := record(`{"name":"age","type":"long"},{"name":"name","aliases":["login"],"type":"string"},{"name":"tier","type":"string","default":"free"}`)
+	own := record("User", `{"name":"age","type":"long"},{"name":"name","aliases":["login"],"type":"string"},{"name":"tier","type":"string","default":"free"}`)
 	users := must(avro.New[user](f.client, registry.Schema{Text: "\ufeff" + own + "\r\n"}, always))
 
-	old := f.add("users", registry.Avro, record(`{"name":"login","type":"string"},{"name":"gone","type":"boolean"},{"name":"age","type":"int"}`)) + "\x04al\x01\x54"
+	old := f.add("users", registry.Avro, record("User", `{"name":"login","type":"string"},{"name":"gone","type":"boolean"},{"name":"age","type":"int"}`)) + "\x04al\x01\x54"
 	rig.Equal(t, "resolved", must(decode(t, users, old)), user{42, "al", "free"})
 	rig.Equal(t, "without a reader's schema", must(decode(t, must(avro.New[user](f.client, registry.Schema{}, always)), old)), user{Age: 42})
 	says(t, failure(decode(t, users, old+"x")), "1 bytes follow")
-	says(t, failure(decode(t, users, f.add("users", registry.Avro, record(`{"name":"name","type":"string"}`))+"\x00")), "cannot be resolved")
+	says(t, failure(decode(t, users, f.add("users", registry.Avro, record("User", `{"name":"name","type":"string"}`))+"\x00")), "cannot be resolved")
 	says(t, failure(avro.New[money](f.client, registry.Schema{Text: own}, always)), "does not cover")
 }
 
@@ -118,8 +116,8 @@ func TestProtobufSourceShowsAsJSONOrNamesTheTypeThatIsMissing(t *testing.T) {
 	prefix := f.add("orders", registry.Protobuf, file("shop/order.proto"), sr.SchemaReference{Name: "shop/money.proto", Subject: "money", Version: 1})
 	rig.Equal(t, "as JSON", string(must(decode(t, show, prefix+"\x02\x02"+string(must(proto.Marshal(sampleProto())))))), protoJSON)
 
-	prefix = f.add("prices", registry.Protobuf, `syntax = "proto3"; import "google/type/money.proto"; message Price { google.type.Money amount = 1; }`)
-	says(t, failure(decode(t, show, prefix+"\x00\x0a\x02\x10\x05")), "google.type.Money")
+	prefix = f.add("prices", registry.Protobuf, `syntax = "proto3"; import "bank/money.proto"; message Price { bank.Money amount = 1; }`)
+	says(t, failure(decode(t, show, prefix+"\x00\x0a\x02\x10\x05")), "bank.Money")
 }
 
 func TestJSONSchemaValidatesOnlyWhenAsked(t *testing.T) {

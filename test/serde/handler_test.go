@@ -31,7 +31,8 @@ func holding(t *testing.T, values ...string) *rig.Rig {
 func feed(r *rig.Rig, values ...string) {
 	records := make([]*kgo.Record, len(values))
 	for i, value := range values {
-		if records[i] = (&kgo.Record{Topic: r.Topic}); value != tombstone {
+		records[i] = &kgo.Record{Topic: r.Topic}
+		if value != tombstone {
 			records[i].Value = []byte(value)
 		}
 	}
@@ -166,7 +167,9 @@ func TestARegistryOutageNeverMakesARecordPoison(t *testing.T) {
 			known, other := f.add("t", registry.Avro, `"long"`), f.add("t", registry.Avro, `"int"`)
 			feed(r, known+"\x02", other+"\x04", known+"\x06", "\x00\x00\x00\x00\x63\x02")
 			codec := longs(connect(t, registry.Config{URLs: []string{f.url}, Timeout: time.Second, Wait: 20 * time.Millisecond}), always)
-			rig.Eventually(t, "the first schema is cached", func() bool { return failure(decode(t, codec, known+"\x02")) == nil })
+			rig.Eventually(t, "the first schema is cached", func() bool {
+				return failure(serde.Decode(t.Context(), codec, troupe.Record{Topic: r.Topic, Value: []byte(known + "\x02")})) == nil
+			})
 			f.fail(fault)
 
 			// A silent registry takes longer than this to fail all three requests.

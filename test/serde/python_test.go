@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -16,6 +17,7 @@ import (
 	"github.com/troupe-go/troupe/internal/testcluster"
 	"github.com/troupe-go/troupe/serde"
 	"github.com/troupe-go/troupe/serde/anyjson"
+	"github.com/troupe-go/troupe/serde/registry"
 )
 
 const requirements = "testdata/requirements.txt"
@@ -47,17 +49,32 @@ func python(t *testing.T) string {
 
 // peer is a registry, and a topic for each format.
 type peer struct {
-	*fakeRegistry
+	url    string
+	client *registry.Client
+	// framings is the number of ways in which a record can name a schema of this registry.
+	framings int
+
 	avro, json, protobuf *rig.Rig
 }
 
-func newPeer(t *testing.T) peer {
-	c := testcluster.Real(t)
-	return peer{newRegistry(t), rig.New(t, c, 1), rig.New(t, c, 1), rig.New(t, c, 1)}
+// withPeers runs a test on a fake registry, which has GUIDs, and on a real one, which has none.
+func withPeers(t *testing.T, test func(*testing.T, peer)) {
+	on := func(t *testing.T, url string, client *registry.Client, framings int) {
+		c := testcluster.Real(t)
+		test(t, peer{url, client, framings, rig.New(t, c, 1), rig.New(t, c, 1), rig.New(t, c, 1)})
+	}
+	t.Run("fake registry", func(t *testing.T) {
+		f := newRegistry(t)
+		on(t, f.url, f.client, 2)
+	})
+	t.Run("real registry", func(t *testing.T) {
+		url, client := realRegistry(t)
+		on(t, url, client, 1)
+	})
 }
 
 func (p peer) run(t *testing.T, action string) {
-	run(t, python(t), "testdata/peer.py", p.avro.Brokers()[0], p.url, action, p.avro.Topic, p.json.Topic, p.protobuf.Topic)
+	run(t, python(t), "testdata/peer.py", p.avro.Brokers()[0], p.url, action, strconv.Itoa(p.framings), p.avro.Topic, p.json.Topic, p.protobuf.Topic)
 }
 
 // consume returns the first n records of the rig's topic.
@@ -71,27 +88,29 @@ func consume[T any](r *rig.Rig, d serde.Decoder[T], n int) []serde.Record[T] {
 	return records.WaitLen(r.T, n)
 }
 
-func TestTroupeReadsWhatPythonWrites(t *testing.T) {
-	p := newPeer(t)
+func TestTroupeReadsWhatPythonWrites(t *testing.T) { withPeers(t, troupeReads) }
+
+func troupeReads(t *testing.T, p peer) {
 	p.run(t, "produce")
 	shown := func(r troupe.Record) string {
 		return string(must(serde.Decode(t.Context(), anyjson.New(p.client), r)))
 	}
-	a := consume(p.avro, avroOrders(p.client, always), 2)
-	j := consume(p.json, jsonOrders(p.client, always, true), 2)
-	b := consume(p.protobuf, protoOrders(p.client, always), 2)
-	for i := range 2 {
+	a := consume(p.avro, avroOrders(p.client, always), p.framings)
+	j := consume(p.json, jsonOrders(p.client, always, true), p.framings)
+	b := consume(p.protobuf, protoOrders(p.client, always), p.framings)
+	for i := range p.framings {
 		rig.Equal(t, "schema headers", []int{a[i].Headers.Len(), j[i].Headers.Len(), b[i].Headers.Len()}, []int{i, i, i})
 		rig.Equal(t, "Avro", a[i].Value, sample())
 		rig.Equal(t, "JSON", j[i].Value, sample())
 		rig.Equal(t, "Protobuf is the same", proto.Equal(b[i].Value, sampleProto()), true)
-		rig.Equal(t, "Avro as JSON", shown(a[i].Record), avroJSON)
+		rig.Equal(t, "Avro as JSON", shown(a[i].Record), plainJSON)
 		rig.Equal(t, "Protobuf as JSON", shown(b[i].Record), protoJSON)
 	}
 }
 
-func TestPythonReadsWhatTroupeWrites(t *testing.T) {
-	p := newPeer(t)
+func TestPythonReadsWhatTroupeWrites(t *testing.T) { withPeers(t, pythonReads) }
+
+func pythonReads(t *testing.T, p peer) {
 	sendOne(t, p.avro, avroOrders(p.client, always), sample())
 	sendOne(t, p.json, jsonOrders(p.client, always, true), sample())
 	sendOne(t, p.protobuf, protoOrders(p.client, always), sampleProto())

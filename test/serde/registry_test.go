@@ -215,3 +215,33 @@ func TestARedirectDoesNotTakeThePasswordOutOfTLS(t *testing.T) {
 	says(t, err, "307 Temporary Redirect; redirects are not followed")
 	rig.Is(t, err, serde.ErrUnavailable)
 }
+
+func TestHeadersAndAnHTTPClientCarryEachRequest(t *testing.T) {
+	f := newRegistry(t)
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Target-Sr-Cluster") != "lsrc-1" || r.Host != "example.com" {
+			http.Redirect(w, r, f.url+r.URL.Path, http.StatusTemporaryRedirect)
+			return
+		}
+		f.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	cfg := registry.Config{URLs: []string{server.URL}, HTTPClient: server.Client()}
+	says(t, failure(longs(connect(t, cfg), always).Prepare(t.Context(), serde.Target{Topic: "t"})), "redirects are not followed")
+
+	cfg.Headers = http.Header{"target-sr-cluster": {"lsrc-1"}, "Host": {"example.com"}}
+	codec := longs(connect(t, cfg), always)
+	rig.Equal(t, "the value", must(decode(t, codec, encode(t, codec, "t", 7))), 7)
+
+	for refusal, cfg := range map[string]registry.Config{
+		"set TLS or HTTPClient":        {TLS: &tls.Config{}, HTTPClient: server.Client()},
+		"a name in Headers":            {Headers: http.Header{"X-Key: hunter2": nil}},
+		"X-Key has a control":          {Headers: http.Header{"X-Key": {"hunter2\n"}}},
+		"set the header Authorization": {Headers: http.Header{"authorization": {"hunter2"}}, Username: "al"},
+	} {
+		cfg.URLs = []string{server.URL}
+		err := failure(registry.New(cfg))
+		says(t, err, refusal)
+		rig.Equal(t, "the secret is shown", strings.Contains(err.Error(), "hunter2"), false)
+	}
+}

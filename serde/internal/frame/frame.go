@@ -90,7 +90,8 @@ func CutIndexes(b []byte) (path []int, rest []byte, err error) {
 	}
 	path = make([]int, max(count, 1))
 	for i := range count {
-		if path[i], ok = next(math.MaxInt32); !ok {
+		path[i], ok = next(math.MaxInt32)
+		if !ok {
 			return nil, nil, errIndexes
 		}
 	}

@@ -1,9 +1,9 @@
 """The other side of TestPython: confluent-kafka's serializers, on real topics.
 
-peer.py BROKERS REGISTRY produce|consume AVRO_TOPIC JSON_TOPIC PROTOBUF_TOPIC
+peer.py BROKERS REGISTRY produce|consume FRAMINGS AVRO_TOPIC JSON_TOPIC PROTOBUF_TOPIC
 
-It produces the sample order twice, naming its schema by a prefix and then by a header. Or it
-consumes one record from each topic, and fails unless that is the sample.
+It produces the sample order, naming its schema by a prefix and, if FRAMINGS is 2, again by a header.
+Or it consumes one record from each topic, and fails unless that is the sample.
 """
 
 import datetime
@@ -26,7 +26,7 @@ from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, Proto
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 HERE = pathlib.Path(__file__).parent
-brokers, url, action, *topics = sys.argv[1:]
+brokers, url, action, framings, *topics = sys.argv[1:]
 registry = SchemaRegistryClient({"url": url})
 
 with tempfile.TemporaryDirectory() as generated:
@@ -55,7 +55,7 @@ def order_schema(kind, extension, reference):
 def produce():
     producer = Producer({"bootstrap.servers": brokers})
     failures = []
-    for framing in (prefix_schema_id_serializer, header_schema_id_serializer):
+    for framing in (prefix_schema_id_serializer, header_schema_id_serializer)[: int(framings)]:
         # The test's registry tells a schema's GUID to a lookup, but not to a registration.
         registry.clear_caches()
         conf = {"schema.id.serializer": framing, "auto.register.schemas": framing is prefix_schema_id_serializer}
