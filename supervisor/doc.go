@@ -11,5 +11,5 @@
 // to reach it.
 //
 // Locks are taken in this order: a running supervisor's, its parent first; then a [Supervisor]'s or an
-// incarnation's. None is held while a hook runs.
+// incarnation's; then an inbox's. None is held while a hook runs.
 package supervisor

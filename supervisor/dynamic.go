@@ -8,16 +8,15 @@ type removal struct {
 	successor *Child // added under the same name meanwhile
 }
 
-// enqueue is called with spec.mu held.
+// enqueue is called with spec.mu held, so that no request comes after detach.
 func (o *overseer) enqueue(r request) {
-	o.requests = append(o.requests, r)
-	if len(o.requests) == 1 {
+	if first := o.requests.Put(r); first {
 		o.self.send(requestsReady{})
 	}
 }
 
 func (o *overseer) serveRequests(ctx actor.Context) {
-	for _, r := range o.spec.takeRequests(o) {
+	for _, r := range o.requests.Take(nil) {
 		switch {
 		case r.add != nil:
 			o.add(ctx, r.add)

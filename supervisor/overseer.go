@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe-go/troupe/internal/inbox"
 )
 
 // overseer is the actor of one incarnation of a Supervisor. Each message changes
@@ -16,7 +18,7 @@ type overseer struct {
 	self *incarnation
 	path string
 
-	requests []request // guarded by spec.mu
+	requests inbox.Inbox[request]
 
 	// Only the actor writes what follows. It holds mu while it does, and never
 	// while it calls a hook, so that Snapshot and Kill can read at any time.

@@ -141,12 +141,3 @@ func (s *Supervisor) detach(o *overseer) {
 		s.current = nil
 	}
 }
-
-// takeRequests empties o's queue.
-func (s *Supervisor) takeRequests(o *overseer) []request {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	requests := o.requests
-	o.requests = nil
-	return requests
-}
