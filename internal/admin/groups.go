@@ -61,7 +61,7 @@ func atCoordinator(ctx context.Context, c *actors.Cluster, doing, group string, 
 func DescribeGroup(ctx context.Context, c *actors.Cluster, name string) (group kafka.GroupDescription, err error) {
 	err = atCoordinator(ctx, c, "describing", name, func(coordinator *actors.Coordinator) (err error) {
 		group, err = describeConsumerGroup(ctx, c, coordinator.On(nil), name)
-		version, unserved := errors.AsType[*wire.VersionError](err)
+		version, unserved := errors.AsType[*kafka.VersionError](err)
 		if unserved && !version.Pinned || errors.Is(err, kafka.GroupIDNotFound) || errors.Is(err, kafka.UnsupportedVersion) {
 			group, err = describeClassicGroup(ctx, coordinator.On(nil), name)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/sasl"
 )
 
@@ -97,5 +98,5 @@ func fixed[T any](value T) func(context.Context) (T, error) {
 
 // unusable is the error for credentials that a provider gave, and that no broker could accept.
 func unusable(problem, key string) error {
-	return &wire.SetupError{Problem: problem, Fix: "check " + key}
+	return &kafka.SetupError{Problem: problem, Fix: "check " + key}
 }

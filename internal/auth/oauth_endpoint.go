@@ -18,6 +18,7 @@ import (
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/sasl"
 )
 
@@ -134,7 +135,7 @@ func explainEndpoint(err error) error {
 	case !ok:
 		return errors.New("the token endpoint's answer holds no access token; check sasl.oauth.token_url")
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return &wire.SetupError{Problem: "the token endpoint's certificate is not trusted: " + failure.Err.Error(), Fix: "check sasl.oauth.ca_file", Err: failure.Err}
+		return &kafka.SetupError{Problem: "the token endpoint's certificate is not trusted: " + failure.Err.Error(), Fix: "check sasl.oauth.ca_file", Err: failure.Err}
 	}
 	return fmt.Errorf("the token endpoint is out of reach: %w", failure.Err)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/sasl"
 )
 
@@ -100,7 +101,7 @@ func buildScram(hash scram.HashGeneratorFcn) Builder {
 	}
 }
 
-var errServerUnverified = &wire.SetupError{
+var errServerUnverified = &kafka.SetupError{
 	Problem: "the server's SCRAM challenge or signature is wrong, so it has not proved that it knows the password",
 	Fix:     "check that brokers names the right cluster",
 }

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/troupe-go/troupe/internal/schema"
-	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -31,7 +30,7 @@ type File struct {
 // Errorf returns a fault of the file: terminal at the start, and retried later on.
 func (f File) Errorf(format string, args ...any) error {
 	fault := &kafka.ConfigError{Key: f.Key, Problem: fmt.Sprintf("%q ", f.Path) + fmt.Sprintf(format, args...)}
-	return &wire.SetupError{Problem: fault.Problem, Fix: "check " + f.Key, Err: fault}
+	return &kafka.SetupError{Problem: fault.Problem, Fix: "check " + f.Key, Err: fault}
 }
 
 // Report adds an error of Errorf, unless it is nil, to the faults of a config.

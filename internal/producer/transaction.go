@@ -51,12 +51,7 @@ type Transaction struct {
 	endErr error
 }
 
-// Send adds a record. If it fails, for whatever reason, the transaction cannot commit.
-func (t *Transaction) Send(ctx context.Context, to Target, m kafka.Message) Future {
-	return SendIn(ctx, t, &to, &m)
-}
-
-// SendIn is [Transaction.Send] without the copying of its arguments.
+// SendIn adds a record to a transaction. If it fails, for whatever reason, the transaction cannot commit.
 func SendIn(ctx context.Context, t *Transaction, to *Target, m *kafka.Message) Future {
 	if to.verbatim || t.send == nil {
 		return t.transactor.accept(ctx, t, to, m)

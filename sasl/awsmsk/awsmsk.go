@@ -25,6 +25,7 @@ import (
 	"github.com/troupe-go/troupe/internal/auth"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/sasl"
 )
 
@@ -58,7 +59,7 @@ func build(p *schema.Problems, c sasl.Config) auth.Starter {
 	s.sdk = sync.OnceValues(func() (aws.Config, error) {
 		cfg, err := config.LoadDefaultConfig(context.Background(), config.WithSharedConfigProfile(s.Profile))
 		if err != nil {
-			return cfg, &wire.SetupError{Problem: "the AWS configuration cannot be loaded: " + err.Error(), Fix: "check sasl.aws.profile"}
+			return cfg, &kafka.SetupError{Problem: "the AWS configuration cannot be loaded: " + err.Error(), Fix: "check sasl.aws.profile"}
 		}
 		return cfg, nil
 	})
@@ -91,7 +92,7 @@ func (s signer) region(host string) (string, error) {
 	}
 	cfg, err := s.sdk()
 	if err == nil && cfg.Region == "" {
-		err = &wire.SetupError{Problem: fmt.Sprintf("the host name %q names no AWS region", host), Fix: "set sasl.aws.region"}
+		err = &kafka.SetupError{Problem: fmt.Sprintf("the host name %q names no AWS region", host), Fix: "set sasl.aws.region"}
 	}
 	return cfg.Region, err
 }
@@ -107,7 +108,7 @@ func (s signer) start(ctx context.Context, host string) (talk wire.Conversation,
 		return talk, err
 	}
 	if creds.AccessKeyID == "" || creds.SecretAccessKey.IsZero() {
-		return talk, &wire.SetupError{Problem: "the access key id or the secret access key is empty", Fix: "check sasl.aws.Provider"}
+		return talk, &kafka.SetupError{Problem: "the access key id or the secret access key is empty", Fix: "check sasl.aws.Provider"}
 	}
 	keys := aws.Credentials{AccessKeyID: creds.AccessKeyID, SecretAccessKey: creds.SecretAccessKey.Reveal(), SessionToken: creds.SessionToken.Reveal()}
 	query := url.Values{"Action": {"kafka-cluster:Connect"}, "X-Amz-Expires": {"900"}}

@@ -27,6 +27,7 @@ import (
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/sasl"
 )
 
@@ -125,10 +126,10 @@ func chooseNoLayer(wrapped []byte, key types.EncryptionKey) ([]byte, error) {
 	const noLayer = 1
 	var offer gssapi.WrapToken
 	if err := offer.Unmarshal(wrapped, true); err != nil {
-		return nil, &wire.SetupError{Problem: "the broker's GSSAPI token cannot be read: " + err.Error(), Fix: "give its principal AES keys, not RC4 or DES"}
+		return nil, &kafka.SetupError{Problem: "the broker's GSSAPI token cannot be read: " + err.Error(), Fix: "give its principal AES keys, not RC4 or DES"}
 	}
 	if genuine, _ := offer.Verify(key, keyusage.GSSAPI_ACCEPTOR_SEAL); !genuine {
-		return nil, &wire.SetupError{Problem: "the server has not proved that it holds the service's key", Fix: "check brokers and sasl.kerberos.service_name"}
+		return nil, &kafka.SetupError{Problem: "the server has not proved that it holds the service's key", Fix: "check brokers and sasl.kerberos.service_name"}
 	}
 	choice, err := gssapi.NewInitiatorWrapToken([]byte{noLayer, 0, 0, 0}, key)
 	if err != nil {
