@@ -74,6 +74,20 @@ func (c *Client) CreateTopic(ctx context.Context, spec TopicSpec) error {
 	return admin.CreateTopic(ctx, c.cluster, spec)
 }
 
+// TopicConfig returns a topic's settings by name, such as "retention.ms", with those that it takes from the broker.
+func (c *Client) TopicConfig(ctx context.Context, topic string) (map[string]string, error) {
+	ctx, cancel := c.withDeadline(ctx, 0)
+	defer cancel()
+	return admin.TopicConfig(ctx, c.cluster, topic)
+}
+
+// BrokerConfig returns a broker's settings by name, apart from those that Kafka keeps secret.
+func (c *Client) BrokerConfig(ctx context.Context, id int32) (map[string]string, error) {
+	ctx, cancel := c.withDeadline(ctx, 0)
+	defer cancel()
+	return admin.BrokerConfig(ctx, c.cluster, id)
+}
+
 // GrowTopic raises a topic's partition count to total. Keys then hash to other partitions than before.
 func (c *Client) GrowTopic(ctx context.Context, topic string, total int32) error {
 	ctx, cancel := c.withDeadline(ctx, 0)

@@ -59,7 +59,7 @@ func (c *Consumer) workerConfig(base context.Context, handlers route, fetchers *
 // writeEntry stores a retry or a dead letter. A dead letter is placed by its key.
 // A retry has none, and goes to the partition with the number of its own.
 func (c *Consumer) writeEntry(ctx context.Context, from partitionworker.Control, offset int64, topic string, m Message) error {
-	to := producer.To(topic)
+	to := producer.To(c.aside.queues.StoredName(topic))
 	if m.Key == nil {
 		to = to.Partition(from.Partition)
 	}
@@ -86,10 +86,9 @@ func (s *settings) newAside(cluster *actors.Cluster, bus *events.Bus) aside {
 	client := &Client{settings: &own, cluster: cluster, producer: own.newProducer(cluster, bus)}
 	return aside{producer: client.producer, queues: &envelope.Queues{
 		Cluster:          cluster,
-		Pins:             s.dial.Pins,
 		Topics:           envelope.Topics{Admin: client, MaxBytes: int(p.MaxRecordBytes)},
 		Group:            s.Group,
-		Retries:          len(f.RetryDelays),
+		Delays:           f.RetryDelays,
 		DeadLetterTopic:  f.DeadLetterTopic,
 		NeedsDeadLetters: f.makesDeadLetters() && f.DeadLetterSink == nil,
 	}}

@@ -27,7 +27,7 @@ type Result struct {
 // been acknowledged, so a crash may repeat a record but loses none. One that fails
 // again becomes a new entry. An encrypted entry is replayed sealed, with no need of its key.
 func (s *Store) Replay(ctx context.Context, f Filter) (Result, error) {
-	partitions := map[string]int{}
+	partitions, names := map[string]int{}, map[string]string{}
 	return s.closeAll(ctx, f, func(found stored) (*troupe.Future, error) {
 		e := found.Entry
 		if e.Payload == troupe.Redacted {
@@ -46,12 +46,13 @@ func (s *Store) Replay(ctx context.Context, f Filter) (Result, error) {
 				return nil, found.fault(err)
 			}
 			partitions[topic] = len(view.Topics[e.Topic].Partitions)
-			if err := s.topics.EnsureQueue(ctx, topic, partitions[topic]); err != nil {
+			names[topic], err = s.topics.EnsureQueue(ctx, topic, partitions[topic], 0)
+			if err != nil {
 				return nil, err
 			}
 		}
 		e.Replays++
-		sent := s.client.Send(ctx, troupe.To(topic).Partition(e.Partition), troupe.Message{Value: envelope.Encode(e)})
+		sent := s.client.Send(ctx, troupe.To(names[topic]).Partition(e.Partition), troupe.Message{Value: envelope.Encode(e)})
 		return &sent, nil
 	})
 }
@@ -122,7 +123,7 @@ func (s *Store) writeTombstones(ctx context.Context, pending []pendingClose) (ac
 			}
 			s.counters.replayed.Add(1)
 		}
-		tombstones = append(tombstones, s.client.Send(ctx, troupe.To(s.topic).Partition(c.partition), troupe.Message{Key: c.key}))
+		tombstones = append(tombstones, s.client.Send(ctx, troupe.To(s.Topic()).Partition(c.partition), troupe.Message{Key: c.key}))
 	}
 	for _, sent := range tombstones {
 		if _, err := sent.Wait(ctx); err != nil {

@@ -108,7 +108,10 @@ func (s *Store) scan(ctx context.Context, f Filter, visit func(stored) error) er
 	if f.Limit < 0 {
 		return errors.New("the filter's Limit must not be negative")
 	}
-	partitions, err := s.client.Partitions(ctx, s.topic)
+	if err := s.locate(ctx); err != nil {
+		return err
+	}
+	partitions, err := s.client.Partitions(ctx, s.Topic())
 	if err != nil {
 		return err
 	}

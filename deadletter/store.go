@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/envelope"
@@ -63,8 +64,10 @@ type Options struct {
 
 // Store is one dead-letter topic. Its methods are safe on any goroutine.
 type Store struct {
-	client   *troupe.Client
+	client *troupe.Client
+	// topic is the usual name, and spelling the one that it was last found under.
 	topic    string
+	spelling atomic.Pointer[string]
 	keys     envelope.Keys
 	topics   envelope.Topics
 	options  Options
@@ -95,11 +98,23 @@ func Open(ctx context.Context, cfg troupe.Config, options Options) (*Store, erro
 	}
 	s.keys, _ = envelope.ParseKeys(cfg.Failure.DeadLetterKeys) // Connect has checked them
 	s.topics = envelope.Topics{Admin: s.client, MaxBytes: int(cmp.Or(p.MaxRecordBytes, producer.DefaultMaxRecordBytes))}
+	if err := s.locate(ctx); err != nil {
+		return nil, errors.Join(err, s.Close(ctx))
+	}
 	return s, nil
 }
 
+// locate looks for the topic under each name that it may have. It may have been created since the last look.
+func (s *Store) locate(ctx context.Context) error {
+	name, _, err := s.topics.Locate(ctx, s.topic)
+	if err == nil {
+		s.spelling.Store(&name)
+	}
+	return err
+}
+
 // Topic returns the dead-letter topic's name.
-func (s *Store) Topic() string { return s.topic }
+func (s *Store) Topic() string { return *s.spelling.Load() }
 
 // Close disconnects.
 func (s *Store) Close(ctx context.Context) error { return s.client.Close(ctx) }

@@ -66,9 +66,9 @@ func (c *Consumer) subscribed() (partitions []troupe.TopicPartition) {
 		}
 	}
 	for source, numbers := range sources {
-		topics := []string{source, envelope.ReplayTopic(c.cfg.Group, source)}
+		topics := append(envelope.Spellings(envelope.ReplayTopic(c.cfg.Group, source)), source)
 		for n := range c.cfg.Failure.RetryDelays {
-			topics = append(topics, envelope.RetryTopic(c.cfg.Group, source, n+1))
+			topics = append(topics, envelope.Spellings(envelope.RetryTopic(c.cfg.Group, source, n+1))...)
 		}
 		for _, topic := range topics {
 			for _, log := range c.k.broker.PartitionInfos(topic) {

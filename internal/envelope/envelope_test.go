@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -101,12 +102,15 @@ func TestALongErrorIsCutBetweenCharacters(t *testing.T) {
 
 func TestEveryGroupAndTopicGetsLegalNamesOfItsOwn(t *testing.T) {
 	long := strings.Repeat("x", 248)
-	parts := []string{"a", "a b", "a-b", "a/b", "é", "a.troupe.b", "a.troupe", "troupe.b", "b", "b.retry.1", "dlq", long + "1", long + "2"}
+	parts := []string{"a", "a b", "a-b", "a/b", "é", "a.troupe.b", "a.troupe", "troupe.b", "b", "b.retry.1", "dlq", "a.b", "a_b", long[:109] + "_", long + "1", long + "2"}
 	seen := map[string]bool{}
 	for _, group := range parts {
 		names := []string{envelope.DeadLetterTopic(group)}
 		for _, source := range parts {
 			names = append(names, envelope.ReplayTopic(group, source), envelope.RetryTopic(group, source, 1), envelope.RetryTopic(group, source, 16))
+		}
+		for _, name := range slices.Clone(names) {
+			names = append(names, envelope.Spellings(name)[1:]...)
 		}
 		for _, name := range names {
 			if err := kafka.CheckTopic(name); err != nil || seen[name] || !envelope.Reserved(name) {
@@ -117,6 +121,7 @@ func TestEveryGroupAndTopicGetsLegalNamesOfItsOwn(t *testing.T) {
 	}
 	rig.Equal(t, "stored names", []string{envelope.RetryTopic("billing", "orders", 2), envelope.ReplayTopic("billing", "orders"), envelope.DeadLetterTopic("a b")},
 		[]string{"billing.troupe.orders.retry.2", "billing.troupe.orders.replay", "a-b-c8687a08aa5d6ed2.troupe.dlq"})
+	rig.Equal(t, "spellings", envelope.Spellings(envelope.DeadLetterTopic("billing_eu")), []string{"billing_eu.troupe.dlq", "billing_eu.troupe.8fb525ac.dlq"})
 }
 
 func FuzzDecode(f *testing.F) {

@@ -2,12 +2,12 @@ package envelope
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"sync"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
-	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -23,18 +23,26 @@ type Queue struct {
 // those that its config needs. Its methods are safe on any goroutine.
 type Queues struct {
 	Cluster *actors.Cluster
-	// Pins are the API versions that the config fixes.
-	Pins   wire.Pins
-	Topics Topics
+	Topics  Topics
 	// Group is empty for a consumer that has none, and so has no queues.
 	Group string
-	// Retries is the number of retry topics that each source needs.
-	Retries         int
+	// Delays has an element for each retry topic that a source needs.
+	Delays          []time.Duration
 	DeadLetterTopic string
 	// NeedsDeadLetters says that the failure policy writes to DeadLetterTopic.
 	NeedsDeadLetters bool
 
-	found sync.Map // of Queue, by topic
+	found  sync.Map // of Queue, by topic
+	stored sync.Map // the spelling that a topic is stored under, by its usual name
+	denied denials
+}
+
+// StoredName returns the one of a topic's [Spellings] that Find or EnsureDeadLetters has found it under.
+func (qs *Queues) StoredName(usual string) string {
+	if name, ok := qs.stored.Load(usual); ok {
+		return name.(string)
+	}
+	return usual
 }
 
 // Reserved reports whether a topic holds entries, so that no pattern may match it.
@@ -49,10 +57,14 @@ func (qs *Queues) Lookup(topic string) (Queue, bool) {
 
 // EnsureDeadLetters makes sure that DeadLetterTopic exists.
 func (qs *Queues) EnsureDeadLetters(ctx context.Context) error {
-	if qs.Cluster.View().Has(kafka.TopicPartition{Topic: qs.DeadLetterTopic}) == nil {
+	if qs.Cluster.View().Has(kafka.TopicPartition{Topic: qs.StoredName(qs.DeadLetterTopic)}) == nil {
 		return nil
 	}
-	return qs.Topics.EnsureDeadLetters(ctx, qs.DeadLetterTopic)
+	name, err := qs.Topics.EnsureDeadLetters(ctx, qs.DeadLetterTopic)
+	if err == nil {
+		qs.stored.Store(qs.DeadLetterTopic, name)
+	}
+	return err
 }
 
 // Find lists the queues of the sources, whose partitions are in view. It creates the retry
@@ -71,7 +83,7 @@ func (qs *Queues) Find(ctx context.Context, view *actors.View, sources []string)
 	var candidates []Queue
 	for _, source := range sources {
 		// The replay topic, the configured retry topics, and one more.
-		for retry := range qs.Retries + 2 {
+		for retry := range len(qs.Delays) + 2 {
 			candidates = append(candidates, qs.candidate(source, retry))
 		}
 	}
@@ -83,7 +95,7 @@ func (qs *Queues) Find(ctx context.Context, view *actors.View, sources []string)
 		found, candidates = append(found, existing...), nil
 		for _, q := range existing {
 			qs.found.Store(q.Topic, q)
-			if q.Retry > qs.Retries {
+			if q.Retry > len(qs.Delays) {
 				candidates = append(candidates, qs.candidate(q.Source, q.Retry+1))
 			}
 		}
@@ -98,36 +110,57 @@ func (qs *Queues) candidate(source string, retry int) Queue {
 	return Queue{Topic: RetryTopic(qs.Group, source, retry), Source: source, Retry: retry}
 }
 
+// configured reports whether the config asks for a queue.
+func (qs *Queues) configured(q Queue) bool { return q.Retry > 0 && q.Retry <= len(qs.Delays) }
+
 // resolve creates or grows the candidates that the config asks for, and returns all that then exist.
 func (qs *Queues) resolve(ctx context.Context, view *actors.View, candidates []Queue) (existing []Queue, _ error) {
+	candidates = slices.DeleteFunc(candidates, func(q Queue) bool { return qs.denied.recent(q.Topic) })
 	current, err := qs.metadata(ctx, candidates)
 	if err != nil {
 		return nil, err
 	}
 	for _, q := range candidates {
+		usual := q.Topic
+		q.Topic = spellingIn(current.Topics, usual)
 		q.Partitions = len(current.Topics[q.Topic].Partitions)
-		configured, needed := q.Retry > 0 && q.Retry <= qs.Retries, len(view.Topics[q.Source].Partitions)
-		if configured && q.Partitions < needed {
-			if err := qs.Topics.EnsureQueue(ctx, q.Topic, needed); err != nil {
+		if qs.configured(q) {
+			q, err = qs.prepare(ctx, q, usual, len(view.Topics[q.Source].Partitions))
+			if err != nil {
 				return nil, err
 			}
-			q.Partitions = needed
+		} else if errors.Is(current.Topics[q.Topic].Err, kafka.TopicAuthorizationFailed) {
+			qs.denied.add(usual)
 		}
 		if q.Partitions > 0 {
+			qs.stored.Store(usual, q.Topic)
 			existing = append(existing, q)
 		}
 	}
 	return existing, nil
 }
 
-// metadata creates none of the topics. Before Metadata v4, asking for one by name may.
-func (qs *Queues) metadata(ctx context.Context, queues []Queue) (*actors.View, error) {
-	if version, pinned := qs.Pins[kmsg.Metadata]; pinned && version < 4 {
-		return qs.Cluster.RefreshAll(ctx)
+// prepare gives a retry topic the partitions that it needs, and checks its retention when it is first seen.
+func (qs *Queues) prepare(ctx context.Context, q Queue, usual string, needed int) (_ Queue, err error) {
+	delay := qs.Delays[q.Retry-1]
+	if q.Partitions < needed {
+		q.Partitions = needed
+		q.Topic, err = qs.Topics.EnsureQueue(ctx, usual, needed, delay)
 	}
-	names := make([]string, len(queues))
-	for i, q := range queues {
-		names[i] = q.Topic
+	if _, seen := qs.Lookup(q.Topic); err == nil && !seen && q.Partitions > 0 {
+		err = qs.Topics.CheckRetention(ctx, q.Topic, delay)
+	}
+	return q, err
+}
+
+// metadata reads every spelling of the queues, and creates none.
+func (qs *Queues) metadata(ctx context.Context, queues []Queue) (*actors.View, error) {
+	if len(queues) == 0 {
+		return qs.Cluster.View(), nil
+	}
+	var names []string
+	for _, q := range queues {
+		names = append(names, Spellings(q.Topic)...)
 	}
 	return qs.Cluster.Refresh(ctx, names...)
 }

@@ -2,69 +2,30 @@ package envelope
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"regexp"
+	"maps"
 	"strconv"
-	"strings"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/kafka"
 )
 
-const (
-	infix = ".troupe."
-	// maxPart lets a group's name and a topic's fit in one name of 249 characters.
-	maxPart = 110
-	// retention is longer than any delay.
-	retention = 30 * 24 * time.Hour
-	replicas  = 3
-)
-
-var (
-	illegal  = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
-	reserved = regexp.MustCompile(`\.troupe\.(dlq|.+\.replay|.+\.retry\.[0-9]+)$`)
-)
-
-// namePart makes a name fit into a topic's, such that different names stay different.
-func namePart(name string) string {
-	if len(name) <= maxPart && !illegal.MatchString(name) && !strings.Contains("."+name+".", infix) {
-		return name
-	}
-	sum, legal := sha256.Sum256([]byte(name)), strings.ReplaceAll(illegal.ReplaceAllString(name, "-"), ".", "-")
-	return fmt.Sprintf("%.*s-%x", maxPart-17, legal, sum[:8])
-}
-
-// DeadLetterTopic is a group's dead-letter topic, unless its config names another.
-func DeadLetterTopic(group string) string { return namePart(group) + infix + "dlq" }
-
-// RetryTopic is where a group's records of source wait for their nth retry, counted from 1.
-func RetryTopic(group, source string, n int) string {
-	return namePart(group) + infix + namePart(source) + ".retry." + strconv.Itoa(n)
-}
-
-// ReplayTopic is where a group's dead letters of source are replayed to.
-func ReplayTopic(group, source string) string {
-	return namePart(group) + infix + namePart(source) + ".replay"
-}
-
-// Reserved reports whether a topic's name is one that this package makes, for any group.
-func Reserved(topic string) bool { return reserved.MatchString(topic) }
-
-// HoldsEntries reports whether a topic is Reserved or is the configured dead-letter topic. No topic_pattern matches those.
-func HoldsEntries(topic, deadLetterTopic string) bool {
-	return topic == deadLetterTopic || Reserved(topic)
-}
+// retentions are what a new queue asks for, in turn. The first is longer than any delay. The second is a common cap.
+var retentions = []time.Duration{30 * 24 * time.Hour, 7 * 24 * time.Hour}
 
 // Admin is what it takes to create topics.
 type Admin interface {
 	Metadata(ctx context.Context, topics ...string) (kafka.ClusterMetadata, error)
 	CreateTopic(ctx context.Context, spec kafka.TopicSpec) error
 	GrowTopic(ctx context.Context, topic string, total int32) error
+	TopicConfig(ctx context.Context, topic string) (map[string]string, error)
+	BrokerConfig(ctx context.Context, id int32) (map[string]string, error)
 }
 
-// Topics creates the topics that entries are written to. It changes no setting of one that exists.
+// Topics finds and creates the topics that entries are written to. It changes no setting of one that exists.
+// Its methods take a topic's usual name, and return the one of its [Spellings] that it is stored under.
 type Topics struct {
 	Admin Admin
 	// MaxBytes is the size of entry that a new topic takes. A broker's default would
@@ -72,39 +33,122 @@ type Topics struct {
 	MaxBytes int
 }
 
-// EnsureDeadLetters makes sure that a dead-letter topic exists.
-func (t Topics) EnsureDeadLetters(ctx context.Context, name string) error {
-	return t.ensure(ctx, name, 1, map[string]string{"cleanup.policy": "compact"})
+// Locate finds a topic. One that does not exist has its usual name.
+func (t Topics) Locate(ctx context.Context, name string) (string, kafka.ClusterMetadata, error) {
+	view, err := t.Admin.Metadata(ctx, Spellings(name)...)
+	return spellingIn(view.Topics, name), view, err
 }
 
-// EnsureQueue makes sure that a retry or replay topic has so many partitions.
-func (t Topics) EnsureQueue(ctx context.Context, name string, partitions int) error {
-	return t.ensure(ctx, name, partitions, map[string]string{"cleanup.policy": "delete", "retention.ms": strconv.FormatInt(retention.Milliseconds(), 10)})
-}
-
-func (t Topics) ensure(ctx context.Context, name string, partitions int, configs map[string]string) error {
-	view, err := t.Admin.Metadata(ctx, name)
-	switch topic := view.Topics[name]; {
-	case err != nil, len(topic.Partitions) >= partitions:
-		return err
-	case topic.Err == nil:
-		err = t.Admin.GrowTopic(ctx, name, int32(partitions))
-		if errors.Is(err, kafka.InvalidPartitions) {
-			return nil // another member was first
+// spellingIn returns the first spelling that is among the topics, or else the usual one.
+func spellingIn(topics map[string]kafka.TopicMetadata, name string) string {
+	for _, spelling := range Spellings(name) {
+		// A topic that is still being created exists, and has no leader yet.
+		if topic := topics[spelling]; len(topic.Partitions) > 0 || errors.Is(topic.Err, kafka.LeaderNotAvailable) {
+			return spelling
 		}
+	}
+	return name
+}
+
+// EnsureDeadLetters makes sure that a dead-letter topic exists.
+func (t Topics) EnsureDeadLetters(ctx context.Context, name string) (string, error) {
+	return t.ensure(ctx, name, 1, "compact", nil)
+}
+
+// EnsureQueue makes sure that a retry or replay topic has so many partitions. Its records wait there for delay.
+func (t Topics) EnsureQueue(ctx context.Context, name string, partitions int, delay time.Duration) (string, error) {
+	var longEnough []string
+	for _, retention := range retentions {
+		if retention > delay {
+			longEnough = append(longEnough, strconv.FormatInt(retention.Milliseconds(), 10))
+		}
+	}
+	return t.ensure(ctx, name, partitions, "delete", longEnough)
+}
+
+// CheckRetention fails if a retry topic would delete its records before they are due. A topic whose settings the
+// cluster does not show passes, since a consumer has no other need of that right.
+func (t Topics) CheckRetention(ctx context.Context, topic string, delay time.Duration) error {
+	configs, err := t.Admin.TopicConfig(ctx, topic)
+	if err != nil && actors.Retriable(err) {
+		return err
+	}
+	millis, err := strconv.ParseInt(configs["retention.ms"], 10, 64)
+	if err == nil && millis >= 0 && millis <= delay.Milliseconds() {
+		return actors.Final(fmt.Errorf("topic %q keeps records for %v, and would delete a retry that waits there for %v; "+
+			"raise its retention.ms, or shorten failure.retry_delays", topic, time.Duration(millis)*time.Millisecond, delay))
+	}
+	return nil
+}
+
+func (t Topics) ensure(ctx context.Context, name string, partitions int, policy string, retentions []string) (string, error) {
+	stored, view, err := t.Locate(ctx, name)
+	switch topic := view.Topics[stored]; {
+	case err != nil, len(topic.Partitions) >= partitions:
+		return stored, err
+	case topic.Err == nil:
+		err = t.Admin.GrowTopic(ctx, stored, int32(partitions))
 	case errors.Is(topic.Err, kafka.UnknownTopicOrPartition):
-		configs["max.message.bytes"] = strconv.Itoa(t.MaxBytes)
-		spec := kafka.TopicSpec{Name: name, Partitions: int32(partitions), Replicas: int16(min(replicas, len(view.Brokers))), Configs: configs}
-		err = t.Admin.CreateTopic(ctx, spec)
-		if errors.Is(err, kafka.TopicAlreadyExists) {
-			return nil
+		choices := withOptional([]map[string]string{{"cleanup.policy": policy}}, "max.message.bytes", strconv.Itoa(t.MaxBytes))
+		choices = withOptional(choices, "retention.ms", retentions...)
+		for _, stored = range Spellings(name) {
+			err = t.create(ctx, kafka.TopicSpec{Name: stored, Partitions: int32(partitions)}, choices, view.Controller)
+			if !errors.Is(err, kafka.InvalidTopicException) { // Kafka's answer to a collision
+				break
+			}
 		}
 	default:
 		err = topic.Err
 	}
-	if err != nil {
-		return fmt.Errorf("topic %q is needed, with %d or more partitions and cleanup.policy=%s; create it, or let this client do so: %w",
-			name, partitions, configs["cleanup.policy"], err)
+	// Those two mean that another member was first.
+	if err == nil || errors.Is(err, kafka.TopicAlreadyExists) || errors.Is(err, kafka.InvalidPartitions) && view.Topics[stored].Err == nil {
+		return stored, nil
 	}
-	return nil
+	return "", fmt.Errorf("topic %q is needed, with %d or more partitions and cleanup.policy=%s; create it, or let this client do so: %w",
+		stored, partitions, policy, err)
+}
+
+// withOptional extends each choice of settings by each of a setting's values, and last by none.
+func withOptional(choices []map[string]string, setting string, values ...string) (extended []map[string]string) {
+	for _, choice := range choices {
+		for _, value := range values {
+			with := maps.Clone(choice)
+			with[setting] = value
+			extended = append(extended, with)
+		}
+		extended = append(extended, choice)
+	}
+	return extended
+}
+
+// create makes a topic with the cluster's default replica count, and the first choice of settings that the cluster allows.
+func (t Topics) create(ctx context.Context, spec kafka.TopicSpec, choices []map[string]string, controller int32) (err error) {
+	for _, spec.Configs = range choices {
+		err = t.Admin.CreateTopic(ctx, spec)
+		if errors.As(err, new(*kafka.VersionError)) {
+			// Before Kafka 2.4 the request must state the count.
+			spec.Replicas, err = t.defaultReplicas(ctx, controller)
+			if err != nil {
+				return err
+			}
+			err = t.Admin.CreateTopic(ctx, spec)
+		}
+		if !errors.Is(err, kafka.PolicyViolation) && !errors.Is(err, kafka.InvalidConfig) && !errors.Is(err, kafka.InvalidRequest) {
+			break
+		}
+	}
+	return err
+}
+
+func (t Topics) defaultReplicas(ctx context.Context, broker int32) (int16, error) {
+	const setting = "default.replication.factor"
+	configs, err := t.Admin.BrokerConfig(ctx, broker)
+	if err != nil {
+		return 0, fmt.Errorf("before Kafka 2.4, reading %s takes DescribeConfigs on the cluster: %w", setting, err)
+	}
+	replicas, err := strconv.ParseInt(configs[setting], 10, 16)
+	if err != nil || replicas < 1 {
+		return 0, actors.Final(fmt.Errorf("broker %d does not give its %s", broker, setting))
+	}
+	return int16(replicas), nil
 }
