@@ -11,6 +11,7 @@ import (
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/coordinator"
 	"github.com/troupe-go/troupe/internal/events"
+	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
@@ -39,10 +40,12 @@ type Consumer struct {
 	cluster  *actors.Cluster
 	aside    aside
 	budget   *actors.Budget
-	producer *producer.Producer
-	ledger   *committer.Ledger
-	member   *coordinator.Member
-	tree     *supervisor.Tree
+	// outputRoom bounds the output of handlers.
+	outputRoom *output.Room
+	producer   *producer.Producer
+	ledger     *committer.Ledger
+	member     *coordinator.Member
+	tree       *supervisor.Tree
 	// started is closed once tree is set, and done once err is.
 	started, done chan struct{}
 	err           error

@@ -11,6 +11,7 @@ import (
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/check"
 	"github.com/troupe-go/troupe/internal/partitionworker"
+	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -103,7 +104,7 @@ func (c *Consumer) Release(ctx context.Context, tp TopicPartition, offset int64,
 	if err != nil {
 		return err
 	}
-	return p.Release(offset, partitionworker.Action(action))
+	return p.Release(offset, core.Action(action))
 }
 
 // Call gives msg to the Call function of a partition's Actor, between records,

@@ -5,7 +5,9 @@ import (
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/coordinator"
 	"github.com/troupe-go/troupe/internal/partitionworker"
+	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/producer"
+	"github.com/troupe-go/troupe/internal/stream"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
@@ -60,7 +62,7 @@ var (
 	// ErrNotHeld means that no record is held at the offset that was to be released.
 	ErrNotHeld = partitionworker.ErrNotHeld
 	// ErrDeadLettered means that the consumer stopped under dead_letter_and_stop.
-	ErrDeadLettered = partitionworker.ErrDeadLettered
+	ErrDeadLettered = core.ErrDeadLettered
 	// ErrCallCycle means that a Call would wait for the handler that makes it.
 	ErrCallCycle = partitionworker.ErrCallCycle
 	// ErrMailboxFull means that 10,000 casts and calls are waiting for the handler.
@@ -69,6 +71,8 @@ var (
 	ErrNoCallback = partitionworker.ErrNoCallback
 	// ErrCredentials means that a broker, a token endpoint or a KDC rejected the credentials. It comes inside a [SetupError].
 	ErrCredentials = wire.ErrCredentials
+	// ErrOpenTransaction means that a stream could not reach the log's end, since a transaction there stayed open for request_timeout.
+	ErrOpenTransaction = stream.ErrOpenTransaction
 	// ErrStopped means that the consumer has stopped.
 	ErrStopped = coordinator.ErrStopped
 	// ErrClosed means that the client is closed.

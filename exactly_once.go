@@ -42,7 +42,7 @@ func (c *Consumer) transactions(life context.Context, group *actors.Coordinator,
 		Coordinator:   group,
 		TooOld:        &ConfigError{Key: "producer.transactional_id", Problem: "exactly-once needs Kafka 2.5 or later; upgrade the brokers, or remove it"},
 		Life:          life,
-		Limit:         int(s.Producer.BufferLimit),
+		Room:          c.outputRoom,
 		MemberEpochs:  s.Membership.Protocol == ConsumerProtocol,
 	}
 }

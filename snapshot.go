@@ -27,6 +27,8 @@ type Snapshot struct {
 	// Memory is the bytes that count against MemoryLimit.
 	Memory      int `json:"memory"`
 	MemoryLimit int `json:"memory_limit"`
+	// PinnedMemory is the bytes that partitions that are not moving keep outside MemoryLimit and the producer's buffer.
+	PinnedMemory int `json:"pinned_memory"`
 	// Stopped says that the consumer has ended, and Error is the text of what Wait then returns.
 	Stopped bool   `json:"stopped"`
 	Error   string `json:"error,omitempty"`
@@ -37,9 +39,14 @@ func (c *Consumer) Snapshot() Snapshot {
 	<-c.started
 	s := Snapshot{
 		ClientSnapshot: ClientSnapshot{c.name, c.tree.Snapshot(), c.cluster.Reachable(), c.bus.Counts(), c.bus.Totals()},
-		Group:          c.settings.Group, Memory: c.budget.Used(), MemoryLimit: int(c.settings.MemoryLimit), Stopped: c.stopped(),
+		Group:          c.settings.Group, MemoryLimit: int(c.settings.MemoryLimit), Stopped: c.stopped(),
 	}
 	s.Member, s.Partitions = c.member.Snapshot()
+	s.Memory, s.PinnedMemory = c.budget.Used()
+	s.PinnedMemory += c.outputRoom.WrittenOff()
+	for i := range s.Partitions {
+		s.PinnedMemory += s.Partitions[i].Kept
+	}
 	if s.Stopped && c.err != nil {
 		s.Error = c.err.Error()
 	}

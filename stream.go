@@ -31,7 +31,8 @@ type StreamOptions struct {
 	// Group has progress committed, each commit.interval and at the end. A record
 	// counts once the loop asks for the next, so one that it breaks at is read again.
 	Group string
-	// ToEnd stops at the end that the log had at the start, in place of waiting for more.
+	// ToEnd stops at the end that the log had at the start, in place of waiting for more. If an open
+	// transaction hides committed records, it waits for that, and after request_timeout fails with [ErrOpenTransaction].
 	ToEnd bool
 }
 

@@ -36,6 +36,7 @@ import (
 	"github.com/troupe-go/troupe/internal/coordinator"
 	"github.com/troupe-go/troupe/internal/coordinator/assignor"
 	"github.com/troupe-go/troupe/internal/events"
+	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/internal/stream"
 	"github.com/troupe-go/troupe/internal/wire"
@@ -59,6 +60,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	c.aside = s.newAside(c.cluster, c.bus)
 	children = append(children, c.aside.child(s.Restart.Connection))
 	c.budget = actors.NewBudget(int(s.MemoryLimit))
+	c.outputRoom = output.NewRoom(int(s.Producer.BufferLimit))
 	fetchers := actors.NewFetchers(c.cluster, s.fetchConfig(c.budget, c.bus))
 	group, joinLane := c.cluster.GroupCoordinator(s.Group), actors.NewLane(sockets)
 	var root *supervisor.Supervisor
@@ -87,7 +89,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	commits.Transactions = c.transactions(sockets, group, startProducer)
 	c.ledger = committer.NewLedger(commits)
 
-	workers := c.workerConfig(base, handlers, fetchers, startProducer)
+	workers := c.newWorkers(base, handlers, fetchers, startProducer)
 	c.member = coordinator.NewMember(coordinator.Config{
 		Group: coordinator.Group{
 			Name:              s.Group,

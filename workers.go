@@ -7,43 +7,29 @@ import (
 	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/internal/partitionworker"
+	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/supervisor"
 )
 
-// workerConfig is what the consumer's partition workers are given.
-func (c *Consumer) workerConfig(base context.Context, handlers route, fetchers *actors.Fetchers, startProducer func()) *partitionworker.Config {
+// newWorkers returns what the consumer's partitions share.
+func (c *Consumer) newWorkers(base context.Context, handlers route, fetchers *actors.Fetchers, startProducer func()) *partitionworker.Workers {
 	s, f := c.settings, &c.settings.Failure
 	outOfRange, _ := s.OutOfRange.timestamp() // zero for none
-	return &partitionworker.Config{
+	return partitionworker.NewWorkers(partitionworker.Config{
 		Base:    base,
 		Handler: func(topic string) partitionworker.Handler { return handlers(topic).forWorker() },
-		Failure: partitionworker.FailurePolicy{
-			Attempts: f.Attempts,
-			Backoff:  f.Backoff,
-			Then:     partitionworker.Action(f.Then),
-			OnDecode: partitionworker.Action(f.OnDecode),
-		},
+		Failure: core.Policy{Attempts: f.Attempts, Backoff: f.Backoff.Delay, Then: core.Action(f.Then), OnDecode: core.Action(f.OnDecode)},
 		Aside: partitionworker.Aside{
-			Group:       s.Group,
-			Delays:      f.RetryDelays,
-			Topic:       f.DeadLetterTopic,
-			Sink:        f.DeadLetterSink,
-			EnsureTopic: c.aside.queues.EnsureDeadLetters,
-			Protection:  s.protection,
-			QueueOf: func(topic string) (partitionworker.Queue, bool) {
-				q, ok := c.aside.queues.Lookup(topic)
-				return partitionworker.Queue{Source: q.Source, Retry: q.Retry}, ok
-			},
-			Grace: s.DrainTimeout / 2,
+			Queues: c.aside.queues, Sink: f.DeadLetterSink, Protection: s.protection, Producer: c.aside.producer,
 		},
-		Write:          c.writeEntry,
 		OutOfRange:     outOfRange,
 		Concurrency:    s.Concurrency,
 		MaxConcurrency: s.MaxConcurrency,
 		HandlerTimeout: s.HandlerTimeout,
 		SlowAfter:      s.SlowHandlerAfter,
-		CallTimeout:    s.RequestTimeout,
+		RequestTimeout: s.RequestTimeout,
+		DrainGrace:     s.DrainTimeout / 2,
 		Supervisor:     supervisor.New("partitions", supervisor.OneForOne),
 		Restart:        s.Restart.Partition,
 		Cluster:        c.cluster,
@@ -52,22 +38,9 @@ func (c *Consumer) workerConfig(base context.Context, handlers route, fetchers *
 		Bus:            c.bus,
 		Producer:       c.producer,
 		StartProducer:  startProducer,
+		Room:           c.outputRoom,
 		Fail:           c.fail,
-	}
-}
-
-// writeEntry stores a retry or a dead letter. A dead letter is placed by its key.
-// A retry has none, and goes to the partition with the number of its own.
-func (c *Consumer) writeEntry(ctx context.Context, from partitionworker.Control, offset int64, topic string, m Message) error {
-	to := producer.To(c.aside.queues.StoredName(topic))
-	if m.Key == nil {
-		to = to.Partition(from.Partition)
-	}
-	if c.settings.exactlyOnce() {
-		return partitionworker.StageEntry(from, offset, to, &m)
-	}
-	_, err := c.aside.producer.SendSync(ctx, to, m)
-	return err
+	})
 }
 
 // aside is a consumer's retry, replay and dead-letter topics, and their producer.
@@ -83,6 +56,8 @@ func (s *settings) newAside(cluster *actors.Cluster, bus *events.Bus) aside {
 	p.Acks, p.TransactionalID, p.Partitioner, p.Middleware = AcksAll, "", nil, nil
 	// The worker tries again after request_timeout, and must not find its last try still under way.
 	p.DeliveryTimeout = min(p.DeliveryTimeout, s.RequestTimeout)
+	// A partition may wait for its entry. Those that do not fill batches while earlier ones are on their way.
+	p.Linger = 0
 	client := &Client{settings: &own, cluster: cluster, producer: own.newProducer(cluster, bus)}
 	return aside{producer: client.producer, queues: &envelope.Queues{
 		Cluster:          cluster,

@@ -192,6 +192,18 @@ func (SetAsideFailed) Kind() Kind {
 	return Kind{"set_aside_failed", zap.ErrorLevel, "the partition is held at a record whose retry or dead letter cannot be written"}
 }
 
+// StreamFailed reports a stream that ended on an error, other than the end of its context or its client.
+type StreamFailed struct {
+	kafka.TopicPartition
+	Offset int64
+	Err    error
+}
+
+// Kind implements Event.
+func (StreamFailed) Kind() Kind {
+	return Kind{"stream_failed", zap.ErrorLevel, "a stream ended on an error"}
+}
+
 // PauseChanged reports a call of Pause or Resume. With no Partitions, it was for all.
 type PauseChanged struct {
 	Paused     bool

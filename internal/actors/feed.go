@@ -184,15 +184,15 @@ func (f *Fetchers) evict(holder *supervisor.Handle) {
 	}
 }
 
-// Release gives a chunk's memory back to the budget, and its credit to the feed.
-func (d *Delivery) Release() {
-	size := d.lease.Size()
-	if size == 0 {
-		return
+// TakeLease gives a chunk's credit back to the feed. The caller has to release the lease on its memory.
+func (d *Delivery) TakeLease() Lease {
+	lease := d.lease
+	d.lease = Lease{}
+	if lease.Size() > 0 {
+		d.Feed.prefetched.Add(-int64(lease.Size()))
+		if d.Feed.starved.CompareAndSwap(true, false) {
+			d.Feed.holder.Load().Send(changed{d.Feed})
+		}
 	}
-	d.lease.Release()
-	d.Feed.prefetched.Add(-int64(size))
-	if d.Feed.starved.CompareAndSwap(true, false) {
-		d.Feed.holder.Load().Send(changed{d.Feed})
-	}
+	return lease
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -29,7 +30,7 @@ type part struct {
 	entry   *entry
 	target  mark
 	waiters int // how many of the entry's waiters the target satisfies
-	outputs []*Output
+	outputs []*output.Output
 }
 
 // save sends the offsets to a store. The end of life, or of the scope, withdraws them.

@@ -36,7 +36,7 @@ func (c *committer) Receive(ctx actor.Context) {
 		c.tick(ctx)
 	case tick:
 		c.tick(ctx)
-	case roused:
+	case activated:
 		c.ticker.Set(ctx, c.pacing.untilTickAfterIdling(time.Now()), tick{})
 	case wake:
 		c.finish(ctx)
@@ -65,7 +65,7 @@ func (c *committer) tick(ctx actor.Context) {
 		c.ledger.requestRenewals(now)
 	}
 	due := c.ledger.requestActive()
-	idle := !due && c.ledger.stirring.doze()
+	idle := !due && c.ledger.active.Sleep()
 	c.ticker.Set(ctx, c.pacing.untilTick(idle), tick{})
 	c.send(ctx)
 }
@@ -115,7 +115,7 @@ func (c *committer) finish(ctx actor.Context) {
 	if result.rejoin != nil {
 		c.cfg.Rejoin(RejoinRequired{Reason: result.rejoin, Generation: result.scope.Generation})
 	}
-	if c.cfg.Transactions != nil && c.ledger.room.pressing() {
+	if t := c.cfg.Transactions; t != nil && (c.ledger.hurried.Load() || t.Room.Filling()) {
 		c.ledger.requestActive()
 	}
 }

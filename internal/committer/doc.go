@@ -7,7 +7,7 @@
 // overtake a newer commit. The rules are in policy.go and failure.go, which have
 // no I/O, clock or lock.
 //
-// Under exactly-once, workers also stage Output in their Progress, and each
+// Under exactly-once, workers also stage output in their Progress, and each
 // commit is a transaction with all the output that its offsets have passed. An
 // abort leaves that staged, to be sent again while its partition is owned. If the
 // producer loses track of a transaction, nothing more is committed for the

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/active"
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/kafka"
@@ -41,8 +42,10 @@ type Ledger struct {
 	handle supervisor.Handle
 	// finished counts records since the last commit, when Every is set.
 	finished atomic.Int64
-	room     room
-	stirring stirring
+	// hurried is set while a tick that hurry has asked for is on its way, or waits for the commit in flight.
+	hurried atomic.Bool
+	// active lists the entries whose progress may have changed, so that idle partitions cost nothing.
+	active active.List[*entry]
 
 	mu      sync.Mutex
 	entries map[kafka.TopicPartition]*entry
@@ -79,9 +82,9 @@ type entry struct {
 // NewLedger returns a ledger with no partitions, which commits nothing before Resume.
 func NewLedger(cfg Config) *Ledger {
 	l := &Ledger{cfg: cfg, entries: map[kafka.TopicPartition]*entry{}, due: map[*entry]struct{}{}}
-	l.stirring.rouse = func() { l.handle.Send(roused{}) }
+	l.active.Wake = func() { l.handle.Send(activated{}) }
 	if t := cfg.Transactions; t != nil {
-		l.room = room{limit: t.Limit, commit: func() { l.handle.Send(tick{}) }, waiting: map[*Progress]func(){}}
+		t.Room.OnFull = l.hurry
 	}
 	return l
 }
@@ -101,7 +104,7 @@ func (l *Ledger) Track(tp kafka.TopicPartition, progress *Progress, original int
 		e.state.stored = mark{Position: kafka.At(-1)}
 		l.request(e)
 	}
-	progress.ledger, progress.entry = l, e
+	progress.list, progress.item.Value = &l.active, e
 	progress.relist()
 }
 
@@ -160,8 +163,18 @@ func (l *Ledger) Committed(tp kafka.TopicPartition) int64 {
 	return -1
 }
 
-// Finished counts records towards Every.
+// hurry brings the next transaction forward.
+func (l *Ledger) hurry() {
+	if !l.hurried.Load() && !l.hurried.Swap(true) {
+		l.handle.Send(tick{})
+	}
+}
+
+// Finished says that the progress has passed so many more records. Enough of them, or of their output, bring a commit forward.
 func (l *Ledger) Finished(records int) {
+	if t := l.cfg.Transactions; t != nil && !l.hurried.Load() && t.Room.Filling() {
+		l.hurry()
+	}
 	if every := int64(l.cfg.Every); every > 0 {
 		if total := l.finished.Add(int64(records)); total >= every && total-int64(records) < every {
 			l.handle.Send(tick{})
@@ -174,7 +187,10 @@ func (l *Ledger) requestActive() (due bool) {
 	l.finished.Store(0)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, e := range l.stirring.take() {
+	if l.inFlight == nil {
+		l.hurried.Store(false)
+	}
+	for _, e := range l.active.Take() {
 		if l.entries[e.partition] != e {
 			continue
 		}

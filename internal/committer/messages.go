@@ -13,6 +13,6 @@ type (
 	wake struct{}
 	// tick is the commit interval passing, or enough records having finished.
 	tick struct{}
-	// roused says that a partition is active again, after all were idle.
-	roused struct{}
+	// activated says that a partition has become active, after all were idle.
+	activated struct{}
 )

@@ -1,9 +1,11 @@
 package committer
 
 import (
+	"math"
 	"sync"
 	"sync/atomic"
 
+	"github.com/troupe-go/troupe/internal/active"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -19,22 +21,24 @@ type Progress struct {
 	moves  int
 	origin kafka.Position
 	staged staged
-	// ledger and entry are set by Track, and listed says that the ledger will look at the entry.
-	ledger *Ledger
-	entry  *entry
-	listed bool
+	// list is the ledger's, from Track on. The progress is in it unless its counter is idle.
+	list *active.List[*entry]
+	item active.Item[*entry]
 }
 
-// Counter is the progress of one epoch of a partition. One goroutine writes it.
+// Counter is the progress of one epoch of a partition. One goroutine at a time moves it.
 type Counter struct {
+	// next is an offset, whose sign bit is set while it is pinned.
 	next atomic.Int64
 	_    [56]byte // written once per record, so it has a cache line to itself
 
 	mu     sync.Mutex
 	epochs []epochStart
 
-	resting bool // guarded by the lock of its Progress
+	idle bool // guarded by the lock of its Progress
 }
+
+const pinned = math.MinInt64
 
 // epochStart says that records from offset on have a leader epoch.
 type epochStart struct {
@@ -49,10 +53,18 @@ func newCounter(at kafka.Position) *Counter {
 }
 
 // Set says that everything before next is finished.
-func (c *Counter) Set(next int64) { publish(&c.next, next) }
+func (c *Counter) Set(next int64) { c.next.Store(next) }
+
+// Pass says that the record at offset, which is the next one, is finished. It fails if that record has been pinned.
+func (c *Counter) Pass(offset int64) bool { return c.next.CompareAndSwap(offset, offset+1) }
+
+// Pin keeps Pass from passing offset, until the next Set. It fails unless that is the next one. Any goroutine may call it.
+func (c *Counter) Pin(offset int64) bool {
+	return c.next.CompareAndSwap(offset, offset|pinned) || c.next.Load() == offset|pinned
+}
 
 // Next returns the oldest unfinished offset.
-func (c *Counter) Next() int64 { return c.next.Load() }
+func (c *Counter) Next() int64 { return c.next.Load() &^ pinned }
 
 // NoteEpoch says that records from offset on were written in a leader epoch.
 func (c *Counter) NoteEpoch(offset int64, epoch int32) {
@@ -99,20 +111,68 @@ func (p *Progress) Current() (*Counter, kafka.TopicID) {
 func (p *Progress) Fence() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.counter = newCounter(p.counter.At(p.settled()))
-	p.list()
-	p.unstage(&p.staged.ahead, len(p.staged.ahead))
+	p.restart(p.committable())
 }
 
 // Move puts the progress at another position, which may be an earlier one.
 func (p *Progress) Move(to kafka.Position, id kafka.TopicID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.settled() // what was finished keeps its output
-	p.unstage(&p.staged.ahead, len(p.staged.ahead))
-	p.counter, p.topicID, p.origin = newCounter(to), id, to
+	p.committable() // what was finished keeps its output
+	p.move(to, id)
+}
+
+// MoveBack is Move to limit, or to the oldest unfinished record if that is earlier. It returns where that is.
+func (p *Progress) MoveBack(limit int64) int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	to := p.committable()
+	if limit <= to.Offset {
+		to = kafka.At(limit)
+	}
+	p.move(to, p.topicID)
+	return to.Offset
+}
+
+// move needs the lock.
+func (p *Progress) move(to kafka.Position, id kafka.TopicID) {
+	p.restart(to)
+	p.topicID, p.origin = id, to
 	p.moves++
-	p.list()
+}
+
+// restart replaces the counter, and drops the output that goes with it. It needs the lock.
+func (p *Progress) restart(at kafka.Position) {
+	p.counter = newCounter(at)
+	p.staged.dropAhead()
+	p.listIfActive()
+}
+
+// committable returns the position that may be committed. It needs the lock.
+func (p *Progress) committable() kafka.Position {
+	return p.counter.At(p.staged.seal(p.counter.Next()))
+}
+
+// SetIdle promises that a counter will not move until it is called again with false. The committer then passes the partition over.
+func (p *Progress) SetIdle(c *Counter, idle bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c.idle = idle
+	p.listIfActive()
+}
+
+// relist puts back a progress that was taken off the list, unless it is idle. Read the progress after this.
+func (p *Progress) relist() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.listIfActive()
+}
+
+// listIfActive needs the lock.
+func (p *Progress) listIfActive() {
+	if !p.counter.idle && p.list != nil {
+		p.list.Add(&p.item)
+	}
 }
 
 // mark is a reading of a Progress.
@@ -127,6 +187,6 @@ type mark struct {
 func (p *Progress) read() (now, origin mark) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	at := p.counter.At(p.settled())
+	at := p.committable()
 	return mark{at, p.topicID, p.moves, p.staged.sealed}, mark{p.origin, p.topicID, p.moves, 0}
 }

@@ -3,6 +3,8 @@ package committer
 import (
 	"cmp"
 	"slices"
+
+	"github.com/troupe-go/troupe/internal/output"
 )
 
 // staged is a partition's output that awaits a transaction. The lock of its Progress guards it.
@@ -11,76 +13,66 @@ import (
 // that is ready, and before those of all that is ahead.
 type staged struct {
 	// ready is in the order of writing. Only its commit, or the end of the ownership, removes any.
-	ready []*Output
+	ready []*output.Output
 	// ahead belongs to the current counter, and goes with it.
-	ahead []*Output
+	ahead []*output.Output
 	// sealed counts all that has ever become ready.
 	sealed int
-	bytes  int
 }
 
 // seal makes ready the output of the records before next, and returns the
 // position that goes with it. That is below next while calls whose batches
 // interleave are not all finished: half of a call's output cannot be committed.
 func (s *staged) seal(next int64) int64 {
-	slices.SortStableFunc(s.ahead, func(a, b *Output) int { return cmp.Compare(a.first, b.first) })
+	slices.SortStableFunc(s.ahead, func(a, b *output.Output) int { return cmp.Compare(a.First, b.First) })
 	n, overlapping, reach := 0, 0, int64(-1)
-	for ; n < len(s.ahead) && s.ahead[n].first < next; n++ {
-		if s.ahead[n].first > reach {
+	for ; n < len(s.ahead) && s.ahead[n].First < next; n++ {
+		if s.ahead[n].First > reach {
 			overlapping = n
 		}
-		reach = max(reach, s.ahead[n].last)
+		reach = max(reach, s.ahead[n].Last)
 	}
 	if n > 0 && reach >= next {
-		n, next = overlapping, s.ahead[overlapping].first
+		n, next = overlapping, s.ahead[overlapping].First
 	}
 	s.ready, s.sealed = append(s.ready, s.ahead[:n]...), s.sealed+n
 	s.ahead = slices.Delete(s.ahead, 0, n)
 	return next
 }
 
-// settled returns the position that may be committed. It needs the lock.
-func (p *Progress) settled() int64 { return p.staged.seal(p.counter.Next()) }
-
-// unstage takes the first n off one of the lists. It needs the lock.
-func (p *Progress) unstage(list *[]*Output, n int) {
-	size := 0
-	for _, o := range (*list)[:n] {
-		size += o.size()
+func (s *staged) dropAhead() {
+	for _, o := range s.ahead {
+		o.Release()
 	}
-	if *list = slices.Delete(*list, 0, n); n > 0 {
-		p.staged.bytes -= size
-		p.ledger.room.add(-size)
-	}
+	s.ahead = nil
 }
 
-// Stage keeps the output of the finished records from first to last, to be
-// committed with them. Call it before the counter passes them. It takes o over,
-// and drops it if the counter no longer counts.
-func (p *Progress) Stage(by *Counter, first, last int64, o *Output) {
-	o = o.fitted()
-	o.first, o.last = first, last
+// Stage keeps the output of finished records, to be committed with them. Call it before the counter passes them.
+// It takes o over, and drops it if the counter no longer counts.
+func (p *Progress) Stage(by *Counter, o *output.Output) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.counter == by {
 		p.staged.ahead = append(p.staged.ahead, o)
-		p.staged.bytes += o.size()
-		p.ledger.room.add(o.size())
+	} else {
+		o.Release()
 	}
 }
 
-// Crowded reports whether the partition must deliver no more until staged output
-// has been committed. If so, wake is called when some has. It must not block.
-func (p *Progress) Crowded(wake func()) bool {
+// HasOutput reports whether finished records have output that is not yet committed.
+func (p *Progress) HasOutput() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.ledger.room.refuses(p, p.staged.bytes > 0, wake)
+	p.committable()
+	return len(p.staged.ready) > 0
 }
 
 // upTo returns what is ready and not yet committed, as of a reading.
-func (s *staged) upTo(m mark) []*Output { return s.ready[:max(0, len(s.ready)-(s.sealed-m.sealed))] }
+func (s *staged) upTo(m mark) []*output.Output {
+	return s.ready[:max(0, len(s.ready)-(s.sealed-m.sealed))]
+}
 
-func (p *Progress) outputUpTo(m mark) []*Output {
+func (p *Progress) outputUpTo(m mark) []*output.Output {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Clone(p.staged.upTo(m))
@@ -90,17 +82,20 @@ func (p *Progress) outputUpTo(m mark) []*Output {
 func (p *Progress) written(m mark) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	outputs := slices.Clone(p.staged.upTo(m))
-	p.unstage(&p.staged.ready, len(outputs))
+	outputs := p.staged.upTo(m)
 	for _, o := range outputs {
 		o.Release()
 	}
+	p.staged.ready = slices.Delete(p.staged.ready, 0, len(outputs))
 }
 
-// abandon drops all output, and takes no more. A transaction may still be reading it, so none is released.
+// abandon drops all output, and takes no more. A transaction may still be reading it, so its memory is not reused.
 func (p *Progress) abandon() {
 	p.Fence()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.unstage(&p.staged.ready, len(p.staged.ready))
+	for _, o := range p.staged.ready {
+		o.Abandon()
+	}
+	p.staged.ready = nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
@@ -27,8 +28,8 @@ type Transactions struct {
 	TooOld      error
 	// Life ends when the consumer has stopped.
 	Life context.Context
-	// Limit bounds the staged output, in bytes.
-	Limit int
+	// Room bounds the staged output.
+	Room *output.Room
 	// MemberEpochs says that generations are the member epochs of KIP-848.
 	MemberEpochs bool
 }

@@ -86,5 +86,5 @@ type Config struct {
 	Coordinator             *actors.Coordinator
 	// JoinLane carries joins, which wait at the broker, and HeartbeatLane what must not wait for them.
 	JoinLane, HeartbeatLane *actors.Lane
-	Workers                 *partitionworker.Config
+	Workers                 *partitionworker.Workers
 }

@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
@@ -21,23 +22,27 @@ func (m *Member) watchEnds(ctx context.Context) {
 	for {
 		select {
 		case <-tick.C:
-			workers := m.cfg.Workers
-			if starved := workers.Fetchers.Config().Budget.Starved(); workers.Restless() || starved {
-				m.refreshEnds(ctx, starved)
-			}
+			m.refreshEnds(ctx)
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-// refreshEnds asks about every partition if fetches wait for memory, and so bring news of none.
-func (m *Member) refreshEnds(ctx context.Context, starved bool) {
+func (m *Member) refreshEnds(ctx context.Context) {
+	workers := m.cfg.Workers
 	owned := map[kafka.TopicPartition]*partitionworker.Partition{}
+	active := workers.TakeActive()
+	// Fetches that wait for memory bring news of no partition.
+	starved := workers.Fetchers.Config().Budget.Starved()
 	m.mu.Lock()
-	for tp, p := range m.owned {
-		if p != nil && (starved || !p.Calm()) {
-			owned[tp] = p
+	if starved {
+		maps.Copy(owned, m.owned)
+		maps.DeleteFunc(owned, func(_ kafka.TopicPartition, p *partitionworker.Partition) bool { return p == nil })
+	}
+	for _, p := range active {
+		if m.owned[p.TopicPartition] == p {
+			owned[p.TopicPartition] = p
 		}
 	}
 	m.mu.Unlock()
@@ -53,7 +58,6 @@ func (m *Member) refreshEnds(ctx context.Context, starved bool) {
 	// A leader that is silent must not delay the next round for the others.
 	ctx, cancel := context.WithTimeout(ctx, endsInterval)
 	defer cancel()
-	workers := m.cfg.Workers
 	for results := range workers.Cluster.ListOffsets(ctx, latest, workers.Fetchers.Config().ReadCommitted) {
 		for tp, end := range results {
 			if end.Err == nil { // whatever is wrong, reading the partition reports it

@@ -3,150 +3,196 @@ package partitionworker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/envelope"
+	"github.com/troupe-go/troupe/internal/output"
+	"github.com/troupe-go/troupe/internal/partitionworker/core"
+	"github.com/troupe-go/troupe/internal/partitionworker/sink"
+	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/kafka"
-	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
 // Aside is where records go that a policy takes out of their partition's way.
 type Aside struct {
-	Group string
-	// Delays has an element for each retry topic.
-	Delays []time.Duration
-	// Topic takes the dead letters, unless Sink does. With neither, there can be none.
-	Topic string
-	Sink  func(context.Context, envelope.Entry) error
-	// EnsureTopic makes sure that Topic exists.
-	EnsureTopic func(context.Context) error
-	Protection  envelope.Protection
-	// QueueOf reports whether a topic is one of the group's retry or replay topics.
-	QueueOf func(topic string) (Queue, bool)
-	// Grace is how long a drain waits for a write.
-	Grace time.Duration
+	// Queues names the group's retry, replay and dead-letter topics.
+	Queues *envelope.Queues
+	// Sink, unless nil, takes the dead letters in place of the topic.
+	Sink       func(context.Context, envelope.Entry) error
+	Protection envelope.Protection
+	// Producer writes the entries, unless they are part of a transaction.
+	Producer *producer.Producer
 }
 
-// Write stores m, the entry of the record at offset of the partition from, in
-// topic. The progress passes that record once it returns nil. The partition's
-// runner calls it, and does nothing else meanwhile. A retry topic mirrors its
-// source, so there m belongs in the partition of from's number; in the dead-letter
-// topic it has a key, which chooses the partition.
-type Write func(ctx context.Context, from Control, offset int64, topic string, m kafka.Message) error
-
-// ErrDeadLettered is why a consumer stops under dead_letter_and_stop.
-var ErrDeadLettered = errors.New("the record was dead-lettered, and the policy is to stop")
-
-var errNowhere = errors.New("a consumer with no group needs failure.dead_letter_topic to dead-letter a record")
-
-// dispose applies an action that sets the one record of a task aside.
-func (r *runner) dispose(t *task, s strike, action Action) {
-	if action == Skip {
-		r.p.cfg.Bus.Emit(telemetry.RecordSkipped{TopicPartition: r.p.TopicPartition, Offset: t.first, Attempts: s.attempts, Err: s.err})
-		r.setAside(t)
-		return
-	}
-	ctx, cancel := context.WithTimeoutCause(r.ctx, r.p.cfg.CallTimeout, fmt.Errorf("no answer within request_timeout: %w", context.DeadlineExceeded))
-	defer cancel()
-	// A drain that ended the write at once would repeat a record without any fault.
-	defer context.AfterFunc(r.waits, func() {
-		select {
-		case <-time.After(r.p.cfg.Aside.Grace):
-			cancel()
-		case <-ctx.Done():
-		}
-	})()
-	write := r.writeDeadLetter
-	if action == retryLater {
-		write = r.writeRetry
-	}
-	event, err := write(ctx, t.first, r.entryOf(t, s), s.err)
-	switch {
-	case r.ctx.Err() != nil:
-	case err != nil:
-		r.unwritten(t, s, err)
-	default:
-		r.p.cfg.Bus.Emit(event)
-		if r.transactional && (action == retryLater || r.p.cfg.Aside.Sink == nil) {
-			r.passStaged(t, s)
-		} else {
-			r.setAside(t)
-		}
-		if action == DeadLetterAndStop {
-			r.fail(t.first, fmt.Errorf("%w: %w", ErrDeadLettered, s.err))
-		}
-	}
+// setAside writes the retries and dead letters of one partition, and reads the entries of one that is a queue: a
+// retry or replay topic. There, tasks, failures and the progress count in the queue's own offsets, and the handler is
+// given the original records, one to a call.
+type setAside struct {
+	*Aside
+	p       *Partition
+	queue   envelope.Queue
+	isQueue bool
+	sink    sink.Sink
+	// topicExists is set while the latest write to the dead-letter topic has succeeded.
+	topicExists atomic.Bool
 }
 
-// entryOf adds a strike to the history of a task's record.
-func (r *runner) entryOf(t *task, s strike) envelope.Entry {
-	e := envelope.Entry{Record: t.record}
-	for record := range t.batch.All() {
-		e.Record = record
+func (a *setAside) init(p *Partition) {
+	a.Aside, a.p = &p.workers.Aside, p
+	a.queue, a.isQueue = a.Queues.Lookup(p.Topic)
+	a.sink = p.newSink(a.Producer, func() {})
+}
+
+// sourceTopic returns the topic that the partition's records were first read from.
+func (a *setAside) sourceTopic() string { return cmp.Or(a.queue.Source, a.p.Topic) }
+
+func (a *setAside) policy() core.Policy {
+	policy := a.p.workers.Failure
+	isReplay := a.isQueue && a.queue.Retry == 0
+	policy.RetryTopic = !isReplay && a.queue.Retry < len(a.Queues.Delays)
+	return policy
+}
+
+func (a *setAside) takesDeadLetters() bool { return a.Queues.DeadLetterTopic != "" || a.Sink != nil }
+
+func (a *setAside) deadLetterTopic() string { return a.Queues.StoredName(a.Queues.DeadLetterTopic) }
+
+// overlaps reports whether several records may be on their way at once. The application's sink gets a partition's in order.
+func (a *setAside) overlaps() bool { return a.Sink == nil }
+
+// open returns the entry that a queue's record holds. No policy may pass one that
+// cannot be opened: the cure is a key, or a newer release.
+func (a *setAside) open(record kafka.Record) (envelope.Entry, error) {
+	e, err := envelope.Decode(record.Value)
+	if err == nil {
+		e, err = a.Protection.Keys.Open(e)
 	}
-	if r.p.queued {
+	if err == nil && (e.Group != a.Queues.Group || e.Topic != a.queue.Source) {
+		err = fmt.Errorf("the entry belongs to group %.300q and topic %q", e.Group, e.Topic)
+	}
+	if err != nil {
+		return e, core.Unreadable(err)
+	}
+	return e, nil
+}
+
+func dueOf(record kafka.Record) time.Time {
+	e, _ := envelope.Decode(record.Value) // its call fails, if it cannot be read
+	return e.Due
+}
+
+// entryOf adds a history to that of a task's record.
+func (a *setAside) entryOf(t *core.Task, h *core.History) envelope.Entry {
+	e := envelope.Entry{Record: t.FirstRecord()}
+	if a.isQueue {
 		// What cannot be opened is kept as it lies, as a record of the queue's own.
-		if earlier, err := r.open(e.Record); err == nil {
+		if earlier, err := a.open(e.Record); err == nil {
 			e = earlier
 		}
 	}
-	e.Group, e.Error, e.FailedAt, e.Due = r.p.cfg.Aside.Group, s.err.Error(), s.at, time.Time{}
-	e.Attempts += s.attempts
-	if e.Stage = envelope.StageHandler; find(s.err, undecodable) != nil {
+	e.Group, e.Error, e.FailedAt, e.Due = a.Queues.Group, h.Cause.Err.Error(), h.At, time.Time{}
+	e.Attempts += h.Attempts
+	e.Stage = envelope.StageHandler
+	if h.Cause.Undecodable {
 		e.Stage = envelope.StageDecode
 	}
-	if v := find(s.err, staged); v != nil {
-		e.Stage = cmp.Or(v.stage, e.Stage)
-	}
+	e.Stage = cmp.Or(h.Cause.Stage, e.Stage)
 	return e
 }
 
-func (r *runner) writeRetry(ctx context.Context, offset int64, e envelope.Entry, cause error) (telemetry.Event, error) {
-	p, aside := r.p, &r.p.cfg.Aside
-	e.Retries, e.Due = p.queue.Retry+1, time.Now().Add(aside.Delays[p.queue.Retry])
-	topic, m := envelope.RetryTopic(aside.Group, p.queue.Source, e.Retries), kafka.Message{Value: envelope.Encode(aside.Protection.Apply(e))}
-	event := telemetry.RetryScheduled{
-		TopicPartition: p.TopicPartition, Offset: offset, To: topic, Retry: e.Retries, Delay: aside.Delays[p.queue.Retry], Attempts: e.Attempts, Err: cause,
+// store begins to write a task's record. The session hears how that ended.
+func (a *setAside) store(s *session, t *core.Task, d *core.Detail) {
+	e, tp, offset, cause := a.entryOf(t, &d.History), a.p.TopicPartition, t.First, d.History.Cause.Err
+	w := entryWrite{a: a, s: s, task: t, offset: offset}
+	if d.Action == core.RetryLater {
+		delay := a.Queues.Delays[a.queue.Retry]
+		e.Retries, e.Due = a.queue.Retry+1, s.r.now.Add(delay)
+		topic := a.Queues.StoredName(envelope.RetryTopic(e.Group, a.sourceTopic(), e.Retries))
+		w.event = telemetry.RetryScheduled{TopicPartition: tp, Offset: offset, To: topic, Retry: e.Retries, Delay: delay, Attempts: e.Attempts, Err: cause}
+		// A retry topic mirrors its source, so the entry belongs in the partition of the same number.
+		w.send(producer.To(topic).Partition(tp.Partition), &kafka.Message{Value: envelope.Encode(a.Protection.Apply(e))})
+		return
 	}
-	return event, p.cfg.Write(ctx, Control{p.TopicPartition, r}, offset, topic, m)
+	event := telemetry.DeadLettered{TopicPartition: tp, Offset: offset, To: a.deadLetterTopic(), ID: e.ID(), Stage: e.Stage, Attempts: e.Attempts, Err: cause}
+	m := kafka.Message{Key: []byte(event.ID), Value: envelope.Encode(a.Protection.Apply(e))}
+	w.event, w.deadLetter = event, true
+	switch {
+	case a.Sink != nil:
+		go w.giveToSink(m.Value)
+	case a.topicExists.Load():
+		w.send(producer.To(event.To), &m)
+	default:
+		go w.ensureTopicAndSend(m)
+	}
 }
 
-func (r *runner) writeDeadLetter(ctx context.Context, offset int64, e envelope.Entry, cause error) (telemetry.Event, error) {
-	p, aside := r.p, &r.p.cfg.Aside
-	event := telemetry.DeadLettered{TopicPartition: p.TopicPartition, Offset: offset, ID: e.ID(), Stage: e.Stage, Attempts: e.Attempts, Err: cause}
-	if e = aside.Protection.Apply(e); aside.Sink != nil {
-		// A copy, since a sink that is abandoned must not see its buffer reused.
-		own, err := envelope.Decode(envelope.Encode(e))
-		if err == nil {
-			select {
-			case err = <-supervisor.Contain(func() error { return aside.Sink(ctx, own) }):
-			case <-ctx.Done():
-				err = context.Cause(ctx)
-			}
+// entryWrite is the write of one retry or dead letter.
+type entryWrite struct {
+	a          *setAside
+	s          *session
+	task       *core.Task
+	offset     int64
+	event      telemetry.Event
+	deadLetter bool
+}
+
+func (w entryWrite) ensureTopicAndSend(m kafka.Message) {
+	ctx, cancel := context.WithTimeout(w.s.r.ctx, w.a.p.workers.RequestTimeout)
+	defer cancel()
+	if err := w.a.Queues.EnsureDeadLetters(ctx); err != nil {
+		w.end(err, false)
+	} else {
+		w.send(producer.To(w.a.deadLetterTopic()), &m)
+	}
+}
+
+func (w entryWrite) send(to producer.Target, m *kafka.Message) {
+	a := w.a
+	to = producer.Verbatim(to)
+	if err := a.Producer.Check(&to, m); err != nil {
+		w.end(err, false)
+		return
+	}
+	entry := output.New()
+	entry.Add(w.offset, &to, m)
+	entry = entry.Charge(a.p.quota)
+	entry.First, entry.Last = w.offset, w.offset
+	staged := a.sink.Write(sink.Write{Output: entry, Counter: w.s.epoch.counter, Done: func(failure *sink.Failure) {
+		if failure != nil {
+			w.end(failure.Err, false)
+		} else {
+			w.end(nil, false)
 		}
-		return event, err
+	}})
+	if staged {
+		w.end(nil, true)
 	}
-	if err := aside.EnsureTopic(ctx); err != nil {
-		return nil, err
-	}
-	event.To = aside.Topic
-	return event, p.cfg.Write(ctx, Control{p.TopicPartition, r}, offset, aside.Topic, kafka.Message{Key: []byte(event.ID), Value: envelope.Encode(e)})
 }
 
-// unwritten holds a record whose entry could not be stored. Its strike stays
-// spent, so what is tried again is the write and not the handler.
-func (r *runner) unwritten(t *task, s strike, err error) {
-	s.last, s.crashes, s.unwritten = t.first, 0, fmt.Errorf("setting the record aside: %w", err)
-	s.writes++
-	r.p.editStrikes(r, func(strikes map[int64]strike) {
-		s.release = cmp.Or(strikes[t.first].release, s.release) // an operator may have chosen meanwhile
-		strikes[t.first] = s
-		r.p.noteFailure(t.first, s.attempts, s.unwritten, true)
-	})
-	r.p.cfg.Bus.Emit(telemetry.SetAsideFailed{TopicPartition: r.p.TopicPartition, Offset: t.first, Writes: s.writes, Err: err})
-	r.await(t, r.p.policy.Backoff.Delay(s.writes))
-	t.struck, t.stalled, r.troubled = true, true, true
+// giveToSink decodes the entry again, so that a sink that is abandoned shares no buffer.
+func (w entryWrite) giveToSink(encoded []byte) {
+	workers := w.a.p.workers
+	entry, err := envelope.Decode(encoded)
+	if err == nil {
+		timeout := fmt.Errorf("no answer within request_timeout: %w", context.DeadlineExceeded)
+		ctx, cancel := context.WithTimeoutCause(w.s.r.ctx, workers.RequestTimeout, timeout)
+		defer cancel()
+		if o := workers.supervise(ctx, w.a.p.TopicPartition, w.offset, func(ctx context.Context) error { return w.a.Sink(ctx, entry) }); o != nil {
+			err = o.Err
+		}
+	}
+	w.end(err, false)
+}
+
+func (w entryWrite) end(err error, staged bool) {
+	if w.deadLetter {
+		w.a.topicExists.Store(err == nil)
+	}
+	if err == nil && (!staged || !w.s.epoch.Stale()) {
+		w.a.p.workers.Bus.Emit(w.event)
+	}
+	w.s.written(w.task, err, staged)
 }

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/wire"
 )
 
@@ -37,19 +37,17 @@ type Collector struct {
 	timer    *time.Timer
 }
 
-// source is one handler's part in a collector.
-type source struct {
-	Control
-	// blocked keeps a failed partition in order: only its oldest batch is taken next.
-	blocked bool
+// contributor is one handler's part in a collector.
+type contributor struct {
+	r *runner
+	// failed keeps a partition in order after a failed flush: only its oldest batch is taken next.
+	failed bool
 }
 
 type collected struct {
 	batch wire.Batch
-	from  *source
+	from  *contributor
 	ack   *Ack
-	// epoch is the counter that it was delivered under. A seek or a fence replaces that.
-	epoch *committer.Counter
 	at    time.Time
 	alone bool
 	// partial marks the front of a batch whose rest is still pending.
@@ -58,24 +56,29 @@ type collected struct {
 
 // Actor returns the handler of one partition.
 func (c *Collector) Actor(p Control) Actor {
-	from := &source{Control: p}
+	from := &contributor{r: p.r}
 	return Actor{
 		Batch: func(ctx context.Context, b wire.Batch) error { return c.add(ctx, from, b) },
 		Flush: func(context.Context, bool) { c.change(func() { c.urgent = len(c.pending) }) },
 		Terminate: func(context.Context, Reason) {
-			c.change(func() { c.evict(func(s *source) bool { return s == from }) })
+			c.change(func() { c.remove(func(other *contributor) bool { return other == from }) })
 		},
 	}
 }
 
-func (c *Collector) add(ctx context.Context, from *source, b wire.Batch) (err error) {
+// outOfTurn hands a batch back untried, to follow an earlier one that failed.
+func outOfTurn(b wire.Batch) error { return core.Postpone(b.FirstOffset(), 0) }
+
+func (c *Collector) add(ctx context.Context, from *contributor, b wire.Batch) (err error) {
+	call := callOf(ctx)
 	c.change(func() {
-		if from.blocked = from.blocked && from.r.call.first > from.Position(); from.blocked {
-			err = errOutOfTurn
+		// If an ack was outstanding when this call was allowed, the runner did not yet know of the failure.
+		if from.failed && !call.alone {
+			err = outOfTurn(b)
 			return
 		}
-		item := collected{batch: b, from: from, ack: Defer(ctx), epoch: from.r.counter, at: time.Now(), alone: from.r.call.retries > 0}
-		item.ack.unwatched = true
+		from.failed, call.unwatched = false, true
+		item := collected{batch: b, from: from, ack: Defer(ctx), at: time.Now(), alone: call.retries > 0}
 		c.pending = append(c.pending, item)
 		c.records, c.bytes = c.records+b.Len(), c.bytes+b.Bytes()
 		if item.alone {
@@ -123,13 +126,14 @@ func (c *Collector) take() (items []collected) {
 			fit = min(fit, max(1, (c.Limits.Bytes-bytes)*item.batch.Len()/max(1, item.batch.Bytes())))
 		}
 		c.records, c.bytes = c.records-fit, c.bytes-item.batch.Bytes()
-		if item.partial = fit < item.batch.Len(); item.partial {
+		item.partial = fit < item.batch.Len()
+		if item.partial {
 			item.batch, c.pending[0].batch = wire.Split(item.batch, fit)
 			c.bytes += c.pending[0].batch.Bytes()
 		} else {
 			c.pending[0], c.pending, c.urgent = collected{}, c.pending[1:], max(0, c.urgent-1)
 		}
-		if current, _ := item.from.r.p.progress.Current(); current == item.epoch {
+		if !item.ack.session.epoch.Stale() {
 			items, records, bytes = append(items, item), records+fit, bytes+item.batch.Bytes()
 			if item.partial {
 				break
@@ -139,15 +143,15 @@ func (c *Collector) take() (items []collected) {
 	return items
 }
 
-// evict takes the picked sources' batches out of pending, and returns them.
-func (c *Collector) evict(pick func(*source) bool) (evicted []collected) {
+// remove takes the picked contributors' batches out of pending, and returns them.
+func (c *Collector) remove(pick func(*contributor) bool) (removed []collected) {
 	c.pending = slices.DeleteFunc(c.pending, func(item collected) bool {
 		if pick(item.from) {
-			evicted = append(evicted, item)
+			removed = append(removed, item)
 			c.records, c.bytes = c.records-item.batch.Len(), c.bytes-item.batch.Bytes()
 		}
 		return pick(item.from)
 	})
 	c.urgent = min(c.urgent, len(c.pending))
-	return evicted
+	return removed
 }

@@ -1,6 +1,7 @@
 package partitionworker
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
@@ -14,13 +15,22 @@ type Control struct {
 	r *runner
 }
 
+// ControlOf returns the control of the partition whose handler was given ctx.
+func ControlOf(ctx context.Context) (Control, bool) {
+	c := callOf(ctx)
+	if c == nil {
+		return Control{}, false
+	}
+	return Control{c.r.p.TopicPartition, c.r}, true
+}
+
 // Position returns the oldest unfinished offset. In Init, that is where reading will start.
 func (c Control) Position() int64 { return c.r.p.Position() }
 
 // SeekTo makes offset the next record to be delivered. The call in progress does not count as finished.
 // In a retry or replay topic it does nothing, since the offsets that a handler sees there are the source's.
 func (c Control) SeekTo(offset int64) error {
-	if c.r.p.queued {
+	if c.r.p.aside.isQueue {
 		return nil
 	}
 	return c.r.p.seek(offset, c.r)
@@ -30,7 +40,7 @@ func (c Control) SeekTo(offset int64) error {
 // returned, nothing more is delivered until the progress is committed. With
 // concurrency, the calls below the highest that has begun are finished first.
 func (c Control) CommitAfter() {
-	c.r.commitWanted.Store(true)
+	c.r.host.commitWanted.Store(true)
 	c.r.interrupt()
 }
 

@@ -1,15 +1,22 @@
-// Package partitionworker handles one partition: its position, the decoding of
-// its chunks, the calls of its handler, and what follows when one fails.
+// Package partitionworker handles one partition: its position, the calls of its handler, and what follows when one fails.
 //
-// A Partition is the stable handle. It holds what outlives a restart: the
-// progress, the attempts spent, the application's orders and its mail. Each
-// incarnation is a worker actor and a runner, which has no goroutine while it is idle.
-// The runner does all that
-// may block, and the worker watches it: it reports slow calls, fences hung ones,
-// and turns the runner's end into an exit reason for the supervisor.
+//	Partition   the stable handle: the epoch, the failures, the application's commands   partition.go
+//	worker      the actor of one incarnation; turns the runner's end into an exit reason worker.go
+//	runner      takes events, steps the core, and starts calls                           runner.go
+//	├── session     one epoch's core, and its effects                                    session.go
+//	│   └── reader  brings runs from the source, and follows truncations and resets      reader.go
+//	├── pool        the goroutines that call the handler for tasks                       pool.go
+//	├── stream      record after record, while the core has nothing pending              fastpath.go
+//	├── host        the handler's other functions: Init, Cast, Flush, Terminate          host.go
+//	├── watchdog    reports slow calls, and ends hung ones                               watchdog.go
+//	└── memory      what the runner holds, and gives up when it is not moving            isolation.go
 //
-// The runner hands records to the handler straight from the decoder for as long
-// as each call returns nil. Any other record becomes a task in the window, which
-// lists unfinished work in offset order; the progress is the window's first offset.
-// What a task has cost in attempts is its strike, which the Partition keeps by offset.
+// Package core makes the decisions. The seams around it are source.Source, gate.Gate, sink.Sink and acker.
+//
+// A runner works in turns, one at a time, and has no goroutine between them. A turn never blocks, and never runs the
+// application's code: that happens after the turn, always through protect in invoke.go. So a runner answers even while
+// its handler hangs.
+//
+// Locks are taken in this order: the Collector's; the Partition's or a pool's; a call's or a Progress's; and then any
+// one of the others. None is held across I/O or the application's code.
 package partitionworker

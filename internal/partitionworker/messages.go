@@ -1,44 +1,45 @@
 package partitionworker
 
-import "github.com/troupe-go/troupe/supervisor"
+import (
+	"github.com/troupe-go/troupe/internal/partitionworker/core"
+	"github.com/troupe-go/troupe/supervisor"
+)
 
 // To the worker.
 type (
-	// busy says that the runner has begun a call, so that the watchdog must run.
-	busy struct{}
-	// watch is the watchdog's timer.
-	watch struct{}
 	// refund says that a record that cost these restarts has been set aside.
 	refund struct{ restarts int }
-	// ended says that the runner has returned.
-	ended struct{ reason supervisor.Reason }
-	// crashing says that the runner has crashed, in case its handler then fails to terminate.
-	crashing struct{ reason supervisor.Reason }
-	// fenced says that the runner's context has ended.
+	// crashed says why the runner is about to be fenced. If replace is set, that is no fault: an operator has released a call.
+	crashed struct {
+		runner  *runner
+		reason  supervisor.Reason
+		replace bool
+	}
+	// fenced says that a runner's context has ended.
 	fenced struct{}
-	// abandoned brings the stacks of a runner that is overdue.
-	abandoned struct{ stacks string }
-	// overdue says that a fenced runner has not returned in time.
+	// overdue says that a fenced runner has not ended in time.
 	overdue struct{}
+	// abandoned brings the stacks of a runner that is overdue.
+	abandoned struct {
+		runner *runner
+		stacks string
+	}
+	// ended says that a runner's handler has terminated.
+	ended struct{ runner *runner }
 )
 
-// outcome goes to the runner: a concurrent call has returned, or an ack has come.
-type outcome struct {
-	task *task
-	err  error
-	// returned is set when a call's goroutine is done, and final when its task's attempt is.
-	returned, final bool
-	crash           *supervisor.Reason
+// message goes to the runner: the result of a call, or else an event of a session, or else a function for its turn to run.
+type message struct {
+	result  result
+	session *session
+	event   core.Event
+	run     func()
 }
 
-// letter goes to the handler: a cast, a timer's message, or a call.
-type letter struct {
-	msg   any
-	reply chan<- answer // nil unless it is a call
-	timer *timer
-}
-
-type answer struct {
-	value any
-	err   error
+// result is the end of a call for a task, or of its ack.
+type result struct {
+	call    *call
+	outcome *core.Outcome
+	// deferred says that the call has returned, and that its ack is yet to come.
+	deferred bool
 }

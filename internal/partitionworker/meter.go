@@ -5,7 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/events"
+	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
@@ -14,10 +15,17 @@ import (
 // movingFor is how long a partition counts as moving after it was seen to. It spans two calls of Sample.
 const movingFor = 10 * time.Second
 
-// meter is what a snapshot knows of a partition's pace. A streak writes nothing
-// here per record: it lends its records, and a reader finds the one in hand by
-// the progress counter.
+// meter is what telemetry knows of a partition's pace. A stream writes nothing here for each record: it leaves its
+// records, and a reader finds the one in hand by the progress.
 type meter struct {
+	tp    kafka.TopicPartition
+	bus   *events.Bus
+	began time.Time
+	// handling is nil unless totals are kept.
+	handling *events.Histogram
+
+	// end is the log's, or -1.
+	end     atomic.Int64
 	handled atomic.Int64
 	// oldest is the timestamp, in milliseconds, of the oldest unfinished record,
 	// or between fetches of the last finished one. It is not above zero if unknown.
@@ -26,63 +34,71 @@ type meter struct {
 	due atomic.Int64
 	// calling is the age of the oldest outstanding call, at the watchdog's last look.
 	calling atomic.Int64
-	// calm says that the runner has rested since a sample found nothing to watch.
-	calm atomic.Bool
+	// kept is the bytes that the core holds outside the budget.
+	kept atomic.Int64
 
 	mu sync.Mutex
-	// streak may be read only while lender is set, since its buffer may be reused after that.
-	lender  *runner
-	streak  wire.Batch
-	counter *committer.Counter
+	// stream may be read only while streaming, its epoch, is set. After that its buffer may be reused.
+	streaming *Epoch
+	stream    wire.Batch
 	// position was first seen at moved, and has had records waiting at it since stuck. Either may be zero.
 	position     int64
 	moved, stuck time.Time
 }
 
-func (m *meter) lend(r *runner) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if r.ctx.Err() != nil {
-		return // its successor may be the lender by now
-	}
-	if m.lender != nil { // it was abandoned
-		done, _ := m.walk()
-		m.handled.Add(done)
-	}
-	m.lender, m.streak, m.counter = r, r.rest, r.counter
+func (m *meter) init(bus *events.Bus, tp kafka.TopicPartition, position int64) {
+	m.tp, m.bus, m.began, m.handling, m.position = tp, bus, time.Now(), bus.Handling(tp.Topic), position
+	m.end.Store(-1)
 }
 
-// interrupted, as what a streak has done, has it counted from the progress.
-const interrupted = -1
-
-// reclaim ends r's streak, if it is in one.
-func (m *meter) reclaim(r *runner, done int64, last time.Time) {
+func (m *meter) beginStream(e *Epoch, records wire.Batch) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.lender != r {
-		return
+	if e.Stale() {
+		return // its successor may be streaming by now
 	}
-	if done == interrupted || last.IsZero() {
-		done, last = m.walk()
+	if m.streaming != nil { // it was abandoned
+		finished, _ := m.walk()
+		m.handled.Add(finished)
 	}
-	m.handled.Add(done)
-	m.note(last)
-	m.lender, m.streak = nil, wire.Batch{}
+	m.streaming, m.stream = e, records
 }
 
-// walk counts the streak's finished records, and returns the timestamp of the one in hand. It needs the lock.
-func (m *meter) walk() (done int64, inHand time.Time) {
+// endStream counts what a stream has finished. last is the record of its last call, or nil.
+func (m *meter) endStream(e *Epoch, finished int, last *kafka.Record) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.streaming == e {
+		m.handled.Add(int64(finished))
+		m.streaming, m.stream = nil, wire.Batch{}
+		if last != nil && !e.Stale() {
+			m.noteOldest(last.Timestamp)
+		}
+	}
+}
+
+// walk counts the stream's finished records, and returns the timestamp of the one in hand. It needs the lock.
+func (m *meter) walk() (finished int64, inHand time.Time) {
 	var record kafka.Record
-	for next, cursor := m.counter.Next(), wire.NewCursor(m.streak); cursor.Next(&record) && record.Offset < next; {
-		done++
+	for next, cursor := m.streaming.counter.Next(), wire.NewCursor(m.stream); cursor.Next(&record) && record.Offset < next; {
+		finished++
 	}
-	return done, record.Timestamp
+	return finished, record.Timestamp
 }
 
-func (m *meter) note(timestamp time.Time) {
-	if millis := timestamp.UnixMilli(); millis != m.oldest.Load() {
-		m.oldest.Store(millis)
+func (m *meter) noteOldest(timestamp time.Time) { storeMillis(&m.oldest, timestamp) }
+func (m *meter) noteDue(due time.Time)          { storeMillis(&m.due, due) }
+
+func storeMillis(to *atomic.Int64, t time.Time) {
+	if millis := t.UnixMilli(); millis != to.Load() {
+		to.Store(millis)
 	}
+}
+
+// forgetRecord follows a move of the position.
+func (m *meter) forgetRecord() {
+	m.noteOldest(time.Time{})
+	m.noteDue(time.Time{})
 }
 
 // stalled returns how long records have been seen waiting at this position.
@@ -102,78 +118,28 @@ func (m *meter) stalled(now time.Time, position int64, waiting bool) time.Durati
 	return max(0, now.Sub(m.stuck))
 }
 
-// read fills in what follows from the snapshot's position and lag.
+// read fills in what follows from the snapshot's position.
 func (m *meter) read(s *telemetry.Partition) {
+	s.End, s.Lag, s.Kept = m.end.Load(), -1, int(m.kept.Load())
+	if s.End >= 0 {
+		s.Lag = max(0, s.End-s.Position)
+	}
 	now := time.Now()
 	s.Stalled, s.Calling = m.stalled(now, s.Position, s.Lag > 0), time.Duration(m.calling.Load())
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s.Moving = now.Sub(m.moved) < movingFor
 	oldest := time.UnixMilli(m.oldest.Load())
-	if m.lender != nil {
+	if m.streaming != nil {
 		s.Handled, oldest = m.walk()
 	}
 	s.Handled += m.handled.Load()
 	due := m.due.Load()
-	if s.LagTime = s.Stalled; s.Lag > 0 && oldest.UnixMilli() > 0 {
+	s.LagTime = s.Stalled
+	if s.Lag > 0 && oldest.UnixMilli() > 0 {
 		s.LagTime = max(s.LagTime, now.Sub(time.UnixMilli(max(oldest.UnixMilli(), due))))
 	}
 	s.NotDue = s.Lag > 0 && now.UnixMilli() < due
-}
-
-// noteOldest tells the meter which record the progress is at.
-func (r *runner) noteOldest() {
-	switch m, head := &r.p.meter, r.window.head; {
-	case head != nil && head.batch.Len() == 0:
-		m.note(head.record.Timestamp)
-	case head != nil:
-		m.note(firstTimestamp(head.batch))
-	case r.rest.Len() > 0:
-		m.note(firstTimestamp(r.rest))
-	case r.next >= r.p.end.Load():
-		m.note(time.Time{}) // the next record may come a day later
-	}
-}
-
-func firstTimestamp(b wire.Batch) time.Time {
-	var record kafka.Record
-	cursor := wire.NewCursor(b)
-	cursor.Next(&record)
-	return record.Timestamp
-}
-
-// Sample notes whether the partition has moved. It returns the log's end as last
-// heard, and whether fetches may have stopped bringing news of that: they go on
-// only while the handler keeps up.
-func (p *Partition) Sample(now time.Time) (end int64, stale bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.meter.calm.Store(true) // first, so that a runner that stirs from here on takes it back
-	rests := p.runner != nil && p.runner.activity.Load() == resting
-	end, position := p.end.Load(), p.Position()
-	p.meter.stalled(now, position, end > position)
-	stale = end != position || p.orders.paused || p.state != telemetry.Running || p.meter.calling.Load() > 0
-	if stale || !rests {
-		p.disturb()
-	}
-	return end, stale
-}
-
-// disturb asks for another sample.
-func (p *Partition) disturb() {
-	if p.meter.calm.Store(false); !p.cfg.restless.Load() {
-		p.cfg.restless.Store(true)
-	}
-}
-
-// Calm reports whether Sample would find nothing new.
-func (p *Partition) Calm() bool { return p.meter.calm.Load() }
-
-// UpdateEnd replaces the end that Sample gave, unless a fetch has done so since.
-func (p *Partition) UpdateEnd(was, is int64) {
-	if was != is && p.end.CompareAndSwap(was, is) {
-		p.disturb()
-	}
 }
 
 // stopwatch times handler calls. The zero value stands for calls that nobody asks about.
@@ -184,27 +150,30 @@ type stopwatch struct {
 	announced bool
 }
 
-// startWatch reads the clock only for a verbose subscriber, or for the totals if the call is to be counted.
-func (p *Partition) startWatch(offset int64, counted bool) stopwatch {
-	verbose := p.cfg.Bus.Verbose()
+// startWatch reads the clock only for a verbose subscriber, or for the totals.
+func (m *meter) startWatch(offset int64) stopwatch {
+	verbose := m.bus.Verbose()
 	if verbose {
-		p.cfg.Bus.Detail(telemetry.ProcessStarted{TopicPartition: p.TopicPartition, Offset: offset})
-	} else if p.handling == nil || !counted {
+		m.bus.Detail(telemetry.ProcessStarted{TopicPartition: m.tp, Offset: offset})
+	} else if m.handling == nil {
 		return stopwatch{}
 	}
-	return stopwatch{time.Since(p.began), true, verbose}
+	return stopwatch{time.Since(m.began), true, verbose}
 }
 
-func (p *Partition) stopWatch(w stopwatch, offset int64, calls, records int, err error) {
+func (m *meter) stopWatch(w stopwatch, offset int64, calls, records int, o *core.Outcome) {
 	if !w.running {
 		return
 	}
-	took := time.Since(p.began) - w.began
-	if p.handling != nil {
-		p.handling.Observe(took, calls)
+	took := time.Since(m.began) - w.began
+	if m.handling != nil {
+		m.handling.Observe(took, calls)
 	}
 	if w.announced {
-		started := telemetry.ProcessStarted{TopicPartition: p.TopicPartition, Offset: offset}
-		p.cfg.Bus.Detail(telemetry.ProcessFinished{ProcessStarted: started, Calls: calls, Records: records, Took: took, Err: err})
+		finished := telemetry.ProcessFinished{ProcessStarted: telemetry.ProcessStarted{TopicPartition: m.tp, Offset: offset}, Calls: calls, Records: records, Took: took}
+		if o != nil {
+			finished.Err = o.Err
+		}
+		m.bus.Detail(finished)
 	}
 }

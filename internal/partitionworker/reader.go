@@ -2,213 +2,193 @@ package partitionworker
 
 import (
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/partitionworker/core"
+	"github.com/troupe-go/troupe/internal/source"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
-const (
-	// maxRunBytes is the most that is decoded at once: small enough to be still in cache when it is handled.
-	maxRunBytes = 256 << 10
-	// usualBatchBytes is what is leased for decoding until a batch turns out larger.
-	usualBatchBytes = 1 << 20
-)
-
-// reader is the runner's way from the feed to records.
+// reader brings a session's core the runs that it asks for.
 type reader struct {
-	feed    *actors.Feed
-	queue   []actors.Delivery
-	current actors.Delivery
-	decoder *wire.Decoder
-	// run holds rest, the decoded records that are yet to be delivered.
-	run  *heldRun
-	rest wire.Batch
-	// next follows the last record delivered.
-	next int64
-
-	limit int // of one decode, in bytes
-	// lease is granted for the next decode, and awaited is set while the budget has none to give.
-	lease   actors.Lease
-	awaited bool
-	// notBefore, with failures, is the backoff of a partition that has dropped its buffers.
+	s      *session
+	source source.Source
+	reset  reset
+	// busy is set while a run is having its keys computed, or the log's bounds are being looked up.
+	busy bool
+	// capped is set while the partition may take no more records until some are finished.
+	capped bool
+	// notBefore is the end of a backoff, after so many failures to read.
 	notBefore time.Time
 	failures  int
 }
 
-// heldRun keeps decoded records charged to the budget while anything needs them.
-type heldRun struct {
-	wire.Run
-	lease actors.Lease
-	users int
-	// deferred says that the lease has grown to cover records that outlive their chunk.
-	deferred bool
-}
-
-func (h *heldRun) drop() {
-	if h.users--; h.users == 0 {
-		h.Release()
-		h.lease.Release()
+func (rd *reader) init(s *session) {
+	r, p := s.r, s.r.p
+	rd.s, rd.reset.reader = s, rd
+	log := source.NewLog(source.Config{
+		Fetchers: p.workers.Fetchers, Account: r.memory.account, Partition: p.TopicPartition, TopicID: s.epoch.topicID,
+		End: &p.meter.end, EndMoved: p.markActive, Wake: r.turns.signal,
+	})
+	rd.source = log
+	if p.aside.isQueue {
+		rd.source = &source.Retries{Log: log, DueOf: dueOf}
 	}
 }
 
-// outliveChunk charges the run for all that its tasks pin.
-func (h *heldRun) outliveChunk(tasks int) {
-	if !h.deferred {
-		h.deferred = true
-		h.lease.Resize(max(h.Owned, h.Bytes) + tasks*taskBytes)
-	}
-}
-
-// shed closes the feed and drops all that has not been delivered. Reading goes on from next.
-func (r *runner) shed() {
-	if r.feed != nil {
-		r.feed.Close()
-		r.feed = nil
-	}
-	for i := range r.queue {
-		discard(&r.queue[i])
-	}
-	r.queue = nil
-	r.dropRun()
-	r.dropChunk()
-	r.lease.Release()
-}
-
-func discard(d *actors.Delivery) {
-	d.Chunk.Release()
-	d.Release()
-	*d = actors.Delivery{}
-}
-
-func (r *runner) dropRun() {
-	if r.run != nil {
-		r.run.drop()
-		r.run, r.rest = nil, wire.Batch{}
-	}
-}
-
-func (r *runner) dropChunk() {
-	r.decoder = nil
-	discard(&r.current)
-}
-
-// advance notes that the first records of rest have been delivered, up to next.
-func (r *runner) advance(records int, next int64, rest wire.Batch) {
-	r.window.delivered += records
-	r.next, r.rest = next, rest
-	if rest.Len() == 0 {
-		r.next = r.run.Next.Offset // past any markers and gaps at the end
-		r.dropRun()
-		if r.decoder.Done() {
-			r.dropChunk()
+// due returns when time alone gives the reader something to do, or zero.
+func (rd *reader) due() time.Time {
+	for _, at := range []time.Time{rd.notBefore, rd.source.Due()} {
+		if at.After(rd.s.r.now) {
+			return at
 		}
 	}
-	r.publish()
+	return time.Time{}
 }
 
-// publish sets the progress to the oldest unfinished offset.
-func (r *runner) publish() {
-	r.noteOldest()
-	if head := r.window.head; head != nil {
-		r.counter.Set(head.first)
-	} else {
-		r.counter.Set(r.next)
-	}
-}
-
-// read takes one step towards having records in rest, and reports whether it could.
-func (r *runner) read() bool {
+// read gives the core a run if it wants one and there is one, and reports whether it did.
+func (rd *reader) read() bool {
+	s := rd.s
+	r, from := s.r, s.status.ReadFrom
+	rd.capped = from >= 0 && r.memory.capped(s)
 	switch {
-	case r.decoder != nil:
-		return r.decode()
-	case len(r.queue) > 0:
-		d := r.queue[0]
-		r.queue[0], r.queue = actors.Delivery{}, r.queue[1:]
-		if d.Err != nil {
-			r.feedEnded(d.Err)
-			return true
-		}
-		r.current = d
-		r.decoder = wire.NewDecoder(r.p.TopicPartition, d.Chunk, d.From, wire.DecodeOptions{
-			ReadCommitted: r.fetch.ReadCommitted, Reuse: r.fetch.ReuseBuffers, MaxStored: r.fetch.MaxBatchBytes,
-		})
-		return true
-	case r.feed == nil && !time.Now().Before(r.notBefore):
-		r.notBefore = time.Time{}
-		r.feed = r.p.cfg.Fetchers.Open(actors.FeedSpec{
-			Partition: r.p.TopicPartition, TopicID: r.topicID, From: r.counter.At(r.next),
-			Account: r.account, Deliver: r.deliver, End: &r.p.end, EndMoved: r.p.disturb,
-		})
-	}
-	return false
-}
-
-func (r *runner) decode() bool {
-	budget := r.fetch.Budget
-	if r.limit == 0 {
-		r.limit = min(usualBatchBytes, budget.ShareSize()/8, r.fetch.MaxBatchBytes)
-	}
-	if r.lease.Size() == 0 && !r.awaited {
-		var granted bool
-		r.lease, granted = r.account.Take(actors.Decoded, r.limit, r.grant)
-		if r.awaited = !granted; r.awaited {
-			r.flush(false)
-		}
-	}
-	if r.lease.Size() == 0 {
+	case rd.busy || r.now.Before(rd.notBefore):
+		return false
+	case rd.reset.replaced != nil:
+		return rd.reset.leaveReplacedTopic()
+	case from < 0 || rd.capped:
+		rd.source.Rest()
 		return false
 	}
-	lease := r.lease
-	r.lease = actors.Lease{}
-	run, err := r.decoder.Next(min(maxRunBytes, budget.FairPart()/2, lease.Size()), lease.Size())
-	leased := lease.Size()
-	lease.Resize(run.Owned)
-	switch {
-	case errors.Is(err, wire.ErrLimit) && leased < r.fetch.MaxBatchBytes:
-		r.limit = min(4*leased, r.fetch.MaxBatchBytes)
-	case errors.Is(err, wire.ErrLimit):
-		r.unreadable(&actors.BatchTooLargeError{Limit: r.fetch.MaxBatchBytes})
-	case errors.Is(err, wire.ErrOldFormat):
-		r.fail(r.next, err)
-	case err != nil:
-		r.unreadable(err)
-	default:
-		if run.Owned < r.limit/16 {
-			r.limit = 0 // the large batches have passed
+	run, ok, err := rd.source.Next(s.epoch.counter.At(from))
+	r.p.meter.noteDue(rd.source.Due())
+	if err != nil {
+		rd.failed(from, err)
+	}
+	if !ok || !rd.sameLog(run) {
+		return false
+	}
+	if rd.failures > 0 {
+		rd.failures = 0
+		r.p.setUnreadable(s.epoch, nil)
+	}
+	r.memory.moves.Add(1)
+	read := &core.Run{Batch: run.Batch, From: run.From, Next: run.Next.Offset, Memory: run.Memory}
+	if r.pool.limit > 1 && run.Batch.Len() > 0 && (r.host.handler.Key != nil || r.p.aside.isQueue) {
+		rd.computeKeys(read)
+		return false
+	}
+	s.add(core.Event{Kind: core.Read, Run: read})
+	return true
+}
+
+// sameLog notes a run's leader epoch. If records that are read again now have another, the log was truncated while
+// no feed was open, and the partition goes back.
+func (rd *reader) sameLog(run source.Run) bool {
+	counter, next := rd.s.epoch.counter, rd.s.status.Next
+	if first := run.Batch.FirstOffset(); first >= 0 && first < next {
+		if was := counter.At(first + 1).LeaderEpoch; was != run.Next.LeaderEpoch && was != kafka.NoEpoch {
+			run.Memory.Release()
+			rd.reset.goBack(run.From)
+			return false
 		}
-		r.failures = 0
-		r.counter.NoteEpoch(r.next, run.Next.LeaderEpoch)
-		r.run = &heldRun{Run: run, lease: lease, users: 1}
-		r.advance(0, r.next, run.Batch)
+	}
+	if run.Next.Offset > next {
+		counter.NoteEpoch(max(run.From, next), run.Next.LeaderEpoch)
 	}
 	return true
 }
 
-// unreadable holds the partition at a batch that cannot be decoded. No policy
-// may skip it, since nobody can tell which records it has.
-func (r *runner) unreadable(err error) {
-	r.shed()
-	r.failures++
-	r.notBefore = time.Now().Add(r.p.policy.Backoff.Delay(r.failures))
-	r.p.editStrikes(r, func(map[int64]strike) { r.p.noteFailure(r.next, r.failures, err, true) })
-	r.troubled = true
-	r.p.cfg.Bus.Emit(telemetry.PartitionHeld{TopicPartition: r.p.TopicPartition, Offset: r.next, Attempts: r.failures, Err: err})
+// computeKeys runs the application's key function over a run, and then gives that to the core.
+func (rd *reader) computeKeys(run *core.Run) {
+	s := rd.s
+	r := s.r
+	// The key function may be what keeps crashing on a record, which must not keep the policy from it.
+	var givenUp map[int64]bool
+	r.p.withFailures(s.epoch, func(failures *core.Failures, _ bool) { givenUp = failures.GivenUp() })
+	var inHand atomic.Int64
+	inHand.Store(run.Batch.FirstOffset())
+	walk := r.watchdog.beginWalk(s, inHand.Load)
+	rd.busy = true
+	r.launch(func() {
+		protect(func() error {
+			run.Keys = make([]uint64, 0, run.Batch.Len())
+			for record := range run.Batch.All() {
+				var hash uint64
+				if !givenUp[record.Offset] {
+					inHand.Store(record.Offset)
+					hash = core.HashKey(rd.keyOf(record))
+				}
+				run.Keys = append(run.Keys, hash)
+			}
+			return nil
+		}, func(o *core.Outcome) {
+			r.inbox.Put(message{run: func() {
+				walk.end()
+				rd.keysComputed(run, inHand.Load(), o)
+			}})
+		})
+	})
 }
 
-// feedEnded acts on the error that follows a feed's last chunk.
-func (r *runner) feedEnded(err error) {
-	r.shed()
+func (rd *reader) keyOf(record kafka.Record) []byte {
+	r := rd.s.r
+	if r.p.aside.isQueue {
+		e, _ := r.p.aside.open(record) // its call fails, if it cannot be opened
+		record = e.Record
+	}
+	if key := r.host.handler.Key; key != nil {
+		return key(record)
+	}
+	return record.Key
+}
+
+func (rd *reader) keysComputed(run *core.Run, offset int64, o *core.Outcome) {
+	s := rd.s
+	rd.busy = o != nil
+	if o == nil {
+		s.add(core.Event{Kind: core.Read, Run: run})
+		return
+	}
+	run.Memory.Release()
+	if o.Terminal {
+		s.r.fail(offset, o.Err)
+		return
+	}
+	s.charge(offset, offset, o, "")
+	s.r.callCrashed(o, offset, offset, !s.epoch.Stale())
+}
+
+// failed acts on an error of the source, which was asked for the records from an offset on.
+func (rd *reader) failed(from int64, err error) {
 	var truncated *actors.TruncatedError
 	switch {
-	case errors.Is(err, actors.ErrFeedLost):
-	case errors.As(err, new(*actors.BatchTooLargeError)):
-		r.unreadable(err)
-	case errors.As(err, &truncated), errors.Is(err, actors.ErrTopicReplaced), errors.Is(err, kafka.OffsetOutOfRange):
-		r.displaced = err
+	case errors.As(err, new(*actors.BatchTooLargeError)), errors.As(err, new(*wire.CorruptError)):
+		rd.hold(from, err)
+	case errors.As(err, &truncated):
+		rd.reset.goBack(truncated.At)
+	case errors.Is(err, actors.ErrTopicReplaced), errors.Is(err, kafka.OffsetOutOfRange):
+		rd.reset.lookUpBounds(from)
 	default:
-		r.fail(r.next, err)
+		rd.fail(from, err)
 	}
+}
+
+func (rd *reader) fail(offset int64, err error) {
+	rd.busy = true
+	rd.s.r.fail(offset, err)
+}
+
+// hold waits at a batch that cannot be decoded. No policy may skip it, since nobody can tell which records it has.
+func (rd *reader) hold(offset int64, err error) {
+	r := rd.s.r
+	cfg := &r.p.workers.Config
+	rd.failures++
+	rd.notBefore = r.now.Add(max(cfg.Failure.Backoff(rd.failures), time.Millisecond))
+	r.p.setUnreadable(rd.s.epoch, &telemetry.Failure{Offset: offset, Attempts: rd.failures, Error: err.Error(), At: r.now})
+	cfg.Bus.Emit(telemetry.PartitionHeld{TopicPartition: r.p.TopicPartition, Offset: offset, Attempts: rd.failures, Err: err})
 }

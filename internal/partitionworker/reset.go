@@ -2,82 +2,119 @@ package partitionworker
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
-// reposition finds the partition a new position after its own has ceased to
-// exist. It runs once the window is empty, so that no unfinished record is passed.
-func (r *runner) reposition() {
-	cause, p := r.displaced, r.p
-	r.displaced = nil
-	var truncated *actors.TruncatedError
-	if errors.As(cause, &truncated) {
-		r.moveTo(truncated.At, r.topicID, telemetry.LogTruncated{TopicPartition: p.TopicPartition, From: r.next, To: truncated.At})
-		return
-	}
+// reset finds a reader somewhere to go on, once the offset that it wants has ceased to exist.
+//
+// Its rule: the position never moves forward past an unfinished record that is still in the log, or in memory. So the
+// way back starts a new epoch at the oldest unfinished record at the latest, and the way forward is only a gap in
+// what the core reads.
+type reset struct {
+	reader *reader
+	// replaced is set once the topic is known to have been created again.
+	replaced *newTopic
+}
 
-	first, end, err := r.bounds()
-	view := p.cfg.Cluster.View()
-	reset := p.cfg.OutOfRange
-	if p.queued && reset == actors.LatestTimestamp {
-		reset = actors.EarliestTimestamp // the entries that remain are still owed their retry
-	}
-	switch {
-	case err != nil && (r.waits.Err() != nil || actors.Retriable(err)):
-		// The next fetch meets the same fault, and brings the runner back here.
-		r.notBefore = time.Now().Add(actors.RetryBackoff.Max)
-	case err != nil:
-		r.fail(r.next, err)
-	case view.Replaced(p.Topic, r.topicID):
-		r.moveTo(first, view.Topics[p.Topic].ID, telemetry.TopicRecreated{TopicPartition: p.TopicPartition})
-	case first <= r.next && r.next <= end:
-		// A new leader had not caught up yet.
-		r.notBefore = time.Now().Add(actors.RetryBackoff.Min)
-	case reset == 0:
-		r.fail(r.next, fmt.Errorf("%w: the log holds offsets %d to %d, and out_of_range is none", kafka.OffsetOutOfRange, first, end))
-	default:
-		to := first
-		if reset == actors.LatestTimestamp {
-			to = end
-		}
-		var event telemetry.Event = telemetry.OffsetReset{TopicPartition: p.TopicPartition, From: r.next, To: to, Passed: to - r.next}
-		if r.next > end {
-			event = telemetry.LogTruncated{TopicPartition: p.TopicPartition, From: r.next, To: to}
-		}
-		r.moveTo(to, r.topicID, event)
+type newTopic struct {
+	id    kafka.TopicID
+	first int64
+}
+
+// goBack follows a truncation of the log to limit.
+func (rs *reset) goBack(limit int64) {
+	s := rs.reader.s
+	p := s.r.p
+	event := telemetry.LogTruncated{TopicPartition: p.TopicPartition, From: s.status.Next}
+	if p.move(s.epoch, func(progress *committer.Progress) { event.To = progress.MoveBack(limit) }) {
+		p.workers.Bus.Emit(event)
 	}
 }
 
-// bounds returns the log's first offset and its high watermark.
-func (r *runner) bounds() (first, end int64, err error) {
-	ctx, cancel := context.WithTimeout(r.waits, r.p.cfg.CallTimeout)
-	defer cancel()
-	ask := func(timestamp int64) int64 {
-		var offsets map[kafka.TopicPartition]int64
-		if err == nil {
-			offsets, err = r.p.cfg.Cluster.Offsets(ctx, map[kafka.TopicPartition]int64{r.p.TopicPartition: timestamp}, false)
+// lookUpBounds asks for the log's first offset and its high watermark, and then decides.
+func (rs *reset) lookUpBounds(from int64) {
+	rd := rs.reader
+	r, cfg := rd.s.r, &rd.s.r.p.workers.Config
+	rd.busy = true
+	r.background(func() func() {
+		ctx, cancel := context.WithTimeout(r.ctx, cfg.RequestTimeout)
+		defer cancel()
+		var bounds [2]int64
+		var err error
+		for i, timestamp := range []int64{actors.EarliestTimestamp, actors.LatestTimestamp} {
+			if err == nil {
+				var offsets map[kafka.TopicPartition]int64
+				offsets, err = cfg.Cluster.Offsets(ctx, map[kafka.TopicPartition]int64{r.p.TopicPartition: timestamp}, false)
+				bounds[i] = offsets[r.p.TopicPartition]
+			}
 		}
-		return offsets[r.p.TopicPartition]
-	}
-	first, end = ask(actors.EarliestTimestamp), ask(actors.LatestTimestamp)
-	return first, end, err
-}
-
-// moveTo gives way to a seek that came meanwhile.
-func (r *runner) moveTo(offset int64, id kafka.TopicID, why telemetry.Event) {
-	moved := false
-	r.p.editStrikes(r, func(map[int64]strike) {
-		r.p.move(kafka.At(offset), id)
-		moved = true
+		return func() {
+			rd.busy = false
+			// If the core now wants something else, the next fetch finds out whether that is there.
+			if !rd.s.epoch.Stale() && rd.s.status.ReadFrom == from {
+				rs.decide(from, bounds[0], bounds[1], err)
+			}
+		}
 	})
-	if moved {
-		r.interrupt()
-		r.p.cfg.Bus.Emit(why)
+}
+
+func (rs *reset) decide(from, first, end int64, err error) {
+	rd := rs.reader
+	r, p, cfg := rd.s.r, rd.s.r.p, &rd.s.r.p.workers.Config
+	to := first
+	// The entries that remain in a queue are still owed their retry.
+	if cfg.OutOfRange == actors.LatestTimestamp && !p.aside.isQueue {
+		to = end
 	}
+	switch view := cfg.Cluster.View(); {
+	case err != nil && actors.Retriable(err):
+		rd.notBefore = r.now.Add(actors.RetryBackoff.Max) // the next fetch meets the same fault
+	case err != nil:
+		rd.fail(from, err)
+	case view.Replaced(p.Topic, rd.s.epoch.topicID):
+		rs.replaced = &newTopic{view.Topics[p.Topic].ID, first}
+	case first <= from && from <= end:
+		rd.notBefore = r.now.Add(actors.RetryBackoff.Min) // a new leader had not caught up yet
+	case cfg.OutOfRange == 0:
+		rd.fail(from, fmt.Errorf("%w: the log holds offsets %d to %d, and out_of_range is none", kafka.OffsetOutOfRange, first, end))
+	case from > end:
+		rs.goBack(to)
+	default:
+		if first <= rd.s.status.Next {
+			to = first // only records that were to be read again are gone
+		}
+		rs.skip(from, to)
+		cfg.Bus.Emit(telemetry.OffsetReset{TopicPartition: p.TopicPartition, From: from, To: to, Passed: to - from})
+	}
+}
+
+// skip tells the core that the log has no records from one offset up to another.
+func (rs *reset) skip(from, to int64) {
+	s := rs.reader.s
+	if to > s.status.Next {
+		s.epoch.counter.NoteEpoch(s.status.Next, kafka.NoEpoch)
+	}
+	s.add(core.Event{Kind: core.Read, Run: &core.Run{From: from, Next: to}})
+}
+
+// leaveReplacedTopic goes to the new topic's start, once the old one's records that are in memory are finished. It
+// reports whether it gave the core an event.
+func (rs *reset) leaveReplacedTopic() bool {
+	s := rs.reader.s
+	p := s.r.p
+	if from := s.status.ReadFrom; from >= 0 && from < s.status.Next {
+		rs.skip(from, s.status.Next)
+		return true
+	}
+	move := func(progress *committer.Progress) { progress.Move(kafka.At(rs.replaced.first), rs.replaced.id) }
+	if s.status.Empty && p.move(s.epoch, move) {
+		p.workers.Bus.Emit(telemetry.TopicRecreated{TopicPartition: p.TopicPartition})
+	}
+	return false
 }

@@ -6,235 +6,288 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe-go/troupe/internal/actors"
-	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/inbox"
+	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
-// runner is the work of one incarnation. It has one goroutine at a time, and none
-// while it rests. It alone calls the handler, or starts the goroutines that do.
+// runner is the work of one incarnation: in each turn it takes what has happened, steps the core, and starts calls.
 type runner struct {
-	p       *Partition
-	fetch   actors.FetchConfig
-	account *actors.Account
-	worker  func(any)
-	dog     watchdog
-	seat    *seat // nil unless max_concurrency applies
-	// transactional says that output is staged, and not sent.
-	transactional bool
+	// Any goroutine may use these.
+	p      *Partition
+	worker func(any)
 	// ctx is the handler's. Only a fence ends it.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	// waits is for the runner's own waiting. A drain ends it too.
-	waits    context.Context
-	endWaits context.CancelFunc
-	// gone is closed by leave, once the runner has ended or been abandoned.
-	gone    chan struct{}
-	leaving sync.Once
-	handler Handler
-	built   bool // actor is set; guarded by the partition's lock
-	actor   Actor
+	// exited is closed by markExited, once the runner has ended or been abandoned.
+	exited     chan struct{}
+	markExited func()
+	turns      turns
+	interrupts interrupts
+	inbox      inbox.Inbox[message]
+	pool       pool
+	// idle is set while the runner has no record and no call.
+	idle atomic.Bool
 
-	// interrupted is checked before each record.
-	interrupted  atomic.Bool
-	commitWanted atomic.Bool
-	// lastFeed lets the worker close the feed of a runner that hangs.
-	lastFeed atomic.Pointer[actors.Feed]
-	wake     chan struct{}
-	activity atomic.Int32
-	inboxMu  sync.Mutex
-	inbox    inbox
-
-	// The rest is the goroutine's own.
-	reader
-	orders
-	call    call
-	counter *committer.Counter
-	topicID kafka.TopicID
-	window  *window
-	lanes   *lanes // nil when calls are made one at a time
-	timer   *time.Timer
-	// spare is the slice that the inbox's outcomes alternate with.
-	spare []outcome
-	// acks covers the records that await theirs, and crowded says that it could not grow.
-	acks    actors.Lease
-	crowded bool
-	// displaced is why the position no longer exists.
-	displaced error
-	// troubled says that the partition's state is not Running, and struck that it has strikes.
-	troubled, struck bool
-	// initialized says that Init has succeeded.
-	initialized bool
-	// failed is set by a terminal failure, and crash by a call that did not return.
-	failed bool
-	crash  *supervisor.Reason
+	// The rest is for its turns alone.
+	host     host
+	watchdog watchdog
+	memory   memory
+	commands commands
+	session  *session // nil before Init has returned, and once the runner is ending
+	seen     interruptsSeen
+	now      time.Time
+	messages []message
+	// job is what the turn's own goroutine runs next.
+	job job
+	// overtaken is set from a seek until the calls from before it have returned.
+	overtaken bool
+	// drainingSince is zero until a drain begins.
+	drainingSince time.Time
+	crashed       bool
 }
 
 func newRunner(p *Partition, worker func(any)) *runner {
-	cfg := p.cfg
-	r := &runner{
-		p: p, fetch: cfg.Fetchers.Config(), worker: worker, handler: cfg.Handler(p.queue.Source),
-		wake: make(chan struct{}, 1), gone: make(chan struct{}), window: &window{}, troubled: true,
-	}
-	r.transactional = cfg.Ledger.Config().Transactions != nil
-	r.dog.worker = worker
-	r.ctx, r.cancel = context.WithCancelCause(labelled(cfg.Base, p.TopicPartition, r))
-	r.waits, r.endWaits = context.WithCancel(r.ctx)
-	r.call = call{Context: r.ctx, runner: r}
-	if r.handler.Stateless && cfg.Concurrency > 1 {
-		r.lanes = newLanes(cfg.Concurrency, r.handler.Key)
-	}
-	if r.handler.Stateless && cfg.MaxConcurrency > 0 {
-		r.seat = &seat{slots: &cfg.slots, limit: cfg.MaxConcurrency, wake: r.signal}
-	}
+	cfg := &p.workers.Config
+	r := &runner{p: p, worker: worker, exited: make(chan struct{})}
+	r.markExited = sync.OnceFunc(func() { close(r.exited) })
+	r.ctx, r.cancel = context.WithCancelCause(labelled(cfg.Base, p.TopicPartition, ownerOf(r)))
+	r.turns.labels, r.turns.turn = r.ctx, r.turn
+	r.host.init(r, cfg.Handler(p.aside.sourceTopic()))
+	r.pool.init(r)
+	r.memory.init(r)
+	r.watchdog = watchdog{r: r, origin: time.Now().Add(-1)}
 	return r
 }
 
-// halted reports whether the handler gets no further call, but Terminate.
-func (r *runner) halted() bool { return r.crash != nil || r.ctx.Err() != nil }
-
-// loop works until the incarnation is over, or reports that the runner has gone to rest.
-func (r *runner) loop() (rests bool) {
-	for r.initialized && !r.halted() {
-		if r.interrupted.Swap(false) || r.troubled {
-			r.takeOrders()
+// start waits until the handler may be built.
+func (r *runner) start(predecessorExited <-chan struct{}) {
+	waiting := r.host.waiting
+	if predecessorExited != nil {
+		// A worker that was killed did not stay to see its handler terminate.
+		select {
+		case <-predecessorExited:
+		case <-time.After(abandonAfter):
 		}
-		r.takeInbox()
-		if r.commitWanted.Load() && r.quiet() {
-			r.commitIfAsked()
-		}
-		switch {
-		case r.halted() || r.step():
-		case r.drain != "" && r.window.outstanding == 0 && r.quiet():
-			return false
-		case r.sleep():
-			return true
+		if !r.host.handler.Stateless {
+			r.p.output.Flush(waiting) // Init may restore its state from that output
 		}
 	}
-	return false
+	select {
+	case <-r.p.ready:
+	case <-waiting.Done():
+	}
+	r.post(r.host.mayStart)
 }
 
-// quiet reports whether no call is running, and none is to begin that would close a gap.
-func (r *runner) quiet() bool {
-	return r.lanes.idle() && (r.failed || r.paused && r.drain == "" || !r.lanes.hasGap())
-}
-
-func (r *runner) takeOrders() {
-	p, was := r.p, r.orders
-	p.mu.Lock()
-	if p.runner != r || r.ctx.Err() != nil {
-		p.mu.Unlock()
-		return
-	}
-	r.orders = p.orders
-	p.orders.moved, p.orders.released = false, false
-	if r.moved {
-		r.counter, r.topicID = p.progress.Current()
-		r.displaced, r.failures = nil, 0
-	}
-	r.noteTrouble()
-	letters := len(p.mail)
-	p.mu.Unlock()
-
-	if r.moved {
-		r.dog.follow(r.counter)
-		r.rewind()
-	}
-	if r.moved || r.released {
-		r.hurry()
-	}
-	if r.paused || r.drain != "" {
-		r.shed()
-	}
-	if r.drain != "" && was.drain == "" {
-		r.flush(true)
-	}
-	r.readMail(letters)
-}
-
-// noteTrouble brings the partition's state up to date. It needs the lock.
-func (r *runner) noteTrouble() {
-	p := r.p
-	r.struck = p.pruneStrikes()
-	if r.troubled = r.struck || r.failures > 0; !r.troubled {
-		p.state = telemetry.Running
-	} else if p.state == telemetry.Restarting {
-		p.state = telemetry.Retrying
+// interrupt stops calls from beginning until a turn has looked at the commands. There may be no runner.
+func (r *runner) interrupt() {
+	if r != nil {
+		r.interrupts.urgent()
+		r.turns.signal()
 	}
 }
 
-// review comes before a sleep, since an outcome may have ended the trouble after the orders were taken.
-func (r *runner) review() {
-	if !r.troubled {
-		return
-	}
-	r.p.mu.Lock()
-	defer r.p.mu.Unlock()
-	if r.p.runner == r && r.ctx.Err() == nil && !r.p.orders.moved {
-		r.noteTrouble()
-	}
+// post has a turn run f, once it has dealt with the calls that have returned.
+func (r *runner) post(f func()) {
+	r.inbox.Put(message{run: f})
+	r.turns.signal()
 }
 
-// rewind forgets all work, and goes back to the progress.
-func (r *runner) rewind() {
-	r.shed()
-	for t := r.window.head; t != nil; t = r.window.head {
-		if t.running {
-			r.dog.disown(&t.watch) // it may still hang, but no record is to blame for that
-		} else {
-			r.dog.forget(&t.watch)
-		}
-		r.window.remove(t)
-	}
-	r.window, r.next = &window{}, r.counter.Next()
-	r.lanes.clear()
-}
-
-func (r *runner) commitIfAsked() {
-	if r.commitWanted.Swap(false) && !r.halted() {
-		// A failure is reported by the committer. During a drain, the handler's
-		// request still counts, which under commit.manual is the only commit there is.
-		_ = r.p.commit(r.ctx)
-	}
-}
-
-// step does the next thing that there is to do, and reports whether there was one.
-func (r *runner) step() bool {
+// report brings a result to the next turn. A failure stops further calls until then.
+func (r *runner) report(m message, failed bool) {
+	first := r.inbox.Put(m)
 	switch {
-	case r.interrupted.Load():
-		return true
-	case r.paused && r.drain == "":
-		return false
-	case r.retry():
-		return true
-	case r.drain != "" || !r.hasRoom():
-		return false
-	case r.displaced != nil:
-		if r.window.head != nil {
-			return false
-		}
-		r.reposition()
-		return true
-	case r.rest.Len() > 0:
-		return !r.crowdedOut() && r.dispatch()
+	case failed:
+		r.interrupt()
+	case !first:
+	case r.pool.backlog.Load():
+		r.turns.signalSoon()
+	default:
+		r.turns.signal()
 	}
-	r.trimAcks()
-	more := r.read()
-	r.lastFeed.Store(r.feed)
-	return more
 }
 
-// disconnect takes back all that a fenced runner shares with other partitions.
-// It is the worker's to call, since the runner may never return.
-func (r *runner) disconnect() {
-	if feed := r.lastFeed.Load(); feed != nil {
-		feed.Close()
+// background runs work, which may block, and then what it returns in a turn.
+func (r *runner) background(work func() (then func())) {
+	go func() {
+		var then func()
+		if err := <-supervisor.Contain(func() error { then = work(); return nil }); err != nil {
+			then = func() { r.crash(core.Crash(err), ErrFenced, false) }
+		}
+		r.post(then)
+	}()
+}
+
+// launch has a job run after the turn.
+func (r *runner) launch(j job) {
+	if r.job == nil {
+		r.job = j
+	} else {
+		go r.turns.run(j)
 	}
-	r.inboxMu.Lock()
-	r.inbox.deliveries = nil
-	r.inboxMu.Unlock()
-	r.seat.close()
-	r.account.Close()
+}
+
+func (r *runner) turn() (next job) {
+	defer func() {
+		if v := recover(); v != nil { // a fault of Troupe's own restarts the partition, like any other
+			r.session = nil
+			r.crash(core.Crash(supervisor.Recovered(v)), ErrFenced, false)
+		}
+		next, r.job = r.job, nil
+	}()
+	r.seen, r.now = r.interrupts.read(), time.Now()
+	r.takeMessages()
+	r.obey()
+	if s := r.session; s != nil {
+		r.watchdog.look()
+		r.work(s)
+	} else if r.host.live() {
+		r.watchdog.look()
+	}
+	if r.session == nil {
+		r.host.advance()
+	}
+	r.rest()
+	return nil
+}
+
+// takeMessages deals with results first, and then with everything else.
+func (r *runner) takeMessages() {
+	r.messages = r.inbox.Take(r.messages)
+	for _, res := range r.pool.takeResults() {
+		res.call.session.takeResult(res)
+	}
+	for i := range r.messages {
+		if m := &r.messages[i]; m.result.call != nil {
+			m.result.call.session.takeResult(m.result)
+		} else if m.session != nil {
+			m.session.add(m.event)
+		}
+	}
+	r.session.flush()
+	for i := range r.messages {
+		if run := r.messages[i].run; run != nil {
+			run()
+		}
+	}
+	clear(r.messages)
+}
+
+// obey brings the session in line with the partition's commands.
+func (r *runner) obey() {
+	was := r.commands
+	r.commands = r.p.commandsFor(r, r.host.running())
+	c := &r.commands
+	if c.drain != "" && r.drainingSince.IsZero() {
+		r.drainingSince = r.now
+		r.host.beginDrain()
+	}
+	if r.session != nil && r.session.epoch != c.epoch {
+		r.session.close(c.epoch == nil)
+		r.session, r.overtaken = nil, true
+	}
+	switch {
+	case c.epoch == nil:
+		r.host.stop()
+		return
+	case !r.host.running():
+		return
+	case r.session == nil:
+		r.session, was = newSession(r, c.epoch), commands{}
+	}
+	s := r.session
+	if c.releases != was.releases {
+		s.add(core.Event{Kind: core.Released})
+	}
+	impatient := c.drain != "" && r.now.Sub(r.drainingSince) >= r.p.workers.DrainGrace
+	s.setMode(mode{paused: c.paused, draining: c.drain != "", impatient: impatient, committing: r.host.committing()})
+}
+
+// work starts the calls that may start: for records, and the handler's other functions.
+func (r *runner) work(s *session) {
+	r.overtaken = r.overtaken && r.calling()
+	if r.host.wantsTurn() {
+		r.host.advance()
+	}
+	if !r.overtaken && r.host.allowsRecords() && r.session == s && !s.epoch.Stale() {
+		s.advance()
+		r.pool.resume(s)
+		r.host.recordsHadTurn()
+	} else {
+		r.pool.suspend()
+	}
+	r.memory.review(s)
+	r.host.advance()
+	if s.status.Drained && !r.overtaken && r.host.quiet() && !s.epoch.Stale() {
+		s.close(true)
+		r.session = nil
+		r.host.stop()
+	}
+}
+
+// calling reports whether a call for records is running, of whatever epoch.
+func (r *runner) calling() bool { return len(r.watchdog.walks) > 0 || r.pool.running() }
+
+// rest says when the next turn is due, if nothing happens before.
+func (r *runner) rest() {
+	s := r.session
+	idle := s != nil && s.status.Empty && !s.reader.source.Holding() && !r.host.calling() && !r.overtaken
+	r.idle.Store(idle)
+	r.p.markActive()
+	if r.host.live() {
+		r.turns.signalAt(r.watchdog.nextLook(), r.now)
+	}
+	if s == nil {
+		return
+	}
+	s.rest(idle)
+	r.turns.signalAt(s.status.Due, r.now)
+	r.turns.signalAt(s.reader.due(), r.now)
+	if s.mode.draining && !s.mode.impatient {
+		r.turns.signalAt(r.drainingSince.Add(r.p.workers.DrainGrace), r.now)
+	}
+}
+
+// crash ends the incarnation, with cause as that of the handler's context. With replace, the worker starts another runner, and no restart is spent.
+func (r *runner) crash(o *core.Outcome, cause error, replace bool) {
+	if r.crashed {
+		return
+	}
+	r.crashed = true
+	r.worker(crashed{r, supervisor.Reason{Kind: supervisor.Crash, Err: o.Err}, replace})
+	r.p.fence(r, cause)
+}
+
+// callCrashed is crash for a call that panicked. The restart reports only the first such call.
+func (r *runner) callCrashed(o *core.Outcome, first, last int64, reported bool) {
+	if r.crashed && !reported {
+		r.p.workers.Bus.Emit(telemetry.HandlerFailed{TopicPartition: r.p.TopicPartition, Offset: first, LastOffset: last, Err: o.Err})
+	}
+	r.crash(o, ErrFenced, false)
+}
+
+// releaseCall ends the incarnation if a call, ack or write for the record at offset is outstanding. Its successor
+// applies action. A call can be cancelled only with all others, and an Actor that hangs takes no further call.
+func (r *runner) releaseCall(offset int64, action core.Action) bool {
+	if r.session == nil || r.ctx.Err() != nil {
+		return false
+	}
+	call, found := r.watchdog.find(offset)
+	if found {
+		o := core.Crash(errReleased)
+		call.session.charge(call.first, call.last, o, action)
+		r.crash(o, ErrFenced, true)
+	}
+	return found
+}
+
+// fail stops the consumer.
+func (r *runner) fail(offset int64, err error) {
+	if r.ctx.Err() == nil {
+		r.p.Drain(Shutdown)
+		r.p.workers.Fail(&kafka.RecordError{TopicPartition: r.p.TopicPartition, Offset: offset, Err: err})
+	}
 }

@@ -1,156 +1,150 @@
 package partitionworker
 
 import (
-	"sync"
+	"slices"
 	"time"
 
-	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/partitionworker/core"
+	"github.com/troupe-go/troupe/telemetry"
 )
 
-// span is the offsets that a call is about.
-type span struct{ first, last int64 }
+// looksPerLimit is how often calls are sampled within the time that they may take.
+const looksPerLimit = 8
 
-// noRecords is the span of a call that is about none.
-var noRecords = span{-1, -1}
-
-// atCounter, as a span's first, stands for the record that the progress counter points at.
-const atCounter = -2
-
-// watched is a call that is outstanding. Reading the clock for each record would
-// cost more than decoding it, so the watchdog samples: a call is as old as the
-// first look that found it.
-type watched struct {
-	span
-	prev, next *watched
-	since      time.Time // zero until it is seen
-	reported   int
-}
-
-// watchdog is the list of outstanding calls, which the runner writes and the worker reads.
+// watchdog reports a runner's slow calls, and ends the incarnation at one that times out. Reading the clock for each
+// record would cost more than decoding it, so it samples: a call is as old as the first look that found it.
 type watchdog struct {
-	worker func(any)
-
-	mu      sync.Mutex
-	counter *committer.Counter
-	inCall  bool
-	runner  watched // the call that the runner is in
-	seen    span    // what that was about at the last look
-	others  watched // heads a ring of the rest, oldest first
-	// active says that a call has begun since the last look, and armed that another look will come.
-	active, armed bool
+	r      *runner
+	origin time.Time
+	// next is the time of the next look, and zero while nothing needs one.
+	next time.Time
+	// walks are the streams and the key functions that are running.
+	walks []*walk
 }
 
-func (d *watchdog) follow(counter *committer.Counter) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.counter = counter
+// walk is a job that calls the application's code for record after record, and publishes the offset in hand.
+type walk struct {
+	watchdog *watchdog
+	session  *session
+	inHand   func() int64
+	// watch is about the call for offset.
+	offset int64
+	watch  core.Watch
 }
 
-func (d *watchdog) enter(s span) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.runner, d.inCall = watched{span: s}, true
+// outstanding is a call or an ack. Its offsets are -1, and its session nil, if it is about no records.
+type outstanding struct {
+	session     *session
+	first, last int64
+	watch       *core.Watch
+	released    bool
+}
+
+func (d *watchdog) beginWalk(s *session, inHand func() int64) *walk {
+	w := &walk{watchdog: d, session: s, inHand: inHand}
+	d.walks = append(d.walks, w)
 	d.arm()
+	return w
 }
 
-func (d *watchdog) leave() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.inCall = false
+func (w *walk) end() {
+	w.watchdog.walks = slices.DeleteFunc(w.watchdog.walks, func(other *walk) bool { return other == w })
 }
 
-func (d *watchdog) add(w *watched, s span) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	ring := &d.others
-	if ring.next == nil {
-		ring.prev, ring.next = ring, ring
-	}
-	*w = watched{span: s, prev: ring.prev, next: ring}
-	w.prev.next, ring.prev = w, w
-	d.arm()
-}
-
-// forget does nothing to a call that is not being watched.
-func (d *watchdog) forget(w *watched) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if w.next != nil {
-		w.prev.next, w.next.prev = w.next, w.prev
-		w.prev, w.next = nil, nil
-	}
-}
-
-// disown goes on watching a call, as one that is about no record.
-func (d *watchdog) disown(w *watched) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	w.span = noRecords
-}
-
+// arm makes sure that a look will come.
 func (d *watchdog) arm() {
-	if d.active = true; !d.armed {
-		d.armed = true
-		d.worker(busy{})
+	if d.next.IsZero() {
+		cfg := &d.r.p.workers.Config
+		limit := cfg.SlowAfter
+		if cfg.HandlerTimeout > 0 {
+			limit = min(limit, cfg.HandlerTimeout)
+		}
+		d.next = d.r.now.Add(max(limit/looksPerLimit, time.Millisecond))
 	}
 }
 
-func (d *watchdog) resolve(s span) span {
-	if s.first == atCounter {
-		offset := d.counter.Next()
-		return span{offset, offset}
+// nextLook returns when a turn has to call look, or zero.
+func (d *watchdog) nextLook() time.Time {
+	if s := d.r.session; s != nil && s.status.Calling+s.status.Awaiting > 0 {
+		d.arm()
 	}
-	return s
+	return d.next
 }
 
-// own ends the call that the runner is in, and returns what it was about.
-func (d *watchdog) own() span {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.inCall {
-		return noRecords
+// all yields the calls, and then the acks.
+func (d *watchdog) all(yield func(outstanding) bool) {
+	r := d.r
+	if watch := r.host.callback; watch != nil && !yield(outstanding{first: -1, last: -1, watch: watch}) {
+		return
 	}
-	d.inCall = false
-	return d.resolve(d.runner.span)
+	for _, w := range d.walks {
+		if offset := w.inHand(); offset != w.offset {
+			w.offset, w.watch = offset, core.Watch{}
+		}
+		if !yield(outstanding{session: w.session, first: w.offset, last: w.offset, watch: &w.watch}) {
+			return
+		}
+	}
+	for c, t := range r.pool.calls {
+		// A call that has ended, but is still listed, may have had its task reused.
+		if c.task != nil && !yield(outstanding{c.session, t.First, t.Last, &t.Watch, t.Released}) {
+			return
+		}
+	}
+	if s := r.session; s != nil {
+		for t := range s.core.AwaitingAcks {
+			if !t.Watch.Exempt && !yield(outstanding{s, t.First, t.Last, &t.Watch, t.Released}) {
+				return
+			}
+		}
+	}
 }
 
-// sighting is the oldest outstanding call.
-type sighting struct {
-	span
-	age time.Duration
-	// slow says that its age has passed another doubling of the reporting threshold.
-	slow bool
+// find returns the call, ack or write that is outstanding for the records from offset on.
+func (d *watchdog) find(offset int64) (outstanding, bool) {
+	for o := range d.all {
+		if o.first == offset && o.session != nil {
+			return o, true
+		}
+	}
+	if t := d.r.session.core.Awaiting(offset); t != nil {
+		return outstanding{session: d.r.session, first: t.First, last: t.Last}, true
+	}
+	return outstanding{}, false
 }
 
-// look samples the calls, and reports whether to look again.
-func (d *watchdog) look(now time.Time, slowAfter time.Duration) (oldest sighting, again bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	var found *watched
-	if ring := &d.others; ring.next != nil && ring.next != ring {
-		for w := ring.prev; w != ring && w.since.IsZero(); w = w.prev {
-			w.since = now
-		}
-		found = ring.next
+// look samples the calls, if it is time to, and acts on the oldest.
+func (d *watchdog) look() {
+	r, cfg := d.r, &d.r.p.workers.Config
+	if d.next.IsZero() || r.now.Before(d.next) {
+		return
 	}
-	if w := &d.runner; d.inCall {
-		if s := d.resolve(w.span); w.since.IsZero() || s != d.seen {
-			d.seen, w.since, w.reported = s, now, 0
+	now := r.now.Sub(d.origin)
+	var oldest outstanding
+	for o := range d.all {
+		if o.watch.Since == 0 {
+			o.watch.Since = now
 		}
-		// Acks that wait behind a call that hangs are not to blame, so the call wins a tie.
-		if found == nil || !found.since.Before(w.since) {
-			found = w
+		// Acks that wait behind a call that hangs are not to blame, so a call wins a tie.
+		if oldest.watch == nil || o.watch.Since < oldest.watch.Since || o.watch.Since == oldest.watch.Since && o.released && !oldest.released {
+			oldest = o
 		}
 	}
-	if found != nil {
-		oldest = sighting{span: found.span, age: now.Sub(found.since)}
-		if found == &d.runner {
-			oldest.span = d.seen
-		}
-		if oldest.slow = oldest.age >= slowAfter<<found.reported; oldest.slow {
-			found.reported++
-		}
+	d.next = time.Time{}
+	if oldest.watch == nil {
+		r.p.meter.calling.Store(0)
+		return
 	}
-	d.armed, d.active = found != nil || d.active, false
-	return oldest, d.armed
+	d.arm()
+	age := now - oldest.watch.Since
+	r.p.meter.calling.Store(int64(age))
+	// Part of a batch that an operator has released must not hang again for ever.
+	if cfg.HandlerTimeout > 0 && age >= cfg.HandlerTimeout || oldest.released && age >= cfg.SlowAfter {
+		o := core.Crash(ErrHandlerTimeout)
+		oldest.session.charge(oldest.first, oldest.last, o, "")
+		r.crash(o, ErrHandlerTimeout, cfg.HandlerTimeout == 0)
+	} else if age >= cfg.SlowAfter<<oldest.watch.Reports {
+		oldest.watch.Reports++
+		r.p.workers.reportSlow(ownerOf(r), telemetry.HandlerSlow{TopicPartition: r.p.TopicPartition, Offset: oldest.first, Running: age})
+	}
 }

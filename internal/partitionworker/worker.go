@@ -1,26 +1,25 @@
 package partitionworker
 
 import (
-	"cmp"
 	"context"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
-// abandonAfter is how long a fenced runner has to return, and its handler to terminate.
+// abandonAfter is how long a fenced runner's calls have to return, and its handler to terminate.
 const abandonAfter = time.Second
 
-// worker is the actor of one incarnation. It never runs the application's code.
+// worker is the actor of one incarnation. It starts the runner, and exits when that has crashed.
 type worker struct {
 	p      *Partition
 	runner *runner
-	timer  supervisor.Timer
-	// crash is the reason to exit with, once it is known that there is one.
-	crash    *supervisor.Reason
+	// crash is set once it is known that the runner will not end normally.
+	crash    *crashed
 	deadline supervisor.Timer
 }
 
@@ -28,109 +27,73 @@ func (w *worker) Receive(ctx actor.Context) {
 	switch msg := ctx.Message().(type) {
 	case *actor.Started:
 		w.start(ctx)
-	case busy, watch:
-		w.watch(ctx)
 	case refund:
 		supervisor.Refund(ctx, msg.restarts)
-	case crashing:
-		w.crash = cmp.Or(w.crash, &msg.reason)
+	case crashed:
+		if msg.runner == w.runner && w.crash == nil {
+			w.crash = &msg
+		}
 	case fenced:
-		w.deadline.Set(ctx, abandonAfter, overdue{})
+		if w.runner != nil && w.runner.ctx.Err() != nil {
+			w.deadline.Set(ctx, abandonAfter, overdue{})
+		}
 	case overdue:
-		w.abandon(ctx)
+		w.takeStacks(ctx)
 	case abandoned:
-		w.leaveBehind(ctx, msg.stacks)
+		if msg.runner == w.runner {
+			w.p.workers.Bus.Emit(telemetry.HandlerAbandoned{TopicPartition: w.p.TopicPartition, Stack: msg.stacks})
+			w.runner.markExited()
+			w.finish(ctx)
+		}
 	case ended:
-		w.exit(ctx, msg.reason)
+		if msg.runner == w.runner {
+			w.finish(ctx)
+		}
 	case *actor.Stopping:
-		w.release()
+		w.detach(true)
 	}
 }
 
 func (w *worker) start(ctx actor.Context) {
-	self := supervisor.Self(ctx)
-	r := newRunner(w.p, self)
-	predecessor, ok := w.p.attach(r)
-	if !ok {
+	r := newRunner(w.p, supervisor.Self(ctx))
+	predecessorExited, ok := w.p.attach(r)
+	if ok {
+		w.runner, w.crash = r, nil
+		go r.start(predecessorExited)
+	} else {
+		r.memory.account.Close()
 		r.cancel(ErrFenced)
-		return
-	}
-	w.runner, r.account = r, r.fetch.Budget.Open()
-	go r.main(predecessor)
-}
-
-func (w *worker) watch(ctx actor.Context) {
-	cfg, r := w.p.cfg, w.runner
-	if r == nil || r.ctx.Err() != nil {
-		return
-	}
-	oldest, again := r.dog.look(time.Now(), cfg.SlowAfter)
-	w.p.meter.calling.Store(int64(oldest.age))
-	if cfg.HandlerTimeout > 0 && oldest.age >= cfg.HandlerTimeout {
-		w.timeOut(oldest.span)
-		return
-	}
-	if oldest.slow {
-		supervisor.Go(ctx, func(context.Context) struct{} {
-			cfg.Bus.Emit(telemetry.HandlerSlow{TopicPartition: r.p.TopicPartition, Offset: oldest.first, Running: oldest.age, Stack: stacksOf(r)})
-			return struct{}{}
-		})
-	}
-	if again {
-		period := cfg.SlowAfter
-		if cfg.HandlerTimeout > 0 {
-			period = min(period, cfg.HandlerTimeout)
-		}
-		w.timer.Set(ctx, max(period/8, time.Millisecond), watch{})
 	}
 }
 
-func (w *worker) timeOut(s span) {
-	w.crash = &supervisor.Reason{Kind: supervisor.Crash, Err: ErrHandlerTimeout}
-	if s != noRecords {
-		w.p.charge(w.runner, s, ErrHandlerTimeout, true)
-	}
-	w.p.mu.Lock()
-	defer w.p.mu.Unlock()
-	w.p.fence(w.runner, ErrHandlerTimeout)
-}
-
-func (w *worker) abandon(ctx actor.Context) {
+func (w *worker) takeStacks(ctx actor.Context) {
 	if r := w.runner; r != nil {
-		supervisor.Go(ctx, func(context.Context) abandoned { return abandoned{stacksOf(r)} })
+		stacks := w.p.workers.stacks.request(ownerOf(r))
+		supervisor.Go(ctx, func(context.Context) abandoned { return abandoned{r, <-stacks} })
 	}
 }
 
-// leaveBehind goes on without the runner, unless it has returned meanwhile.
-func (w *worker) leaveBehind(ctx actor.Context, stacks string) {
-	if w.runner != nil {
-		w.p.cfg.Bus.Emit(telemetry.HandlerAbandoned{TopicPartition: w.p.TopicPartition, Stack: stacks})
-		w.runner.leave()
-		w.exit(ctx, supervisor.Reason{Kind: supervisor.Normal})
-	}
-}
-
-// exit ends the incarnation after a crash. After a drain the worker stays, idle,
+// finish ends the incarnation after a crash. After a drain the worker stays, idle,
 // until it is removed: a permanent one would only be started again.
-func (w *worker) exit(ctx actor.Context, reason supervisor.Reason) {
-	if w.runner == nil {
-		return
-	}
+func (w *worker) finish(ctx actor.Context) {
 	w.deadline.Stop()
-	if w.crash != nil {
-		reason = *w.crash
-	}
-	if reason.Kind != supervisor.Normal {
-		reason.Err = &RecordError{TopicPartition: w.p.TopicPartition, Offset: w.p.Position(), Err: reason.Err}
+	switch crash := w.crash; {
+	case crash == nil:
+		w.detach(false)
+	case crash.replace:
+		w.detach(false)
+		w.start(ctx)
+	default:
+		reason := crash.reason
+		reason.Err = &kafka.RecordError{TopicPartition: w.p.TopicPartition, Offset: w.p.Position(), Err: reason.Err}
 		supervisor.Exit(ctx, reason)
+		w.detach(true)
 	}
-	w.release()
 }
 
-func (w *worker) release() {
+func (w *worker) detach(restarts bool) {
 	if r := w.runner; r != nil {
 		w.runner = nil
-		w.p.detach(r)
-		r.disconnect()
+		w.p.detach(r, restarts)
 	}
 }

@@ -20,9 +20,9 @@ type batch struct {
 	outcome *outcome
 	first   int32 // its first record's index in outcome
 	opened  instant
-	// reserved is its share of the producer's buffer.
-	reserved int
-	sticky   bool
+	// reserved is its share of the producer's buffer, and unbuffered the size of its records that need none.
+	reserved, unbuffered int
+	sticky               bool
 	// givenUp is what its futures failed with, if they have.
 	givenUp error
 
@@ -84,14 +84,20 @@ func (pt *partition) add(r *record) (Future, error) {
 		p.wake()
 		b, r.closed = nil, true
 	}
-	if b == nil {
+	switch {
+	case b == nil && r.unbuffered:
+		b = pt.begin(r)
+		b.reserved, b.unbuffered = 0, r.alone()
+	case b == nil:
 		if r.held == 0 && !p.buffer.TryAcquire(int64(r.alone())) {
 			return Future{}, errBufferFull
 		}
 		b = pt.begin(r)
-	} else {
+	case r.unbuffered:
+		b.unbuffered += r.size
+	default:
 		b.reserved += r.held
-		if b.draft.Size()+r.size > b.reserved {
+		if b.draft.Size()+r.size > b.reserved+b.unbuffered {
 			// Taking more than is needed keeps most sends away from the buffer's lock.
 			more := r.size + b.reserved/8
 			if !p.buffer.TryAcquire(int64(more)) {

@@ -20,6 +20,8 @@ type record struct {
 	// held is the buffer that it has waited for, and brings along.
 	held   int
 	sticky bool
+	// unbuffered says that it takes none of the buffer.
+	unbuffered bool
 	// closed says that it has ended a batch.
 	closed bool
 	// promised is the outcome that it was given while it was unplaced.
@@ -39,6 +41,7 @@ func (p *Producer) accept(ctx context.Context, txn *Transaction, to *Target, m *
 	r := new(record) // field by field, since a literal would be built and then copied
 	r.Message = *m
 	r.txn, r.codec, r.size = txn, p.cfg.Codec, wire.RecordSize(m)
+	r.unbuffered = to.unbuffered
 	err := p.check(ctx, to, r)
 	for err == nil {
 		var f Future

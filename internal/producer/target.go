@@ -20,6 +20,7 @@ type Target struct {
 	partition   int32
 	fixed       bool
 	verbatim    bool
+	unbuffered  bool
 }
 
 // To is the partition of a topic that the partitioner chooses.
@@ -30,6 +31,18 @@ func To(topic string) Target { return Target{topic: topic} }
 func Verbatim(t Target) Target {
 	t.verbatim = true
 	return t
+}
+
+// Unbuffered is the same target for a message whose memory the caller bounds. It takes none of the buffer, so that its send never waits.
+func Unbuffered(t Target) Target {
+	t.unbuffered = true
+	return t
+}
+
+// Routes reports whether the partitions of a target are known, so that a message for it goes straight into a batch.
+func (p *Producer) Routes(to *Target) bool {
+	t, known := p.topics.Load(to.topic)
+	return known && t.(*topic).layout.Load().has(to)
 }
 
 // Partition is one partition of the same topic.

@@ -25,28 +25,43 @@ type unplaced struct {
 }
 
 func (t *topic) unplacedCost(r *record) int64 {
+	if r.unbuffered {
+		return 0
+	}
 	return int64(min(r.size+unplacedOverhead, t.producer.cfg.BufferLimit/2))
 }
 
-// keepUnplaced keeps a copy of a record until its partition is known.
-func (t *topic) keepUnplaced(ctx context.Context, to Target, r *record) (_ Future, err error) {
+// awaitUnplacedRoom takes the room and the buffer that an unplaced record needs.
+func (t *topic) awaitUnplacedRoom(ctx context.Context, r *record) error {
 	p := t.producer
 	// Waiting for this room with buffer in hand would let a missing topic take it all.
 	p.buffer.Release(int64(r.held))
 	r.held = 0
 	if p.unplacedRoom.Acquire(ctx, t.unplacedCost(r)) != nil {
-		return Future{}, fmt.Errorf("waiting for the topic's metadata: %w", context.Cause(ctx))
+		return fmt.Errorf("waiting for the topic's metadata: %w", context.Cause(ctx))
+	}
+	if p.buffer.TryAcquire(int64(r.alone())) {
+		r.held = r.alone()
+	} else if err := p.awaitBuffer(ctx, r); err != nil {
+		p.unplacedRoom.Release(t.unplacedCost(r))
+		return err
+	}
+	return nil
+}
+
+// keepUnplaced keeps a copy of a record until its partition is known.
+func (t *topic) keepUnplaced(ctx context.Context, to Target, r *record) (_ Future, err error) {
+	p := t.producer
+	if !r.unbuffered {
+		if err := t.awaitUnplacedRoom(ctx, r); err != nil {
+			return Future{}, err
+		}
 	}
 	defer func() {
 		if err != nil {
 			p.unplacedRoom.Release(t.unplacedCost(r))
 		}
 	}()
-	if p.buffer.TryAcquire(int64(r.alone())) {
-		r.held = r.alone()
-	} else if err := p.awaitBuffer(ctx, r); err != nil {
-		return Future{}, err
-	}
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -65,7 +80,7 @@ func (t *topic) keepUnplaced(ctx context.Context, to Target, r *record) (_ Futur
 		m.Timestamp = time.Now()
 	}
 	promised := newOutcome(p)
-	t.unplaced = append(t.unplaced, &unplaced{record: record{Message: m, format: r.format, size: r.size, held: r.held, promised: promised}, to: to, since: p.now()})
+	t.unplaced = append(t.unplaced, &unplaced{record: record{Message: m, format: r.format, size: r.size, held: r.held, unbuffered: r.unbuffered, promised: promised}, to: to, since: p.now()})
 	return Future{outcome: promised}, nil
 }
 

@@ -51,6 +51,8 @@ type Request struct {
 	Offset             int64
 	MaxWait            time.Duration
 	MinBytes, MaxBytes int
+	// uncommitted reads past open transactions, whatever the source's isolation.
+	uncommitted bool
 }
 
 // Fetched is the answer to one fetch.
@@ -64,18 +66,7 @@ type Fetched struct {
 
 // Fetch asks the partition's leader once, and again after a transient fault, until ctx ends.
 func (s *Source) Fetch(ctx context.Context, req Request) (Fetched, error) {
-	var answer wire.FetchedPartition
-	view := s.Cluster.View()
-	err := actors.Retry(ctx, func() (err error) {
-		if view == nil || view.Has(req.TopicPartition) != nil {
-			if view, err = admin.Locate(ctx, s.Cluster, req.TopicPartition); err != nil {
-				return err
-			}
-		}
-		answer, err = s.ask(ctx, view, req)
-		view = nil
-		return err
-	})
+	answer, err := s.askLeader(ctx, req)
 	fetched := Fetched{Next: req.Offset, End: answer.HighWatermark}
 	if s.Fetching.ReadCommitted {
 		fetched.End = answer.LastStable
@@ -93,6 +84,35 @@ func (s *Source) Fetch(ctx context.Context, req Request) (Fetched, error) {
 		return Fetched{Next: req.Offset}, fmt.Errorf("fetching %v at offset %d: %w", req.TopicPartition, req.Offset, err)
 	}
 	return fetched, nil
+}
+
+func (s *Source) askLeader(ctx context.Context, req Request) (answer wire.FetchedPartition, _ error) {
+	view := s.Cluster.View()
+	err := actors.Retry(ctx, func() (err error) {
+		if view == nil || view.Has(req.TopicPartition) != nil {
+			if view, err = admin.Locate(ctx, s.Cluster, req.TopicPartition); err != nil {
+				return err
+			}
+		}
+		answer, err = s.ask(ctx, view, req)
+		view = nil
+		return err
+	})
+	return answer, err
+}
+
+// hasCommitted reports whether the log has anything but open transactions from one offset up to another.
+func (s *Source) hasCommitted(ctx context.Context, tp kafka.TopicPartition, from, end int64) (bool, error) {
+	for from < end {
+		answer, err := s.askLeader(ctx, Request{TopicPartition: tp, Offset: from, MinBytes: 1, MaxBytes: 1 << 20, uncommitted: true})
+		next, settled := answer.Chunk.Scan(from).Next.Offset, answer.Chunk.HasSettled(end)
+		answer.Chunk.Release()
+		if err != nil || settled || next == from {
+			return err == nil, err
+		}
+		from = next
+	}
+	return false, nil
 }
 
 func (s *Source) decode(decoder *wire.Decoder, target int) (wire.Run, error) {
@@ -115,7 +135,7 @@ func (s *Source) ask(ctx context.Context, view *actors.View, req Request) (answe
 	fetch := kmsg.NewPtrFetchRequest()
 	fetch.SessionEpoch, fetch.MaxWaitMillis = -1, int32(req.MaxWait.Milliseconds())
 	fetch.MinBytes, fetch.MaxBytes = int32(req.MinBytes), int32(req.MaxBytes)
-	if s.Fetching.ReadCommitted {
+	if s.Fetching.ReadCommitted && !req.uncommitted {
 		fetch.IsolationLevel = 1
 	}
 	id := view.Topics[req.Topic].ID

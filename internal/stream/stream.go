@@ -6,21 +6,22 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/admin"
 	"github.com/troupe-go/troupe/internal/producer"
+	"github.com/troupe-go/troupe/internal/source"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
-// runBytes is how much a stream decodes at once.
-const runBytes = 256 << 10
+// usualTransaction is how long a stream waits for an open transaction at its end, before it looks at what lies behind
+// that. It also covers the moment between a commit and its markers.
+const usualTransaction = time.Second
 
 // Spec says what to stream.
 type Spec struct {
@@ -48,21 +49,21 @@ type reading struct {
 	// committed is the position that needs no commit: the last one stored, or a start that was given.
 	committed, end int64
 	ticks          <-chan time.Time
-
-	// The feed's credit bounds the queue.
-	mu      sync.Mutex
-	queue   []actors.Delivery
-	arrived chan struct{}
+	// stable is where an open transaction hid the rest of the log at the start, if that is before end.
+	stable int64
 }
+
+// ErrOpenTransaction ends a stream that cannot reach its end.
+var ErrOpenTransaction = errors.New("a transaction is still open")
 
 // errBreak unwinds a stream whose loop has been left.
 var errBreak = errors.New("the loop was left")
 
 // Stream yields a partition's records, and last of all an [*Error] if it fails or ctx ends.
-func (s *Source) Stream(ctx context.Context, spec Spec) iter.Seq2[kafka.Record, error] {
+func (s *Source) Stream(caller context.Context, spec Spec) iter.Seq2[kafka.Record, error] {
 	return func(yield func(kafka.Record, error) bool) {
-		r := &reading{Source: s, Spec: spec, yield: yield, position: kafka.At(max(spec.Offset, -1)), end: math.MaxInt64, arrived: make(chan struct{}, 1)}
-		ctx, cancel := context.WithCancelCause(ctx)
+		r := &reading{Source: s, Spec: spec, yield: yield, position: kafka.At(max(spec.Offset, -1)), end: math.MaxInt64, stable: math.MaxInt64}
+		ctx, cancel := context.WithCancelCause(caller)
 		defer cancel(nil)
 		defer context.AfterFunc(s.Life, func() { cancel(context.Cause(s.Life)) })()
 
@@ -74,6 +75,9 @@ func (s *Source) Stream(ctx context.Context, spec Spec) iter.Seq2[kafka.Record, 
 			}
 		}
 		if err != nil && !errors.Is(err, errBreak) {
+			if !errors.Is(err, context.Cause(caller)) && s.Life.Err() == nil {
+				s.Fetching.Bus.Emit(telemetry.StreamFailed{TopicPartition: spec.TopicPartition, Offset: r.position.Offset, Err: err})
+			}
 			yield(kafka.Record{}, &Error{TopicPartition: spec.TopicPartition, Resume: r.position.Offset, Err: err})
 		}
 	}
@@ -94,18 +98,29 @@ func (r *reading) start(ctx context.Context) error {
 		}
 	}
 	if r.committed = r.position.Offset; r.committed < 0 {
-		if r.position.Offset, err = r.offsetAt(ctx, r.Timestamp); err != nil {
+		if r.position.Offset, err = r.offsetAt(ctx, r.Timestamp, r.Fetching.ReadCommitted); err != nil {
 			return err
 		}
 	}
 	if r.ToEnd {
-		r.end, err = r.offsetAt(ctx, actors.LatestTimestamp)
+		return r.findEnd(ctx)
+	}
+	return nil
+}
+
+// findEnd looks past open transactions, since committed records may lie behind one.
+func (r *reading) findEnd(ctx context.Context) (err error) {
+	if r.Fetching.ReadCommitted {
+		r.stable, err = r.offsetAt(ctx, actors.LatestTimestamp, true)
+	}
+	if err == nil {
+		r.end, err = r.offsetAt(ctx, actors.LatestTimestamp, false)
 	}
 	return err
 }
 
-func (r *reading) offsetAt(ctx context.Context, timestamp int64) (int64, error) {
-	offsets, err := admin.Offsets(ctx, r.Cluster, timestamp, r.Fetching.ReadCommitted, r.TopicPartition)
+func (r *reading) offsetAt(ctx context.Context, timestamp int64, readCommitted bool) (int64, error) {
+	offsets, err := admin.Offsets(ctx, r.Cluster, timestamp, readCommitted, r.TopicPartition)
 	if err != nil {
 		return -1, err
 	}
@@ -129,33 +144,43 @@ func (r *reading) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	ticker := time.NewTicker(r.CommitInterval)
 	defer ticker.Stop()
 	r.ticks = ticker.C
-	account := cfg.Budget.Open()
-	for {
-		if err := r.follow(ctx, fetchers, account); !errors.Is(err, actors.ErrFeedLost) {
+	arrived := make(chan struct{}, 1)
+	log := source.NewLog(source.Config{
+		Fetchers: fetchers, Account: cfg.Budget.Open(), Partition: r.TopicPartition, TopicID: r.topicID, End: new(atomic.Int64),
+		Wake: func() {
+			select {
+			case arrived <- struct{}{}:
+			default:
+			}
+		},
+	})
+	defer log.Drop()
+	for r.position.Offset < r.end {
+		run, ok, err := log.Next(r.position)
+		switch {
+		case ok:
+			err = r.consume(ctx, run)
+		case err == nil:
+			err = r.await(ctx, arrived)
+		}
+		if err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
-// follow reads one feed, until that ends.
-func (r *reading) follow(ctx context.Context, fetchers *actors.Fetchers, account *actors.Account) error {
-	feed := fetchers.Open(actors.FeedSpec{
-		Partition: r.TopicPartition, TopicID: r.topicID, From: r.position,
-		Account: account, Deliver: r.deliver, End: new(atomic.Int64),
-	})
-	defer feed.Close()
-	for r.position.Offset < r.end {
+// await waits until more may have arrived.
+func (r *reading) await(ctx context.Context, arrived <-chan struct{}) error {
+	var overdue <-chan time.Time
+	if r.position.Offset >= r.stable {
+		overdue = time.After(min(usualTransaction, r.RequestTimeout))
+	}
+	hidden := false
+	for {
 		select {
-		case <-r.arrived:
-			r.mu.Lock()
-			queue := r.queue
-			r.queue = nil
-			r.mu.Unlock()
-			for _, d := range queue {
-				if err := r.consume(ctx, d); err != nil || r.position.Offset >= r.end {
-					return err
-				}
-			}
+		case <-arrived:
+			return nil
 		case <-r.ticks:
 			if err := r.checkpoint(ctx); err != nil {
 				return err
@@ -166,49 +191,38 @@ func (r *reading) follow(ctx context.Context, fetchers *actors.Fetchers, account
 					return err
 				}
 			}
+		case <-overdue:
+			if hidden {
+				return fmt.Errorf("committed records lie behind it, and it did not end within request_timeout: %w", ErrOpenTransaction)
+			}
+			var err error
+			hidden, err = r.hasCommitted(ctx, r.TopicPartition, r.position.Offset, r.end)
+			if !hidden {
+				r.end = r.position.Offset
+				return err
+			}
+			overdue = time.After(r.RequestTimeout)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
-	return nil
 }
 
-func (r *reading) deliver(d actors.Delivery) {
-	r.mu.Lock()
-	r.queue = append(r.queue, d)
-	r.mu.Unlock()
-	select {
-	case r.arrived <- struct{}{}:
-	default:
-	}
-}
-
-func (r *reading) consume(ctx context.Context, d actors.Delivery) error {
-	if d.Err != nil {
-		return d.Err
-	}
-	defer d.Release()
-	defer d.Chunk.Release()
-	decoder := wire.NewDecoder(r.TopicPartition, d.Chunk, d.From, wire.DecodeOptions{ReadCommitted: r.Fetching.ReadCommitted})
-	for !decoder.Done() && r.position.Offset < r.end {
-		run, err := r.decode(decoder, runBytes)
-		if err != nil {
+func (r *reading) consume(ctx context.Context, run source.Run) error {
+	defer run.Memory.Release()
+	for record := range run.Batch.All() {
+		if record.Offset >= r.end {
+			break
+		}
+		if err := r.offer(ctx, record); err != nil {
 			return err
 		}
-		for record := range run.Batch.All() {
-			if record.Offset >= r.end {
-				break
-			}
-			if err := r.offer(ctx, record); err != nil {
-				return err
-			}
-		}
-		// This passes markers and aborted records.
-		if run.Next.Offset > r.end {
-			r.position = kafka.At(r.end)
-		} else if run.Next.Offset > r.position.Offset {
-			r.position = run.Next
-		}
+	}
+	// This passes markers and aborted records.
+	if run.Next.Offset > r.end {
+		r.position = kafka.At(r.end)
+	} else if run.Next.Offset > r.position.Offset {
+		r.position = run.Next
 	}
 	return nil
 }

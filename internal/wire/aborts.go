@@ -36,7 +36,7 @@ func (a *aborts) mark(batch []byte) flaw {
 		return "unreadable transaction marker"
 	}
 	// A control record's key is a version and a type, of which 0 is abort.
-	key := firstRecord(Batch{data: batch, start: headerSize, left: 1, count: 1}).Key
+	key := First(Batch{data: batch, start: headerSize, left: 1, count: 1}).Key
 	if len(key) < 4 {
 		return "transaction marker without a type"
 	}

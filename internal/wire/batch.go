@@ -2,6 +2,7 @@ package wire
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/troupe-go/troupe/kafka"
 )
@@ -77,28 +78,54 @@ func Split(b Batch, n int) (head, tail Batch) {
 	for range n {
 		c.Next(&r)
 	}
-	head, tail = b, b
+	head = b
 	head.data, head.count, head.last = b.data[:c.at], n, r.Offset
+	return head, Rest(b, &c)
+}
 
+// Rest returns the records of b that a cursor on b has yet to yield.
+func Rest(b Batch, cursor *Cursor) Batch {
+	if cursor.remaining == 0 {
+		return Batch{topic: b.topic, partition: b.partition}
+	}
+	c := *cursor
 	if c.left == 0 {
 		c.enter()
 	}
-	tail.data, tail.start, tail.left, tail.count = b.data[c.headerAt:], c.at-c.headerAt, c.left, c.remaining
+	b.data, b.start, b.left, b.count = b.data[c.headerAt:], c.at-c.headerAt, c.left, c.remaining
+	var r kafka.Record
 	c.Next(&r)
-	tail.first = r.Offset
-	return head, tail
+	b.first = r.Offset
+	return b
 }
 
-// From returns the records of b that lie at or past offset.
-func From(b Batch, offset int64) Batch {
+// CountBelow returns how many records of b lie below offset.
+func CountBelow(b Batch, offset int64) (n int) {
 	var r kafka.Record
-	below := 0
-	c := NewCursor(b)
-	for c.Next(&r) && r.Offset < offset {
-		below++
+	for c := NewCursor(b); c.Next(&r) && r.Offset < offset; {
+		n++
 	}
-	_, tail := Split(b, below)
-	return tail
+	return n
+}
+
+// CountWithin returns how many records, from the first, fit in so many bytes.
+func CountWithin(b Batch, bytes int) (n int) {
+	if b.Bytes() <= bytes {
+		return b.count
+	}
+	var r kafka.Record
+	for c := NewCursor(b); c.Next(&r) && c.at-b.start <= bytes; {
+		n++
+	}
+	return n
+}
+
+// Clone returns a copy of b that keeps no other record's memory alive.
+func Clone(b Batch) Batch {
+	if b.count > 0 {
+		b.data, b.start = slices.Concat(b.data[:headerSize], b.data[b.start:]), headerSize
+	}
+	return b
 }
 
 // BatchOf returns a copy of the records as a Batch, with their timestamps cut to

@@ -62,6 +62,21 @@ func (c Chunk) Scan(from int64) Extent {
 	return e
 }
 
+// HasSettled reports whether a whole batch that begins below end is a transaction's marker, or is of no transaction.
+func (c Chunk) HasSettled(end int64) bool {
+	for data, floor := c.data, int64(0); ; {
+		size, _ := peekBatch(data, floor)
+		if size == 0 || size > len(data) || (*header)(data).baseOffset() >= end {
+			return false
+		}
+		h := (*header)(data)
+		if h.is(flagControl) || !h.is(flagTransactional) {
+			return true
+		}
+		data, floor = data[size:], h.nextOffset()
+	}
+}
+
 // extentOf walks the headers in data. Each step waits for the load before it,
 // so this is best done while the bytes are still in the cache from being read.
 func extentOf(data []byte) (e Extent) {

@@ -109,7 +109,8 @@ func field(data []byte, p int, length uint64) ([]byte, int) {
 	return data[p:end:end], end
 }
 
-func firstRecord(b Batch) (r kafka.Record) {
+// First returns the first record of b, or the zero Record.
+func First(b Batch) (r kafka.Record) {
 	c := NewCursor(b)
 	c.Next(&r)
 	return r

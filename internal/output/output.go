@@ -1,4 +1,5 @@
-package committer
+// Package output holds the messages that handlers emit, until they are acknowledged or committed, and bounds their memory.
+package output
 
 import (
 	"iter"
@@ -18,11 +19,14 @@ type Output struct {
 	items   []item
 	data    []byte // each item's key, value and headers
 	targets []producer.Target
-	// first and last are the records that it stands for, once it is staged.
-	first, last int64
+	// First and Last are the records that it stands for, once its call is over.
+	First, Last int64
+	// charged is the bytes of it that quota counts.
+	quota   *Quota
+	charged int
 }
 
-// item holds no pointer, so that the collector need not scan what is staged.
+// item holds no pointer, so that the garbage collector need not scan what is staged.
 type item struct {
 	source, millis      int64
 	key, value, headers int32 // lengths, with -1 for null
@@ -37,12 +41,41 @@ const maxPooled = 4 << 20
 
 var outputs = sync.Pool{New: func() any { return new(Output) }}
 
-// NewOutput returns an empty output.
-func NewOutput() *Output { return outputs.Get().(*Output) }
+// New returns an empty output.
+func New() *Output { return outputs.Get().(*Output) }
+
+// Charge has a quota count the output until its Release. It returns o, or a copy in its place if o fills little of its memory.
+func (o *Output) Charge(q *Quota) *Output {
+	if cap(o.data) > 3*len(o.data)+64 || cap(o.items) > 3*len(o.items) {
+		defer o.Release()
+		o = &Output{items: slices.Clone(o.items), data: slices.Clone(o.data), targets: slices.Clone(o.targets)}
+	}
+	size := o.Size()
+	q.Add(size - o.charged)
+	o.quota, o.charged = q, size
+	return o
+}
+
+// TakeCharge returns the bytes that the quota counts for o. The caller has to give them back.
+func (o *Output) TakeCharge() (bytes int) {
+	bytes, o.quota, o.charged = o.charged, nil, 0
+	return bytes
+}
+
+// Abandon is Release for an output that something may still be reading.
+func (o *Output) Abandon() {
+	if q := o.quota; q != nil {
+		q.Add(-o.TakeCharge())
+	}
+}
 
 // Release gives the memory up. Nothing may read o, which may be nil, afterwards.
 func (o *Output) Release() {
-	if o != nil && o.size() <= maxPooled {
+	if o == nil {
+		return
+	}
+	o.Abandon()
+	if o.Size() <= maxPooled {
 		clear(o.targets)
 		o.items, o.data, o.targets = o.items[:0], o.data[:0], o.targets[:0]
 		outputs.Put(o)
@@ -93,7 +126,8 @@ func (o *Output) All() iter.Seq[*Emitted] {
 		for i := range o.items {
 			it := &o.items[i]
 			e.Key, e.Value, e.Headers = take(it.key), take(it.value), wire.HeadersOf(take(it.headers))
-			if e.To, e.Source, e.Timestamp = o.targets[it.target], it.source, (time.Time{}); it.millis != unstamped {
+			e.To, e.Source, e.Timestamp = o.targets[it.target], it.source, time.Time{}
+			if it.millis != unstamped {
 				e.Timestamp = time.UnixMilli(it.millis)
 			}
 			if !yield(&e) {
@@ -115,23 +149,14 @@ func (o *Output) Split(offset int64) (before, rest *Output) {
 			into = &before
 		}
 		if *into == nil {
-			*into = NewOutput()
+			*into = New()
 		}
 		(*into).Add(e.Source, &e.To, &e.Message)
 	}
 	return before, rest
 }
 
-// size is the memory that o takes.
-func (o *Output) size() int {
+// Size returns the memory that o takes.
+func (o *Output) Size() int {
 	return int(unsafe.Sizeof(*o)) + cap(o.data) + cap(o.items)*int(unsafe.Sizeof(item{})) + cap(o.targets)*int(unsafe.Sizeof(producer.Target{}))
-}
-
-// fitted returns o, or a copy in its place if it fills little of its memory.
-func (o *Output) fitted() *Output {
-	if cap(o.data) <= 3*len(o.data)+64 && cap(o.items) <= 3*len(o.items) {
-		return o
-	}
-	defer o.Release()
-	return &Output{items: slices.Clone(o.items), data: slices.Clone(o.data), targets: slices.Clone(o.targets)}
 }

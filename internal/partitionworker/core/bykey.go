@@ -1,0 +1,147 @@
+package core
+
+import (
+	"hash/maphash"
+	"math/bits"
+	"time"
+)
+
+// The window is how far past the oldest unfinished record other keys may go. It bounds what a crash repeats, and what
+// a drain has to finish.
+const (
+	windowPerCall = 16
+	minWindow     = 256
+)
+
+// keySeed outlives restarts, so that a batch that crashed is made of the same keys again.
+var keySeed = maphash.MakeSeed()
+
+// HashKey returns what stands for a key. Two keys that collide share their order, which breaks neither's.
+func HashKey(key []byte) uint64 { return maphash.Bytes(keySeed, key) }
+
+// byKey calls the tasks of one key in order, each once the one before it is finished. Different keys are independent.
+type byKey struct {
+	window int
+	newest newestByKey
+	// A task on offer is in one of these once it is the oldest of its key: ready by offset, or waiting by due.
+	ready, waiting Queue
+}
+
+// keyLinks is a task's place among those of its key.
+type keyLinks struct {
+	hash         uint64
+	older, newer *Task
+	// sameBucket continues a chain of newestByKey.
+	sameBucket *Task
+}
+
+func newByKey(concurrency int) *byKey {
+	return &byKey{window: max(minWindow, windowPerCall*concurrency)}
+}
+
+func (*byKey) Strict() bool { return false }
+
+func (s *byKey) Room(span, _ int) int { return max(0, s.window-span) }
+
+func (s *byKey) Add(t, cutFrom *Task) {
+	if cutFrom != nil {
+		t.key.hash = cutFrom.key.hash
+	}
+	if cutFrom != nil && cutFrom.key.newer != nil {
+		t.key.older, t.key.newer = cutFrom, cutFrom.key.newer
+		t.key.newer.key.older = t
+	} else {
+		t.key.older = s.newest.replace(t.key.hash, t)
+	}
+	if t.key.older != nil {
+		t.key.older.key.newer = t
+	}
+}
+
+func (s *byKey) Remove(t *Task) {
+	older, newer := t.key.older, t.key.newer
+	if older != nil {
+		older.key.newer = newer
+	}
+	if newer == nil {
+		s.newest.replace(t.key.hash, older)
+		return
+	}
+	newer.key.older = older
+	if newer.state == pending {
+		s.Offer(newer)
+	}
+}
+
+func (s *byKey) Offer(t *Task) {
+	switch {
+	case t.key.older != nil:
+	case t.due > 0:
+		s.waiting.Put(t, int64(t.due))
+	default:
+		s.ready.Put(t, t.First)
+	}
+}
+
+func (s *byKey) Next(now time.Duration, _ int) *Task {
+	for s.waiting.Len() > 0 && s.waiting.First().due <= now {
+		t := s.waiting.Take()
+		s.ready.Put(t, t.First)
+	}
+	return s.ready.First()
+}
+
+func (s *byKey) Take() { s.ready.Take() }
+
+func (s *byKey) Waiting(now time.Duration) *Task {
+	s.Next(now, 0)
+	return s.waiting.First()
+}
+
+func (s *byKey) Reconsider() {
+	waiting := s.waiting
+	s.waiting = Queue{}
+	for waiting.Len() > 0 {
+		s.Offer(waiting.Take())
+	}
+}
+
+// newestByKey is a hash table of each key's newest task, chained through the tasks. With a Go map, this was a third
+// of the cost of a record.
+type newestByKey struct {
+	buckets []*Task
+	count   int
+}
+
+// replace makes t, which may be nil, the newest task of a key, and returns the one that was.
+func (n *newestByKey) replace(hash uint64, t *Task) (was *Task) {
+	if n.count >= len(n.buckets) {
+		n.grow()
+	}
+	link := &n.buckets[hash&uint64(len(n.buckets)-1)] //nolint:gosec // a length
+	for *link != nil && (*link).key.hash != hash {
+		link = &(*link).key.sameBucket
+	}
+	was = *link
+	if was != nil {
+		*link, was.key.sameBucket = was.key.sameBucket, nil
+		n.count--
+	}
+	if t != nil {
+		t.key.sameBucket, *link = *link, t
+		n.count++
+	}
+	return was
+}
+
+func (n *newestByKey) grow() {
+	old := n.buckets
+	*n = newestByKey{buckets: make([]*Task, 4<<bits.Len(uint(len(old))))}
+	for _, t := range old {
+		for t != nil {
+			next := t.key.sameBucket
+			n.replace(t.key.hash, t)
+			t = next
+		}
+	}
+}

@@ -1,0 +1,353 @@
+package core
+
+import (
+	"math"
+	"time"
+
+	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// Config is what a core needs to know of its partition and handler.
+type Config struct {
+	Partition kafka.TopicPartition
+	// Batches makes a task a batch, and not a record.
+	Batches bool
+	// Concurrency above 1 orders calls by key.
+	Concurrency int
+	// StreamLimit is the most records of one Stream effect. Zero allows none.
+	StreamLimit int
+	// OverlapStores lets calls go on while a record is being stored, once a store has succeeded.
+	OverlapStores bool
+}
+
+// Core is the state of one epoch of a partition: from a start or a seek, until the next seek or fence.
+type Core struct {
+	cfg      Config
+	tasks    tasks
+	input    input
+	failing  failing
+	origin   time.Time
+	now      time.Duration // since origin
+	mode     mode
+	position int64 // once closed
+}
+
+// mode is what keeps calls from starting.
+type mode struct {
+	paused, committing, draining, impatient, closed bool
+	// frozen is the time at which a drain began. No backoff ends after it.
+	frozen time.Duration
+}
+
+// New returns a core that reads from an offset. It shares failures with the cores before and after it.
+func New(cfg Config, failures *Failures, from int64, now time.Time) *Core {
+	c := &Core{cfg: cfg, origin: now.Add(-1)}
+	c.tasks = tasks{failures: failures, highest: -1, scheduler: &inOrder{depth: recordsOutAtOnce}}
+	if cfg.Concurrency > 1 {
+		c.tasks.scheduler = newByKey(cfg.Concurrency)
+	} else if cfg.Batches {
+		c.tasks.scheduler = &inOrder{depth: 1}
+	}
+	c.input = input{cfg: &c.cfg, tasks: &c.tasks, next: from, cursor: from, allowed: math.MaxInt}
+	c.failing = failing{cfg: &c.cfg, tasks: &c.tasks, policy: failures.policy}
+	return c
+}
+
+// Step applies events, and returns their effects. The slice is valid until the next Step.
+func (c *Core) Step(now time.Time, events ...Event) []Effect {
+	clear(c.tasks.effects)
+	c.tasks.effects = c.tasks.effects[:0]
+	c.now = now.Sub(c.origin)
+	c.failing.wall, c.failing.now = now, c.now
+	for i := range events {
+		if c.mode.closed {
+			c.afterClose(&events[i])
+		} else {
+			c.apply(&events[i])
+		}
+	}
+	if position, known := c.Position(); known && !c.mode.closed {
+		c.tasks.failures.prune(position)
+	}
+	return c.tasks.effects
+}
+
+func (c *Core) apply(e *Event) {
+	switch e.Kind {
+	case Tick:
+		c.schedule()
+	case Read:
+		c.input.read(e.Run)
+	case Streamed:
+		c.input.streamed(e.N, e.Task)
+	case Deferred:
+		c.tasks.highest = max(c.tasks.highest, e.Task.Last)
+		e.Task.Watch.Exempt = e.Flag
+		c.tasks.setState(e.Task, awaitingAck)
+	case Returned:
+		c.returned(e.Task, e.Outcome, e.Output)
+	case Written:
+		if e.Task.state == settingAside {
+			c.failing.stored(e.Task, e.Outcome, e.Flag)
+		} else {
+			c.returned(e.Task, e.Outcome, nil)
+		}
+	case Recalled:
+		c.tasks.offer(e.Task, 0)
+	case Paused:
+		c.mode.paused, c.tasks.evictable = e.Flag, true
+	case Draining:
+		if !c.mode.draining {
+			c.mode.draining, c.mode.frozen = true, c.now
+			c.tasks.noteCalls()
+			c.input.drop()
+		}
+		c.mode.impatient = e.Flag
+	case Committing:
+		c.mode.committing = e.Flag
+		c.tasks.noteCalls()
+	case Released:
+		c.failing.hurry()
+	case Allowed:
+		c.input.allowed = e.N
+	case Evicted:
+		c.evict()
+	case Idle:
+		c.tasks.spare = spares{}
+	case Closed:
+		c.close()
+	}
+}
+
+// returned acts on the result of a task's call, of its ack, or of the write of its output.
+func (c *Core) returned(t *Task, o *Outcome, output Memory) {
+	c.tasks.highest = max(c.tasks.highest, t.Last)
+	c.tasks.setState(t, undecided)
+	var failed *Task
+	switch {
+	case o == nil:
+	case o.Cuts(t.First, t.Last):
+		failed = c.tasks.cutAt(t, o.Offset)
+	default:
+		failed, t = t, nil
+	}
+	if t != nil && output != nil {
+		c.tasks.setState(t, writingOutput)
+		c.tasks.emit(Effect{Kind: Write, Task: t, Memory: output})
+	} else if t != nil {
+		c.failing.succeeded()
+		c.tasks.handled += int(t.Count)
+		c.tasks.finish(t)
+	}
+	if failed != nil {
+		c.failing.failed(failed, o)
+	}
+}
+
+// schedule hands out the tasks that may be called, and makes more from the records that have been read.
+func (c *Core) schedule() {
+	c.input.wanted, c.input.crowded = nil, false
+	for !c.failing.stopped && !c.failing.blocksCalls() && !c.input.streaming {
+		t := c.nextTask()
+		switch {
+		case t == nil:
+			if !c.accepting() || !c.input.admit() {
+				c.evictIfStalled()
+				return
+			}
+		case t.Payload == nil && !t.gone:
+			c.input.reload(t)
+			return
+		default:
+			c.tasks.scheduler.Take()
+			c.tasks.setState(t, undecided)
+			if c.failing.admits(t) {
+				c.tasks.call(t)
+			}
+		}
+	}
+	c.evictIfStalled()
+}
+
+// nextTask returns the task whose turn it is, or nil. Before a hand-over or a commit, that is only one that lies
+// below a task that has begun, so that nothing finished is left uncommitted.
+func (c *Core) nextTask() *Task {
+	m, s := &c.mode, c.tasks.scheduler
+	if !m.draining && !m.committing && !m.paused {
+		return s.Next(c.now, c.tasks.in[calling])
+	}
+	if s.Strict() || m.paused && !m.draining {
+		return nil
+	}
+	now := c.now
+	if m.draining {
+		now = m.frozen
+	}
+	t := s.Next(now, c.tasks.in[calling])
+	if t == nil || t.First > c.tasks.highest || m.impatient && t.Payload == nil {
+		return nil
+	}
+	return t
+}
+
+// accepting reports whether new records may become tasks.
+func (c *Core) accepting() bool {
+	m := &c.mode
+	return !m.paused && !m.draining && !m.committing && !m.closed && !c.failing.stopped && !c.failing.blocksCalls()
+}
+
+// Crash spends an attempt of the records from first to last, whose call is still running, or was no task's.
+func (c *Core) Crash(now time.Time, first, last int64, o *Outcome, release Action) []Effect {
+	c.Step(now)
+	if !c.mode.closed {
+		c.failing.crashed(first, last, o, release)
+	}
+	return c.tasks.effects
+}
+
+func (c *Core) close() {
+	c.position, _ = c.Position()
+	c.mode.closed = true
+	c.input.drop()
+	for t := range c.tasks.all {
+		if t.state != calling {
+			c.tasks.unload(t)
+		}
+		c.tasks.remove(t)
+		t.key = keyLinks{} // an ack that the application keeps must not keep other tasks
+	}
+	c.tasks.scheduler, c.tasks.spare = &inOrder{}, spares{}
+}
+
+// afterClose frees the memory of calls that were running when the core was closed.
+func (c *Core) afterClose(e *Event) {
+	switch e.Kind {
+	case Read:
+		c.tasks.free(e.Run.Memory)
+	case Streamed:
+		c.input.streaming = false
+		c.input.drop()
+	case Deferred, Returned, Recalled:
+		c.tasks.unload(e.Task)
+		c.tasks.free(e.Output)
+	}
+}
+
+// Closed reports whether the core's epoch has ended.
+func (c *Core) Closed() bool { return c.mode.closed }
+
+// Position returns the oldest unfinished offset. It is not known while records are being streamed.
+func (c *Core) Position() (offset int64, known bool) {
+	switch {
+	case c.mode.closed:
+		return c.position, true
+	case c.tasks.head != nil:
+		return c.tasks.head.First, true
+	}
+	return c.input.next, !c.input.streaming
+}
+
+// Status is what the runner needs to know of a core between steps.
+type Status struct {
+	// ReadFrom is where the next Run must begin, or -1 if none is wanted.
+	ReadFrom int64
+	// Next follows the newest record that has been taken from a run.
+	Next int64
+	// Due is when time alone gives the core something to do, or zero.
+	Due time.Time
+	// Calling counts the tasks that are in a call or queued for one, and Awaiting those that await an ack or a write.
+	Calling, Awaiting int
+	// Loaded counts the tasks whose records are in memory, and Crowded is set if more would be if Allowed.
+	Loaded  int
+	Crowded bool
+	// Spares counts the finished tasks that are kept for reuse.
+	Spares int
+	// Kept is the bytes that the core holds outside any Run's Memory.
+	Kept int
+	// Ahead counts the finished records that lie past an unfinished one. A restart would repeat them.
+	Ahead int
+	// Handled counts the records that the handler has finished as tasks, and Finished also those that were set aside.
+	Handled, Finished int
+	// Empty is set if the core has no task and no records.
+	Empty bool
+	// Quiet is set if no call is running, and none may begin. Drained is set once a drain is complete.
+	Quiet, Drained bool
+}
+
+// Status describes the core as of the last Tick.
+func (c *Core) Status() Status {
+	ts, in := &c.tasks, &c.input
+	s := Status{
+		ReadFrom: -1, Next: in.next, Calling: ts.in[calling], Awaiting: ts.in[awaitingAck] + ts.in[writingOutput] + ts.in[settingAside],
+		Loaded: ts.loaded, Spares: len(ts.spare.tasks), Crowded: in.crowded, Kept: ts.keptBytes(), Ahead: max(0, ts.span()-ts.unfinished),
+		Handled: ts.handled, Finished: ts.finished, Empty: ts.head == nil && in.buffer == nil,
+	}
+	if c.wantsRecords() {
+		s.ReadFrom = in.cursor
+	}
+	if t := c.waiting(); t != nil {
+		s.Due = c.origin.Add(t.due)
+	}
+	s.Quiet = s.Calling == 0 && !in.streaming && (c.failing.stopped || c.failing.blocksCalls() || c.nextTask() == nil)
+	unstored := 0
+	if c.mode.impatient {
+		unstored = ts.in[settingAside]
+	}
+	s.Drained = c.mode.draining && s.Quiet && s.Awaiting == unstored
+	return s
+}
+
+func (c *Core) wantsRecords() bool {
+	if c.input.wanted != nil {
+		return !c.mode.closed
+	}
+	return c.accepting() && c.input.buffer == nil && c.tasks.room() > 0
+}
+
+// waiting returns the first task whose backoff will end, or nil.
+func (c *Core) waiting() *Task {
+	if !c.accepting() {
+		return nil
+	}
+	return c.tasks.scheduler.Waiting(c.now)
+}
+
+// OldestTimestamp returns the timestamp of the record at the position, if that is in memory.
+func (c *Core) OldestTimestamp() (time.Time, bool) {
+	switch head := c.tasks.head; {
+	case head != nil && head.Payload != nil:
+		return head.FirstRecord().Timestamp, true
+	case head == nil && c.input.rest.Len() > 0 && !c.input.streaming:
+		return wire.First(c.input.rest).Timestamp, true
+	}
+	return time.Time{}, false
+}
+
+// HasRecords reports whether any unfinished record is in memory.
+func (c *Core) HasRecords() bool { return c.tasks.loaded > 0 || c.input.buffer != nil }
+
+// AwaitingAcks yields the tasks whose ack is outstanding, oldest first.
+func (c *Core) AwaitingAcks(yield func(*Task) bool) {
+	if c.tasks.in[awaitingAck] == 0 {
+		return
+	}
+	for t := range c.tasks.all {
+		if t.state == awaitingAck && !yield(t) {
+			return
+		}
+	}
+}
+
+// Awaiting returns the task that begins at offset if it awaits an ack or a write, and otherwise nil.
+func (c *Core) Awaiting(offset int64) *Task {
+	for t := range c.tasks.all {
+		if t.First == offset && (t.state == awaitingAck || t.state == writingOutput) {
+			return t
+		}
+	}
+	return nil
+}
+
+func report(e telemetry.Event) Effect { return Effect{Kind: Report, Detail: &Detail{Event: e}} }

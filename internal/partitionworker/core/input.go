@@ -1,0 +1,236 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/kafka"
+)
+
+// input turns the runs that are read into streams and tasks.
+type input struct {
+	cfg   *Config
+	tasks *tasks
+
+	// rest is the records that are neither finished nor tasks yet, keys their hashes or nil, and buffer their memory.
+	// buffer is nil if there are none.
+	rest   wire.Batch
+	keys   []uint64
+	buffer *buffer
+	// next follows the newest record that was taken from rest.
+	next int64
+	// cursor is where the next run begins. It is below next while records are being read again.
+	cursor int64
+	// wanted is the task whose turn has come, if its records must be read again.
+	wanted *Task
+
+	streaming bool
+	// streamEnded is set once a record of rest has ended a stream. Its neighbours are likely to do the same.
+	streamEnded bool
+	// allowed limits the tasks that are loaded, and crowded is set while that is what keeps records waiting.
+	allowed int
+	crowded bool
+}
+
+func (in *input) read(run *Run) {
+	if run.From != in.cursor || in.buffer != nil { // it was on its way during an eviction
+		in.tasks.free(run.Memory)
+		return
+	}
+	b := &buffer{users: 1, memory: run.Memory}
+	in.rest, in.keys, in.buffer, in.cursor = run.Batch, run.Keys, b, run.Next
+	in.tasks.evictable, in.streamEnded, in.wanted = true, false, nil
+	if run.From < in.next {
+		again := wire.CountBelow(run.Batch, in.next)
+		var old wire.Batch
+		old, in.rest = wire.Split(run.Batch, again)
+		in.keys = in.keys[min(again, len(in.keys)):]
+		in.refill(slices.Collect(old.All()), run, b)
+	}
+	in.advance(0, in.rest)
+}
+
+// advance notes that n records have been taken, which leaves rest.
+func (in *input) advance(n int, rest wire.Batch) {
+	in.tasks.read += n
+	in.keys = in.keys[min(n, len(in.keys)):]
+	in.rest = rest
+	if rest.Len() > 0 {
+		in.next = rest.FirstOffset()
+		return
+	}
+	in.next = max(in.next, in.cursor) // past any markers and gaps at the end
+	in.forget()
+}
+
+func (in *input) forget() {
+	if in.buffer != nil {
+		in.tasks.release(in.buffer)
+	}
+	in.rest, in.keys, in.buffer = wire.Batch{}, nil, nil
+}
+
+// drop gives up the records that are not tasks yet, unless they are being streamed. They will be read again.
+func (in *input) drop() {
+	in.tasks.emit(Effect{Kind: StopReading})
+	if !in.streaming {
+		in.forget()
+		in.cursor, in.wanted = in.next, nil
+	}
+}
+
+// admit takes records from rest, and reports whether any became a task.
+func (in *input) admit() bool {
+	ts := in.tasks
+	room := ts.room()
+	switch {
+	case in.buffer == nil || room == 0:
+		return false
+	case in.cfg.StreamLimit > 0 && ts.head == nil && ts.failures.histories == nil && !in.streamEnded:
+		records, _ := wire.Split(in.rest, in.cfg.StreamLimit)
+		in.streaming = true
+		ts.emit(Effect{Kind: Stream, Detail: &Detail{Batch: records}})
+		return false
+	case ts.loaded >= in.allowed:
+		in.crowded = true
+		return false
+	case !in.cfg.Batches:
+		in.admitRecords(min(room, in.allowed-ts.loaded, in.rest.Len()))
+	case in.cfg.Concurrency > 1:
+		in.dealBatches()
+	default:
+		t := ts.newTask(in.buffer, ts.read)
+		t.setBatch(in.rest)
+		ts.insert(t, nil)
+		ts.offer(t, 0)
+		in.advance(in.rest.Len(), wire.Batch{})
+	}
+	return true
+}
+
+func (in *input) admitRecords(n int) {
+	ts, cursor := in.tasks, wire.NewCursor(in.rest)
+	for i := range n {
+		t := ts.newTask(in.buffer, ts.read+i)
+		cursor.Next(&t.Record)
+		t.noteRecord()
+		if in.cfg.Concurrency > 1 {
+			t.key.hash = in.hash(i, &t.Record)
+		}
+		ts.insert(t, nil)
+		ts.offer(t, 0)
+	}
+	in.advance(n, wire.Rest(in.rest, &cursor))
+}
+
+func (in *input) hash(i int, r *kafka.Record) uint64 {
+	if in.keys != nil {
+		return in.keys[i]
+	}
+	return HashKey(r.Key)
+}
+
+// dealBatches deals all of rest out by key, into as many batches as there may be calls.
+func (in *input) dealBatches() {
+	ts := in.tasks
+	var dealt []*Task
+	records, n := map[uint64][]kafka.Record{}, 0
+	for record := range in.rest.All() {
+		group := in.hash(n, &record) % uint64(in.cfg.Concurrency) //nolint:gosec // it is positive
+		if records[group] == nil {
+			t := ts.newTask(in.buffer, ts.read+n)
+			t.key.hash, dealt = group, append(dealt, t)
+		}
+		records[group] = append(records[group], record)
+		n++
+	}
+	for _, t := range dealt {
+		t.setBatch(wire.BatchOf(records[t.key.hash]...))
+		ts.insert(t, nil)
+		ts.offer(t, 0)
+	}
+	in.advance(n, wire.Batch{})
+}
+
+// streamed ends a stream that finished n records. last, unless nil, is the next record, whose call did something else.
+func (in *input) streamed(n int, last *Task) {
+	ts := in.tasks
+	in.streaming = false
+	ts.finished += n
+	if last != nil {
+		last.state, last.index = calling, ts.read+n
+		ts.load(last, in.buffer)
+		ts.insert(last, nil)
+		in.streamEnded = true
+		n++
+	}
+	_, rest := wire.Split(in.rest, n)
+	ts.evictable = true
+	in.advance(n, rest)
+}
+
+// reload asks for the records of a task again.
+func (in *input) reload(t *Task) {
+	if t.First < in.cursor {
+		in.drop()
+		in.cursor = t.First
+	}
+	in.wanted = t
+}
+
+// refill gives the tasks that were dropped their records, of which a run has brought these.
+func (in *input) refill(records []kafka.Record, run *Run, b *buffer) {
+	var dropped []*Task
+	for t := range in.tasks.all {
+		if t.Payload == nil && !t.gone && run.From <= t.First && t.First < run.Next {
+			dropped = append(dropped, t)
+		}
+	}
+	for _, t := range dropped {
+		in.refillTask(t, t.own(records), run.Next, b)
+	}
+}
+
+// own picks the task's records.
+func (t *Task) own(records []kafka.Record) []kafka.Record {
+	at := func(offset int64) int {
+		i, _ := slices.BinarySearchFunc(records, offset, func(r kafka.Record, offset int64) int { return cmp.Compare(r.Offset, offset) })
+		return i
+	}
+	records = records[at(t.First):at(t.Last+1)]
+	if t.offsets == nil {
+		return records
+	}
+	return slices.DeleteFunc(slices.Clone(records), func(r kafka.Record) bool {
+		_, own := slices.BinarySearch(t.offsets, r.Offset)
+		return !own
+	})
+}
+
+// refillTask loads the part of a task that lies below end. The log may have lost some of it, or all.
+func (in *input) refillTask(t *Task, records []kafka.Record, end int64, b *buffer) {
+	ts := in.tasks
+	if len(records) == 0 {
+		t.gone = t.Last < end
+		if !t.gone {
+			ts.resize(t, func() { t.First = end })
+		}
+		return
+	}
+	rest := &Task{First: end, Last: t.Last, Count: max(1, t.Count-int32(len(records))), offsets: t.offsets} //nolint:gosec // part of a batch
+	ts.load(t, b)
+	ts.resize(t, func() {
+		if in.cfg.Batches {
+			t.setBatch(wire.BatchOf(records...))
+		} else {
+			t.Record = records[0]
+		}
+	})
+	t.offsets, t.hasHistory = nil, true
+	if rest.Last >= end {
+		rest.state, rest.index = undecided, t.index+len(records)
+		ts.insert(rest, t)
+		ts.offer(rest, 0)
+	}
+}

@@ -1,0 +1,115 @@
+package core
+
+import (
+	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// Memory is something that the core holds until it is no longer needed. The core never calls it: it returns it in a
+// Free effect.
+type Memory interface{ Release() }
+
+// Run is consecutive records from the source.
+type Run struct {
+	// Batch is all the records that the log has from offset From up to Next. It may be empty.
+	Batch      wire.Batch
+	From, Next int64
+	// Keys has the hash of each record's key, unless that is the record's own.
+	Keys   []uint64
+	Memory Memory
+}
+
+// Event is something that has happened. Its Kind says which of the other fields are set.
+type Event struct {
+	Kind    EventKind
+	Task    *Task
+	Outcome *Outcome
+	Output  Memory
+	Run     *Run
+	N       int
+	// Flag is explained with each kind that has one.
+	Flag bool
+}
+
+// EventKind is the kind of an Event.
+type EventKind uint8
+
+// The kinds of event.
+const (
+	// Tick starts whatever may start. No other event starts a call.
+	Tick EventKind = iota
+	// Read brings a Run from where WantsRecords said.
+	Read
+	// Streamed ends a Stream effect: N records are finished. Task, if set, is the next, which was called too.
+	Streamed
+	// Deferred says that the call for Task has returned, and that an ack will follow. Flag exempts it from the watchdog.
+	Deferred
+	// Returned brings the Outcome of Task's call or ack, and the Output of its records that are done.
+	Returned
+	// Written brings the Outcome of a Write or Store effect. Flag says that the write is only staged in a transaction.
+	Written
+	// Recalled hands back a Task whose call had not begun.
+	Recalled
+	// Paused pauses, or with a false Flag resumes.
+	Paused
+	// Draining starts no more calls, but for those that close a gap. Flag also ends the wait for stores and reads.
+	Draining
+	// Committing is Draining until the commit is over, which a false Flag says.
+	Committing
+	// Released says that an operator has changed the Failures.
+	Released
+	// Allowed says that N tasks may have their records in memory.
+	Allowed
+	// Evicted gives up all the memory that can be given up.
+	Evicted
+	// Idle says that no records are expected soon, so that spare tasks need not be kept.
+	Idle
+	// Closed ends the core's epoch. Later events only free memory.
+	Closed
+)
+
+// Effect is something for the runner to do. Its Kind says which of the other fields are set.
+type Effect struct {
+	Kind   EffectKind
+	Task   *Task
+	Memory Memory
+	Detail *Detail
+}
+
+// Detail holds the fields of the effects that are rare.
+type Detail struct {
+	Batch   wire.Batch
+	History History
+	Action  Action
+	Event   telemetry.Event
+	Offset  int64
+	Err     error
+	N       int
+}
+
+// EffectKind is the kind of an Effect.
+type EffectKind uint8
+
+// The kinds of effect.
+const (
+	// Call queues a Task for its call.
+	Call EffectKind = iota
+	// Stream calls the handler for record after record of a Batch, until a call does anything but succeed.
+	Stream
+	// Recall asks for the tasks whose call has not begun.
+	Recall
+	// Write sends the output of a Task, which is the Memory.
+	Write
+	// Store writes the record of a Task, with its History, as Action says.
+	Store
+	// Free releases Memory.
+	Free
+	// StopReading drops what the source has fetched.
+	StopReading
+	// Report publishes an Event.
+	Report
+	// Refund gives N restarts back to the worker's budget.
+	Refund
+	// Fail stops the consumer, with the Err of the record at Offset.
+	Fail
+)

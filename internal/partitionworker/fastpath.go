@@ -1,0 +1,99 @@
+package partitionworker
+
+import (
+	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/partitionworker/core"
+	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/kafka"
+)
+
+// stream is the fast path: it calls the handler for record after record, with no task, allocation or lock, for as
+// long as each call simply succeeds. It moves the progress itself. That one word also tells the watchdog which record
+// is in hand.
+type stream struct {
+	session *session
+	records wire.Batch
+	seen    interruptsSeen
+	walk    *walk
+
+	call *call
+	// finished counts the records that succeeded. inHand is the record of the latest call, in decoded.
+	finished int
+	inHand   *kafka.Record
+	decoded  wire.Ahead
+	// stopped is set if the call for inHand has done something other than simply succeed.
+	stopped bool
+}
+
+func newStream(s *session, records wire.Batch) *stream {
+	s.epoch.counter.Set(records.FirstOffset())
+	return &stream{session: s, records: records, seen: s.r.seen, walk: s.r.watchdog.beginWalk(s, s.epoch.counter.Next)}
+}
+
+func (st *stream) run() {
+	s := st.session
+	r, counter := s.r, s.epoch.counter
+	watch := r.p.meter.startWatch(st.records.FirstOffset())
+	r.p.meter.beginStream(s.epoch, st.records)
+	protect(func() error { return st.loop(counter) }, func(o *core.Outcome) {
+		var last *core.Task
+		called := st.finished
+		if o != nil || st.stopped {
+			last, called = core.RecordTask(st.inHand), called+1
+			st.call.task = last
+		}
+		r.p.meter.endStream(s.epoch, st.finished, st.inHand)
+		r.p.meter.stopWatch(watch, st.records.FirstOffset(), called, called, o)
+		// The core must know of the task before its ack can come.
+		r.inbox.Put(message{session: s, event: core.Event{Kind: core.Streamed, N: st.finished, Task: last}, run: st.walk.end})
+		if last != nil {
+			r.inbox.Put(message{result: st.call.end(o, st.inHand.Offset)})
+		} else if st.call != nil {
+			st.call.set(returned|over, 0)
+		}
+	})
+}
+
+func (st *stream) loop(counter *committer.Counter) error {
+	r := st.session.r
+	if r.interrupts.anyUrgent(st.seen) {
+		return nil
+	}
+	handle, ctx := r.host.actor.Record, st.newCall()
+	next := st.records.FirstOffset()
+	for cursor := wire.NewCursor(st.records); ; {
+		decoded := cursor.Fill(st.decoded[:])
+		if len(decoded) == 0 {
+			return nil
+		}
+		for i := range decoded {
+			record := &decoded[i]
+			if record.Offset != next {
+				counter.Set(record.Offset) // past a gap
+			}
+			st.inHand, next = record, record.Offset+1
+			if err := handle(ctx, *record); err != nil {
+				return err
+			}
+			if !counter.Pass(record.Offset) {
+				// The call used Defer or Emit. If all that it did was to ack at once, the stream goes on.
+				if !ctx.state.CompareAndSwap(deferred|acking|acked, deferred|acking|acked|returned|over) || ctx.ackOutcome != nil {
+					st.stopped = true
+					return nil
+				}
+				counter.Set(next)
+				ctx = st.newCall()
+			}
+			st.finished++
+			if r.interrupts.any(st.seen) {
+				return nil
+			}
+		}
+	}
+}
+
+func (st *stream) newCall() *call {
+	s := st.session
+	st.call = &call{r: s.r, session: s, stream: s.epoch.counter, alone: true}
+	return st.call
+}

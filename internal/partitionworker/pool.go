@@ -1,0 +1,222 @@
+package partitionworker
+
+import (
+	"runtime/pprof"
+	"sync"
+	"sync/atomic"
+
+	"github.com/troupe-go/troupe/internal/partitionworker/core"
+	"github.com/troupe-go/troupe/internal/partitionworker/gate"
+)
+
+// pool calls the handler for tasks, oldest first, on up to limit goroutines.
+//
+// A goroutine takes task after task. Whenever it leaves some behind, it makes sure that one more goroutine is
+// starting. So calls that block soon have the full concurrency, and calls that do not cost no goroutine each.
+type pool struct {
+	r     *runner
+	limit int
+	// capped is set if max_concurrency applies.
+	capped bool
+	gates  gate.All
+	// backlog is set while tasks are queued and goroutines are taking them. Results may then gather.
+	backlog atomic.Bool
+
+	mu      sync.Mutex
+	session *session // of the queued tasks
+	queue   core.Queue
+	// Calls may begin while the pool is not suspended, and nothing has interrupted the runner since seen.
+	suspended bool
+	seen      interruptsSeen
+	callers   map[*caller]struct{}
+	// starting is set while a goroutine has been started and has not yet looked for a task.
+	starting bool
+	// refused is set while the gates have a call of this pool waiting.
+	refused bool
+	// highest is the offset of the newest task whose call has begun.
+	highest int64
+	results []result
+	spare   []result
+}
+
+// caller is a goroutine of the pool. The pool's lock guards it.
+type caller struct {
+	call *call
+	task *core.Task
+}
+
+func (p *pool) init(r *runner) {
+	workers := r.p.workers
+	p.r, p.limit = r, 1
+	p.gates = gate.All{gate.Output{Quota: r.p.quota, Wake: r.turns.signal}}
+	if r.host.handler.Stateless {
+		p.limit, p.capped = workers.Concurrency, workers.limit != nil
+	}
+	if p.capped {
+		p.gates = append(p.gates, workers.limit.Gate(r.turns.signal))
+	}
+}
+
+// resume queues the session's new calls, and lets calls begin. Only a turn may call it.
+func (p *pool) resume(s *session) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.session != s {
+		p.session, p.highest = s, -1
+	}
+	for _, t := range s.calls {
+		p.queue.Put(t, t.First)
+	}
+	clear(s.calls)
+	s.calls = s.calls[:0]
+	p.suspended, p.seen = false, p.r.seen
+	if p.queue.Len() == 0 || len(p.callers) == p.limit || p.r.interrupts.anyUrgent(p.seen) {
+		p.yield()
+	} else if c := new(caller); p.begin(c) {
+		p.r.launch(func() { p.serve(c) })
+	}
+}
+
+// suspend lets no call begin before the next resume.
+func (p *pool) suspend() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.suspended = true
+	p.backlog.Store(false)
+	p.yield()
+}
+
+// recall appends the tasks whose call has not begun.
+func (p *pool) recall(tasks []*core.Task) []*core.Task {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.queue.Len() > 0 {
+		tasks = append(tasks, p.queue.Take())
+	}
+	p.queue = core.Queue{}
+	p.backlog.Store(false)
+	return tasks
+}
+
+// takeResults returns the results that have gathered. They are valid until the next call.
+func (p *pool) takeResults() []result {
+	clear(p.spare)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.results, p.spare = p.spare[:0], p.results
+	return p.spare
+}
+
+// running reports whether a call is, or has a result that no turn has taken.
+func (p *pool) running() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.callers) > 0 || len(p.results) > 0
+}
+
+// calls yields the calls that are running, under the lock.
+func (p *pool) calls(yield func(*call, *core.Task) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c := range p.callers {
+		if !yield(c.call, c.task) {
+			return
+		}
+	}
+}
+
+// yield needs the lock.
+func (p *pool) yield() {
+	if p.refused {
+		p.refused = false
+		p.gates.Yield()
+	}
+}
+
+// begin gives a new goroutine its first task, if one may begin. It needs the lock.
+func (p *pool) begin(c *caller) bool {
+	if p.callers == nil {
+		p.callers = map[*caller]struct{}{}
+	}
+	p.callers[c] = struct{}{}
+	return p.next(c)
+}
+
+// next gives a goroutine the next task, or else takes it out of the pool. It needs the lock.
+func (p *pool) next(c *caller) bool {
+	t := p.queue.First()
+	if t != nil && !p.gates.Admit(t.First <= p.highest) {
+		t, p.refused = nil, true
+	}
+	if t == nil {
+		p.leave(c)
+		return false
+	}
+	p.queue.Take()
+	p.highest = max(p.highest, t.First)
+	c.task, c.call = t, &call{r: p.r, session: p.session, task: t, retries: t.Retries, alone: t.Alone}
+	more := p.queue.Len() > 0
+	if more != p.backlog.Load() {
+		p.backlog.Store(more)
+	}
+	if more && !p.starting && len(p.callers) < p.limit {
+		p.starting = true
+		go p.join()
+	}
+	return true
+}
+
+func (p *pool) leave(c *caller) {
+	delete(p.callers, c)
+	p.backlog.Store(false)
+}
+
+// join is a further goroutine.
+func (p *pool) join() {
+	pprof.SetGoroutineLabels(p.r.ctx)
+	c := new(caller)
+	p.mu.Lock()
+	p.starting = false
+	joined := len(p.callers) < p.limit && p.open() && p.begin(c)
+	p.mu.Unlock()
+	if joined {
+		p.r.turns.run(func() { p.serve(c) })
+	}
+}
+
+// open needs the lock.
+func (p *pool) open() bool { return !p.suspended && !p.r.interrupts.any(p.seen) }
+
+// serve makes a goroutine's calls, until it has to leave the pool.
+func (p *pool) serve(c *caller) {
+	meter := &p.r.p.meter
+	for more := true; more; {
+		call, t := c.call, c.task
+		first, count := t.First, int(t.Count)
+		watch := meter.startWatch(first)
+		protect(func() error { return call.invoke(t) }, func(o *core.Outcome) {
+			meter.stopWatch(watch, first, 1, count, o)
+			p.gates.Done(o)
+			more = p.finish(c, call.end(o, first))
+		})
+	}
+}
+
+// finish keeps a result, and reports whether the goroutine has another task.
+func (p *pool) finish(c *caller, res result) (more bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.results = append(p.results, res)
+	if res.outcome != nil {
+		p.r.interrupts.urgent()
+	}
+	if !p.open() {
+		p.leave(c)
+		return false
+	}
+	more = p.next(c)
+	if more && len(p.results) == 1 {
+		p.r.turns.signalSoon() // the next call may be a long one
+	}
+	return more
+}
