@@ -79,7 +79,7 @@ type Config struct {
 	SASL *SASLConfig `yaml:"sasl,omitempty"`
 
 	// Client, if set, lends a consumer its connections and its producer. The
-	// settings for those are then the client's.
+	// settings for those are then the client's. Brokers, TLS, SASL and APIVersions may repeat them, and not contradict them.
 	Client *Client `yaml:"-"`
 	// Logger gets a line for each event. Without one, warnings and errors go to standard error.
 	Logger *zap.Logger `yaml:"-"`

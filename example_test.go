@@ -26,7 +26,7 @@ func exampleConfig(values ...string) (cfg troupe.Config, closeBroker func()) {
 	}
 	check(client.Close(ctx))
 	return troupe.Config{
-		Brokers: broker.ListenAddrs(), Group: "billing", Topics: []string{"orders"}, StartAt: troupe.Earliest, Logger: zap.NewNop(),
+		Brokers: broker.ListenAddrs(), Group: "billing", Topics: []string{"orders"}, Logger: zap.NewNop(),
 	}, broker.Close
 }
 

@@ -43,6 +43,8 @@ type binding struct {
 	schema.Problems
 	cfg  *Config
 	base context.Context
+	// concurrent says that some topic's handler takes concurrent calls.
+	concurrent bool
 	// collectors holds the state of each Collect handler, by the address of its limits.
 	collectors map[*Limits]*partitionworker.Collector
 }
@@ -76,7 +78,10 @@ func Actors(build func(p Partition) Actor) Handler {
 }
 
 func forAllTopics(h topicHandler) Handler {
-	return Handler{func(*binding) route { return func(string) topicHandler { return h } }}
+	return Handler{func(b *binding) route {
+		b.concurrent = b.concurrent || h.stateless
+		return func(string) topicHandler { return h }
+	}}
 }
 
 // PerTopic gives each topic a handler of its own. The one under "*", if any, takes the rest.

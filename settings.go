@@ -43,7 +43,7 @@ func defaults() Config {
 	hold := escalate
 	hold.OnExhausted = Hold
 	return Config{
-		StartAt:          Latest,
+		StartAt:          Earliest,
 		OutOfRange:       Earliest,
 		Isolation:        ReadCommitted,
 		Concurrency:      1,
@@ -108,6 +108,7 @@ func (c Config) resolved(p *schema.Problems) *settings {
 	}
 
 	s.checkConnection(p)
+	s.checkSharedClient(p)
 	s.checkReading(p)
 	s.checkMembership(p, c.Membership)
 	s.checkFailure(p)
@@ -162,6 +163,7 @@ func (s *settings) checkReading(p *schema.Problems) {
 		}
 		s.start.Timestamp = timestamp
 	}
+	s.start.Mirrorable = s.Group != "" && s.Commit.Store == nil
 	s.start.Offsets = check.StartOffsets(p, s.StartOffsets)
 	schema.OneOf(p, "out_of_range", &s.OutOfRange, Earliest, Latest, None)
 	schema.OneOf(p, "isolation", &s.Isolation, ReadCommitted, ReadUncommitted)

@@ -8,16 +8,32 @@ import (
 	"github.com/troupe-go/troupe/kafka"
 )
 
-// StartResolved reports where a partition with no committed offset starts, and why.
+// StartResolved reports where a partition starts that the group has not committed in this cluster, and why.
 type StartResolved struct {
 	kafka.TopicPartition
 	Offset int64
 	Reason string
+	// Passed counts the offsets before Offset that start_at leaves unread.
+	Passed int64
+}
+
+// Kind implements Event. A start that passes records is a warning.
+func (e StartResolved) Kind() Kind {
+	if e.Passed > 0 {
+		return Kind{"start_resolved", zap.WarnLevel, "no committed offset; start_at passes the records that are there"}
+	}
+	return Kind{"start_resolved", zap.InfoLevel, "first start in this partition"}
+}
+
+// StartOffsetIgnored reports an entry of start_offsets that yields to a committed offset.
+type StartOffsetIgnored struct {
+	kafka.TopicPartition
+	Listed, Committed int64
 }
 
 // Kind implements Event.
-func (StartResolved) Kind() Kind {
-	return Kind{"start_resolved", zap.InfoLevel, "no committed offset; starting here"}
+func (StartOffsetIgnored) Kind() Kind {
+	return Kind{"start_offset_ignored", zap.WarnLevel, "start_offsets does not apply, since the partition has a committed offset"}
 }
 
 // OffsetReset reports that out_of_range moved a partition. Passed counts the
@@ -34,7 +50,7 @@ func (OffsetReset) Kind() Kind {
 }
 
 // LogTruncated reports a log that is shorter than what was read from it, after
-// an unclean change of leader. Reading resumes at To.
+// an unclean change of leader or a restore from a backup. Reading resumes at To.
 type LogTruncated struct {
 	kafka.TopicPartition
 	From, To int64
@@ -48,6 +64,8 @@ func (LogTruncated) Kind() Kind {
 // TopicRecreated reports a position that belonged to an earlier topic of the same name.
 type TopicRecreated struct {
 	kafka.TopicPartition
+	// Doubt, unless empty, says that the topic may be a mirror instead, and what to do then.
+	Doubt string
 }
 
 // Kind implements Event.

@@ -61,3 +61,13 @@ type ConsumerStopped struct{}
 func (ConsumerStopped) Kind() Kind {
 	return Kind{"consumer_stopped", zap.DebugLevel, "the consumer stopped"}
 }
+
+// SettingIgnored reports, as a consumer starts, a setting that can have no effect on it.
+type SettingIgnored struct {
+	Setting, Reason string
+}
+
+// Kind implements Event.
+func (SettingIgnored) Kind() Kind {
+	return Kind{"setting_ignored", zap.WarnLevel, "a setting has no effect"}
+}

@@ -68,12 +68,10 @@ func (k *Cluster) must(doing string, err error) {
 }
 
 // Config returns cfg pointed at this cluster, with no TLS or SASL, for code that
-// calls Run, Connect or deadletter.Open itself. Unless cfg says otherwise, it
-// starts at Earliest, has a session timeout of 6s, looks for new topics every
-// second, and logs warnings to the test.
+// calls Run, Connect or deadletter.Open itself. Unless cfg says otherwise, it has a
+// session timeout of 6s, looks for new topics every second, and logs warnings to the test.
 func (k *Cluster) Config(cfg troupe.Config) troupe.Config {
 	cfg.Brokers, cfg.Dialer, cfg.TLS, cfg.SASL = k.broker.ListenAddrs(), k.network.DialContext, nil, nil
-	cfg.StartAt = cmp.Or(cfg.StartAt, troupe.Earliest)
 	cfg.MetadataInterval = cmp.Or(cfg.MetadataInterval, time.Second) // a first replay waits for it
 	cfg.Membership.SessionTimeout = cmp.Or(cfg.Membership.SessionTimeout, max(6*time.Second, 3*cfg.Membership.HeartbeatInterval))
 	if cfg.Logger == nil {

@@ -117,7 +117,6 @@ func (d *demo) join(ctx context.Context, name string) (*troupe.Consumer, error) 
 		Client:     d.client,
 		Group:      demoGroup,
 		Topics:     []string{demoTopic},
-		StartAt:    troupe.Earliest,
 		Membership: troupe.MembershipConfig{HeartbeatInterval: 200 * time.Millisecond},
 		Commit:     troupe.CommitConfig{Interval: 100 * time.Millisecond},
 		Logger:     zap.NewNop(),

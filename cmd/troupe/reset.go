@@ -130,7 +130,7 @@ func (f *resetFlags) plan(ctx context.Context, s *session, group string) ([]move
 		old, had := committed[tp]
 		// The metadata is how the group tells a partition that was added later, so it is kept.
 		offset := troupe.OffsetAt(targets[tp])
-		offset.Metadata = restamped(cmp.Or(old.Metadata, stamps[tp.Topic]), cluster.Topics[tp.Topic].ID)
+		offset.Metadata = restamped(cmp.Or(old.Metadata, stamps[tp.Topic]), &cluster, tp.Topic)
 		next[tp] = offset
 		if had && (old.Metadata == "" || old.Metadata == offset.Metadata) {
 			plan[i].From = &old.Offset
@@ -139,11 +139,11 @@ func (f *resetFlags) plan(ctx context.Context, s *session, group string) ([]move
 	return plan, next, nil
 }
 
-// restamped moves metadata that names a deleted topic to the one with this id, or no consumer would use its offset.
-func restamped(metadata string, id kafka.TopicID) string {
+// restamped moves metadata that names a deleted topic to the present one, or no consumer would use its offset.
+func restamped(metadata string, cluster *kafka.ClusterMetadata, topic string) string {
 	stamp, ours := committer.ParseStamp(metadata)
-	if none := (kafka.TopicID{}); !ours || stamp.TopicID == none || id == none {
+	if !ours || stamp.Provenance(cluster, topic).Usable() {
 		return metadata
 	}
-	return strings.Replace(metadata, stamp.String(), stamp.For(id).String(), 1)
+	return strings.Replace(metadata, stamp.String(), stamp.For(cluster.Topics[topic].ID).In(cluster.ClusterID, topic).String(), 1)
 }

@@ -19,7 +19,7 @@ func main() {
 	broker := flag.String("broker", "localhost:9092", "a broker's address")
 	topic := flag.String("topic", "orders", "the topic to read")
 	flag.Parse()
-	cfg := troupe.Config{Brokers: []string{*broker}, Group: "example-basic", Topics: []string{*topic}, StartAt: troupe.Earliest}
+	cfg := troupe.Config{Brokers: []string{*broker}, Group: "example-basic", Topics: []string{*topic}}
 
 	// On a signal, Run finishes the calls under way, commits, and returns nil.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

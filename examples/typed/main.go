@@ -58,7 +58,7 @@ func run(brokers []string, topic, registryURL string) error {
 		}
 	}
 
-	cfg := troupe.Config{Brokers: brokers, Group: "typed-example", Topics: []string{topic}, StartAt: troupe.Earliest}
+	cfg := troupe.Config{Brokers: brokers, Group: "typed-example", Topics: []string{topic}}
 	cfg.Failure.OnDecode = troupe.Stop
 	if err := send(ctx, cfg, topic, orders); err != nil {
 		return err

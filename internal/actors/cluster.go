@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/internal/inbox"
 	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 )
 
@@ -54,7 +55,7 @@ func NewCluster(cfg ClusterConfig) *Cluster {
 	c := &Cluster{cfg: cfg, brokers: map[string]*broker{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.shared = NewLane(c.life)
-	c.view.Store(&View{Controller: -1})
+	c.view.Store(&View{ClusterMetadata: kafka.ClusterMetadata{Controller: -1}})
 	c.tree = supervisor.New("cluster", supervisor.OneForOne, supervisor.Child{
 		Name:   "metadata",
 		New:    func() actor.Actor { return &metadata{cluster: c} },

@@ -35,6 +35,9 @@ var (
 	ErrFeedLost = errors.New("the fetcher was restarted")
 	// ErrTopicReplaced means that the topic was deleted and created again.
 	ErrTopicReplaced = errors.New("the topic was deleted and created again")
+	// ErrRolledBack means that the leader's epoch is older than what was read: the cluster was restored from
+	// a backup or, before Kafka 2.8, the topic was created again. Nothing tells where the two logs diverge.
+	ErrRolledBack = fmt.Errorf("%w: the leader epoch has fallen back, so the log is not the one that was read", kafka.OffsetOutOfRange)
 )
 
 // TruncatedError ends a feed whose position is past where the leader's log agrees with what was read.
@@ -125,8 +128,12 @@ type Feed struct {
 	holder atomic.Pointer[supervisor.Handle]
 
 	// The rest belongs to the holder.
-	position     kafka.Position
-	leaderEpoch  int32 // of the leader that the position was last checked against
+	position    kafka.Position
+	leaderEpoch int32 // of the leader that the position was last checked against
+	// identity is the topic that position belongs to. Once the feed is placed, TopicID is the broker's id, if there is one.
+	identity kafka.TopicID
+	// aheadSince is when the leader's epoch was first seen to be older than the position, if it still is.
+	aheadSince   time.Time
 	failures     int
 	follower     int32 // the replica that the leader named, or -1
 	followerTill time.Time
@@ -134,7 +141,7 @@ type Feed struct {
 
 // Open starts a feed.
 func (f *Fetchers) Open(spec FeedSpec) *Feed {
-	feed := &Feed{FeedSpec: spec, fetchers: f, position: spec.From, leaderEpoch: kafka.NoEpoch, follower: -1}
+	feed := &Feed{FeedSpec: spec, fetchers: f, position: spec.From, identity: spec.TopicID, leaderEpoch: kafka.NoEpoch, follower: -1}
 	f.mu.Lock()
 	f.feeds[feed] = struct{}{}
 	f.mu.Unlock()

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -108,7 +109,7 @@ func (c *Cluster) askMetadata(ctx context.Context, topics []kmsg.MetadataRequest
 	}
 	for {
 		old := c.View()
-		if next := old.updated(resp, topics == nil); c.view.CompareAndSwap(old, next) {
+		if next := old.updated(resp, topics == nil, time.Now()); c.view.CompareAndSwap(old, next) {
 			return next, nil
 		}
 	}

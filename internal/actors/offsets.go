@@ -109,6 +109,11 @@ func listAtLeader(ctx context.Context, leader Destination, view *View, times map
 		}
 	}
 	results := listOnce(ctx, leader, view, ends, readCommitted)
+	for tp, end := range results {
+		if end.Err == nil && end.Offset < 0 { // the leader does not know yet
+			results[tp] = OffsetResult{Err: fmt.Errorf("%v: %w", tp, kafka.OffsetNotAvailable)}
+		}
+	}
 	if len(searches) > 0 {
 		for tp, found := range listOnce(ctx, leader, view, searches, readCommitted) {
 			if found.Err != nil || found.Offset >= 0 {

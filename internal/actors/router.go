@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -52,7 +53,7 @@ func (r *router) place(ctx actor.Context, feed *Feed) {
 		return
 	}
 	view := r.shared.cluster.View()
-	if view.Replaced(feed.Partition.Topic, feed.TopicID) {
+	if view.Replaced(feed.Partition.Topic, feed.identity) {
 		feed.end(ErrTopicReplaced)
 		return
 	}
@@ -61,8 +62,19 @@ func (r *router) place(ctx actor.Context, feed *Feed) {
 		r.wait(ctx, route{feed, err})
 		return
 	}
-	feed.TopicID = view.Topics[feed.Partition.Topic].ID
-	if last := feed.position.LeaderEpoch; epoch != feed.leaderEpoch && last != kafka.NoEpoch && last < epoch {
+	feed.identity, feed.TopicID = view.Identity(feed.Partition.Topic), view.Topics[feed.Partition.Topic].ID
+	last, ahead := feed.position.LeaderEpoch, feed.aheadOf(epoch)
+	if !ahead {
+		feed.aheadSince = time.Time{}
+	} else if feed.aheadSince.IsZero() {
+		feed.aheadSince = time.Now()
+	}
+	if ahead && time.Since(feed.aheadSince) < rollbackGrace {
+		// Most likely the metadata is stale.
+		r.wait(ctx, route{feed, fmt.Errorf("%v: %w", feed.Partition, kafka.UnknownLeaderEpoch)})
+		return
+	}
+	if ahead || epoch != feed.leaderEpoch && last != kafka.NoEpoch && last < epoch {
 		if r.unverified == nil {
 			r.unverified = map[string][]epochCheck{}
 			r.shared.router.Send(verify{}) // behind the feeds that are already in the mailbox
@@ -78,6 +90,15 @@ func (r *router) place(ctx actor.Context, feed *Feed) {
 		feed.follower = -1
 	}
 	r.shared.handToFetcher(node, feed)
+}
+
+// aheadOf reports whether the feed's position may come from records that a leader of this epoch has never had.
+func (feed *Feed) aheadOf(epoch int32) bool {
+	if epoch == kafka.NoEpoch || epoch == feed.leaderEpoch {
+		return false
+	}
+	last := feed.position.LeaderEpoch
+	return last > epoch || feed.leaderEpoch > epoch && (last == epoch || last == kafka.NoEpoch)
 }
 
 // wait keeps a feed until after a refresh, unless its failure is final.
@@ -166,6 +187,8 @@ func (r *router) checkTruncation(ctx actor.Context, msg verified) {
 		switch {
 		case end.Err != nil && !cannotAsk:
 			r.wait(ctx, route{feed, end.Err})
+		case end.Err == nil && feed.aheadOf(check.leaderEpoch):
+			feed.end(ErrRolledBack) // the leader itself has accepted that epoch as its own
 		case end.Err == nil && end.Offset >= 0 && end.Offset < feed.position.Offset:
 			feed.end(&TruncatedError{At: end.Offset})
 		default:

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -16,7 +17,10 @@ import (
 
 // View is what is known of the cluster. It never changes; a refresh makes a new one.
 // Its Topics are those that have been asked about, each as of its latest refresh.
-type View kafka.ClusterMetadata
+type View struct {
+	kafka.ClusterMetadata
+	histories map[string]topicHistory
+}
 
 // Broker is [kafka.Broker].
 type Broker = kafka.Broker
@@ -48,13 +52,14 @@ func (v *View) Leader(tp kafka.TopicPartition) (Broker, int32, error) {
 // missing. A new one takes a moment to reach every broker.
 const MissingGrace = time.Second
 
-// Has returns nil if the partition exists, and otherwise says what is missing.
-func (v *View) Has(tp kafka.TopicPartition) error { return (*kafka.ClusterMetadata)(v).Has(tp) }
+// Identity returns the id that a position in the topic should carry: the broker's, or else a local one.
+func (v *View) Identity(topic string) kafka.TopicID {
+	return cmp.Or(v.Topics[topic].ID, v.histories[topic].localID())
+}
 
 // Replaced reports whether the topic of that name is known to be another than the one with this id.
 func (v *View) Replaced(topic string, id kafka.TopicID) bool {
-	now := v.Topics[topic].ID
-	return id != kafka.TopicID{} && now != kafka.TopicID{} && now != id
+	return DifferentTopics(id, v.Topics[topic].ID) || DifferentTopics(id, v.histories[topic].localID())
 }
 
 // addrs lists the brokers in random order, which spreads clients over them.
@@ -72,8 +77,11 @@ func joinAddr(host string, port int32) string {
 }
 
 // updated returns the view after a response, which lists every topic if complete.
-func (v *View) updated(resp *kmsg.MetadataResponse, complete bool) *View {
-	next := &View{Controller: resp.ControllerID, Brokers: map[int32]Broker{}, Topics: map[string]Topic{}}
+func (v *View) updated(resp *kmsg.MetadataResponse, complete bool, now time.Time) *View {
+	next := &View{
+		ClusterMetadata: kafka.ClusterMetadata{ClusterID: v.ClusterID, Controller: resp.ControllerID, Brokers: map[int32]Broker{}, Topics: map[string]Topic{}},
+		histories:       make(map[string]topicHistory, len(v.histories)),
+	}
 	if resp.ClusterID != nil {
 		next.ClusterID = *resp.ClusterID
 	}
@@ -87,44 +95,38 @@ func (v *View) updated(resp *kmsg.MetadataResponse, complete bool) *View {
 	if !complete {
 		maps.Copy(next.Topics, v.Topics)
 	}
+	maps.Copy(next.histories, v.histories)
 	for _, t := range resp.Topics {
 		if t.Topic != nil {
-			next.Topics[*t.Topic] = updatedTopic(v.Topics[*t.Topic], t)
+			name := *t.Topic
+			next.Topics[name], next.histories[name] = v.histories[name].take(topicOf(t), next.ClusterID, now)
+		}
+	}
+	for name, history := range next.histories {
+		if _, listed := next.Topics[name]; listed {
+			continue
+		}
+		_, history = history.take(Topic{Err: kafka.UnknownTopicOrPartition}, next.ClusterID, now)
+		next.histories[name] = history
+		if now.Sub(history.missingSince) > forgetAfter {
+			delete(next.histories, name)
 		}
 	}
 	return next
 }
 
-// updatedTopic takes in a topic's new metadata, except what a lagging broker has
-// wrong: an older leader epoch, or fewer partitions. Only the topic's id can
-// tell that from a topic created anew, so without ids the broker is believed.
-func updatedTopic(old Topic, t kmsg.MetadataResponseTopic) Topic {
+func topicOf(t kmsg.MetadataResponseTopic) Topic {
 	if err := wire.ErrorFor(t.ErrorCode); err != nil {
 		return Topic{Err: err}
 	}
-	next := Topic{ID: t.TopicID, Internal: t.IsInternal, Partitions: make([]Partition, len(t.Partitions))}
-	for i := range next.Partitions {
-		next.Partitions[i].Leader = -1
+	topic := Topic{ID: t.TopicID, Internal: t.IsInternal, Partitions: make([]Partition, len(t.Partitions))}
+	for i := range topic.Partitions {
+		topic.Partitions[i].Leader = -1
 	}
 	for _, p := range t.Partitions {
-		if p.Partition >= 0 && int(p.Partition) < len(next.Partitions) {
-			next.Partitions[p.Partition] = Partition{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, InSync: p.ISR}
+		if p.Partition >= 0 && int(p.Partition) < len(topic.Partitions) {
+			topic.Partitions[p.Partition] = Partition{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, InSync: p.ISR}
 		}
 	}
-	if next.ID == (kafka.TopicID{}) {
-		// One caller's pin, or one old broker, must not make the others forget the id.
-		next.ID = old.ID
-		return next
-	}
-	if next.ID != old.ID {
-		return next
-	}
-	for i, known := range old.Partitions {
-		if i >= len(next.Partitions) {
-			next.Partitions = append(next.Partitions, known)
-		} else if epoch := next.Partitions[i].LeaderEpoch; epoch != kafka.NoEpoch && epoch < known.LeaderEpoch {
-			next.Partitions[i] = known
-		}
-	}
-	return next
+	return topic
 }

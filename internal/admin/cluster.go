@@ -34,7 +34,7 @@ func Describe(ctx context.Context, c *actors.Cluster, topics ...string) (kafka.C
 		return kafka.ClusterMetadata{}, fmt.Errorf("reading metadata: %w", err)
 	}
 	// The cluster's own view is shared, so the caller gets a copy.
-	own := kafka.ClusterMetadata(*view)
+	own := view.ClusterMetadata
 	own.Brokers, own.Topics = maps.Clone(view.Brokers), map[string]kafka.TopicMetadata{}
 	if len(topics) == 0 {
 		topics = slices.DeleteFunc(slices.Collect(maps.Keys(view.Topics)), func(name string) bool { return view.Topics[name].Err != nil })

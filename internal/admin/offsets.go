@@ -116,7 +116,7 @@ func Lag(ctx context.Context, c *actors.Cluster, group string, readCommitted boo
 	for _, tp := range slices.SortedFunc(maps.Keys(ends), kafka.TopicPartition.Compare) {
 		lag := kafka.PartitionLag{TopicPartition: tp, Committed: -1, End: ends[tp]}
 		offset, ok := committed[tp]
-		if stamp, _ := committer.ParseStamp(offset.Metadata); ok && !view.Replaced(tp.Topic, stamp.TopicID) {
+		if stamp, _ := committer.ParseStamp(offset.Metadata); ok && stamp.Provenance(&view.ClusterMetadata, tp.Topic).Usable() {
 			lag.Committed = offset.Offset
 		}
 		lag.Lag = max(0, lag.End-max(lag.Committed, starts[tp]))

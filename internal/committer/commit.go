@@ -107,7 +107,8 @@ func (l *Ledger) include(out *commit, e *entry, view *actors.View) {
 	if gone {
 		return
 	}
-	out.request.Offsets[e.partition] = kafka.Offset{Position: target.Position, Metadata: l.cfg.MetadataPrefix + e.stamp.For(target.topicID).String()}
+	stamp := e.stamp.For(target.topicID).In(view.ClusterID, topic)
+	out.request.Offsets[e.partition] = kafka.Offset{Position: target.Position, Metadata: l.cfg.MetadataPrefix + stamp.String()}
 	if e.state.rewinds() {
 		out.request.Rewinds[e.partition] = true
 	}

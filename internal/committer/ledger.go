@@ -94,9 +94,9 @@ func (l *Ledger) Config() Config { return l.cfg }
 
 // Track starts to commit a partition. Its start counts as committed if stored
 // is set, and is otherwise due, even with manual commits.
-func (l *Ledger) Track(tp kafka.TopicPartition, progress *Progress, original int32, stored bool) {
+func (l *Ledger) Track(tp kafka.TopicPartition, progress *Progress, stamp Stamp, stored bool) {
 	start, _ := progress.read()
-	e := &entry{partition: tp, progress: progress, stamp: Stamp{original, start.topicID}, state: commitState{stored: start, storedAt: time.Now()}}
+	e := &entry{partition: tp, progress: progress, stamp: stamp, state: commitState{stored: start, storedAt: time.Now()}}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.entries[tp] = e

@@ -79,12 +79,15 @@ func (c *classic) joined(in answered) {
 		c.memberID, c.joining, c.rejoin = resp.MemberID, false, retrying
 		return
 	}
+	if resp != nil && resp.ErrorCode == 0 {
+		// Even a member that refuses the group is in it now, and has to leave.
+		c.memberID, c.generation, c.leader = resp.MemberID, resp.Generation, resp.LeaderID == resp.MemberID
+		c.alive(c.now)
+	}
 	if in.err != nil {
 		c.joinFailed(in)
 		return
 	}
-	c.memberID, c.generation, c.leader = resp.MemberID, resp.Generation, resp.LeaderID == resp.MemberID
-	c.alive(c.now)
 	chosen := slices.IndexFunc(c.Assignors, func(a assignor.Assignor) bool { return resp.Protocol != nil && a.Name == *resp.Protocol })
 	if chosen < 0 {
 		c.giveUp(groupError(c.Name, kmsg.JoinGroup, "", kafka.InconsistentGroupProtocol))

@@ -66,7 +66,12 @@ type Start struct {
 	Offsets map[kafka.TopicPartition]int64
 	// Upgrade applies brod's rule to offsets that its old versions committed.
 	Upgrade bool
+	// Mirrorable says that offsets are kept in Kafka, where a mirror may have translated them.
+	Mirrorable bool
 }
+
+// passesRecords reports whether start_at is latest, or a time.
+func (s Start) passesRecords() bool { return !s.Refuse && s.Timestamp != actors.EarliestTimestamp }
 
 // Listener hears of a change in the partitions that a consumer owns.
 type Listener func(ctx context.Context, partitions []kafka.TopicPartition)

@@ -33,6 +33,8 @@ type Member struct {
 	// and noted the latest version of the subscription that it has looked at.
 	original map[string]committer.Stamp
 	noted    int
+	// survey is what that version had when this consumer first looked.
+	survey survey
 	// A partition is paused if pausedAll differs from whether it is in exceptions.
 	pausedAll  bool
 	exceptions map[kafka.TopicPartition]bool

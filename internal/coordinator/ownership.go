@@ -89,11 +89,11 @@ func (m *manager) startWorkers(ctx actor.Context, msg resolved) {
 			m.emit(s.why)
 			ready, fresh = committed, append(fresh, s.partition)
 		}
-		progress := committer.NewProgress(s.at, s.topicID)
-		if _, recreated := s.why.(telemetry.TopicRecreated); recreated {
-			progress.Move(s.at, s.topicID) // a rewind, as far as the store is concerned
+		progress := committer.NewProgress(s.at, s.stamp.TopicID)
+		if s.rewind {
+			progress.Move(s.at, s.stamp.TopicID) // a rewind, as far as the store is concerned
 		}
-		ledger.Track(s.partition, progress, s.original, s.why == nil)
+		ledger.Track(s.partition, progress, s.stamp, s.why == nil)
 		o.worker = partitionworker.New(m.member.cfg.Workers, s.partition, progress, ready)
 		started[s.partition] = o.worker
 	}

@@ -1,8 +1,11 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -32,8 +35,11 @@ func (m *Member) ask(ctx context.Context, a send) answered {
 		}
 	}
 	reply := to(ctx, call)
-	if errors.Is(reply.Err, kafka.InconsistentGroupProtocol) {
-		reply.Err = groupError(m.cfg.Group.Name, kmsg.JoinGroup, m.runningAssignor(ctx), reply.Err)
+	if joined, ok := reply.Response.(*kmsg.JoinGroupResponse); ok && reply.Err == nil {
+		reply.Err = m.checkPeers(ctx, joined)
+	} else if errors.Is(reply.Err, kafka.InconsistentGroupProtocol) {
+		running, members := m.describe(ctx)
+		reply.Err = cmp.Or(m.refuseOldBrod(running, members), error(groupError(m.cfg.Group.Name, kmsg.JoinGroup, running, reply.Err)))
 	}
 	return answered{a, reply.Response, reply.Err}
 }
@@ -57,13 +63,45 @@ func leave(ctx context.Context, to actors.Destination, a send) answered {
 	return answered{send: a, err: err}
 }
 
-func (m *Member) runningAssignor(ctx context.Context) string {
+// describe returns the group's assignor and the ids of its members, or nothing if the coordinator does not tell.
+func (m *Member) describe(ctx context.Context) (protocol string, members []string) {
 	req := &kmsg.DescribeGroupsRequest{Groups: []string{m.cfg.Group.Name}}
 	resp, err := actors.Ask[*kmsg.DescribeGroupsResponse](ctx, m.cfg.Coordinator.On(nil), req)
 	if err != nil || len(resp.Groups) == 0 {
-		return ""
+		return "", nil
 	}
-	return resp.Groups[0].Protocol
+	for _, member := range resp.Groups[0].Members {
+		members = append(members, member.MemberID)
+	}
+	return resp.Groups[0].Protocol, members
+}
+
+// checkPeers refuses a group that has been joined, if sharing it would lose records.
+func (m *Member) checkPeers(ctx context.Context, joined *kmsg.JoinGroupResponse) error {
+	if joined.Protocol == nil || *joined.Protocol != assignor.OldBrodProtocol {
+		return nil
+	}
+	members := []string{joined.LeaderID}
+	for _, member := range joined.Members {
+		members = append(members, member.MemberID)
+	}
+	if joined.LeaderID != joined.MemberID { // only the leader is told who the others are
+		_, others := m.describe(ctx)
+		members = append(members, others...)
+	}
+	return m.refuseOldBrod(*joined.Protocol, members)
+}
+
+func (m *Member) refuseOldBrod(protocol string, members []string) error {
+	i := slices.IndexFunc(members, func(id string) bool { return assignor.IsOldBrod(protocol, id) })
+	if i < 0 {
+		return nil
+	}
+	return &kafka.GroupError{
+		Group: m.cfg.Group.Name, Request: kmsg.JoinGroup.Name(), Err: kafka.InconsistentGroupProtocol,
+		Fix: fmt.Sprintf("member %q is brod before 3.3.3, which would skip a record after each of Troupe's commits; "+
+			"stop all such members, then set membership.assignors: [roundrobin_v2]", members[i]),
+	}
 }
 
 // plan is the leader's work. It looks at every member's topics, not only its own.

@@ -105,7 +105,8 @@ func after(d time.Duration) func(*script) input {
 
 // sees is the metadata in which topic t has this id.
 func sees(id kafka.TopicID) func(*script) input {
-	view := &actors.View{Topics: map[string]actors.Topic{"t": {ID: id, Partitions: make([]actors.Partition, 2)}}}
+	view := new(actors.View)
+	view.Topics = map[string]actors.Topic{"t": {ID: id, Partitions: make([]actors.Partition, 2)}}
 	return just(subscribed{topics: []string{"t"}, view: view})
 }
 

@@ -3,8 +3,8 @@ package coordinator
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -19,8 +19,9 @@ import (
 type start struct {
 	partition kafka.TopicPartition
 	at        kafka.Position
-	topicID   kafka.TopicID
-	original  int32
+	stamp     committer.Stamp
+	// rewind says that the position replaces a stored offset of another log.
+	rewind bool
 	// why is nil if the position is the committed one.
 	why telemetry.Event
 }
@@ -72,61 +73,37 @@ func (r *resolver) deliver(starts []start) {
 }
 
 func (r *resolver) attempt(ctx context.Context) {
-	workers := r.member.cfg.Workers
-	topics := slices.Collect(maps.Keys(actors.ByTopic(maps.Keys(r.pending))))
-	view, err := workers.Cluster.Refresh(ctx, topics...)
+	commits, past, err := r.load(ctx)
 	if err != nil {
 		r.failed(err)
 		return
 	}
-	// The other partitions' commits say how many the topic had at the group's first start.
-	var siblings []kafka.TopicPartition
-	for _, topic := range topics {
-		for number := range view.Topics[topic].Partitions {
-			siblings = append(siblings, kafka.TopicPartition{Topic: topic, Partition: int32(number)})
-		}
-	}
-	loaded := workers.Ledger.Load(ctx, siblings)
-	original, unsure := r.originals(view, loaded)
-
 	var known []start
 	asked, times := map[kafka.TopicPartition]start{}, map[kafka.TopicPartition]int64{}
 	for tp := range r.pending {
-		l, exists := loaded[tp]
-		s := start{partition: tp, at: l.Position, topicID: view.Topics[tp.Topic].ID, original: original[tp.Topic]}
-		stamp, _ := committer.ParseStamp(l.Metadata)
-		explicit, isExplicit := r.member.cfg.Start.Offsets[tp]
-		switch {
-		case !exists:
-			_, _, err := view.Leader(tp)
+		commit, exists := commits[tp]
+		if !exists {
+			_, _, err := past.view.Leader(tp)
 			r.failed(cmp.Or(err, actors.ErrUnanswered))
-		case l.Err != nil:
-			r.failed(fmt.Errorf("%v: %w", tp, l.Err))
-		case l.Found && view.Replaced(tp.Topic, stamp.TopicID):
-			s.why = telemetry.TopicRecreated{TopicPartition: tp}
-			asked[tp], times[tp] = s, actors.EarliestTimestamp
-		case l.Found:
-			if r.member.cfg.Start.Upgrade {
-				s.at.Offset = assignor.UpgradeOffset(l.Offset.Offset, l.Metadata)
-			}
-			known = append(known, s)
-		case isExplicit:
-			s.at, s.why = kafka.At(explicit), telemetry.StartResolved{TopicPartition: tp, Offset: explicit, Reason: "start_offsets"}
-			known = append(known, s)
-		case tp.Partition >= s.original:
-			s.why = telemetry.StartResolved{TopicPartition: tp, Reason: "the partition is newer than the group"}
-			asked[tp], times[tp] = s, actors.EarliestTimestamp
-		case unsure[tp.Topic] != nil && r.member.cfg.Start.Timestamp != actors.EarliestTimestamp:
-			r.failed(unsure[tp.Topic])
-		case r.member.cfg.Start.Refuse:
-			r.failed(actors.Final(fmt.Errorf("%v: %w", tp, ErrNoOffset)))
+			continue
+		}
+		s, timestamp, err := r.member.cfg.Start.choose(tp, commit, past)
+		switch {
+		case err != nil:
+			r.failed(err)
+		case s.at == unknownPosition:
+			asked[tp], times[tp] = s, timestamp
 		default:
-			s.why = telemetry.StartResolved{TopicPartition: tp, Reason: "start_at"}
-			asked[tp], times[tp] = s, r.member.cfg.Start.Timestamp
+			known = append(known, s)
 		}
 	}
 	if r.err != nil && !actors.Retriable(r.err) {
 		return
+	}
+	for _, s := range known {
+		if listed, ok := r.member.cfg.Start.Offsets[s.partition]; ok && listed != s.at.Offset {
+			r.member.cfg.Workers.Bus.Emit(telemetry.StartOffsetIgnored{TopicPartition: s.partition, Listed: listed, Committed: s.at.Offset})
+		}
 	}
 	r.deliver(known)
 	if len(times) > 0 {
@@ -134,49 +111,149 @@ func (r *resolver) attempt(ctx context.Context) {
 	}
 }
 
-func (r *resolver) lookUp(ctx context.Context, asked map[kafka.TopicPartition]start, times map[kafka.TopicPartition]int64) {
-	for results := range r.member.cfg.Workers.Cluster.ListOffsets(ctx, times, r.member.cfg.Workers.Fetchers.Config().ReadCommitted) {
-		var starts []start
-		for tp, result := range results {
-			if result.Err != nil {
-				r.failed(result.Err)
-				continue
-			}
-			s := asked[tp]
-			s.at = kafka.At(result.Offset)
-			if why, ok := s.why.(telemetry.StartResolved); ok {
-				why.Offset = result.Offset
-				s.why = why
-			}
-			starts = append(starts, s)
+// load returns the commits in all partitions of the pending ones' topics, and the group's history.
+func (r *resolver) load(ctx context.Context) (map[kafka.TopicPartition]committer.Loaded, *history, error) {
+	m := r.member
+	pending := actors.ByTopic(maps.Keys(r.pending))
+	topics := slices.Collect(maps.Keys(pending))
+	view, err := m.cfg.Workers.Cluster.Refresh(ctx, topics...)
+	if err != nil {
+		return nil, nil, err
+	}
+	m.mu.Lock()
+	past := &history{view: view, survey: m.survey, mirrorable: m.cfg.Start.Mirrorable, seen: maps.Clone(m.original), topics: map[string]*topicHistory{}}
+	m.mu.Unlock()
+	commits := m.cfg.Workers.Ledger.Load(ctx, allPartitions(view, topics))
+	past.add(commits)
+
+	// Only a partition that has no commit needs the other topics' commits.
+	others := slices.DeleteFunc(slices.Clone(past.survey.existing), func(topic string) bool { return pending[topic] != nil })
+	if len(others) > 0 && slices.ContainsFunc(sorted(r.pending), func(tp kafka.TopicPartition) bool { return !commits[tp].Found }) {
+		past.add(m.cfg.Workers.Ledger.Load(ctx, allPartitions(view, others)))
+	}
+	return commits, past, nil
+}
+
+func allPartitions(view *actors.View, topics []string) (partitions []kafka.TopicPartition) {
+	for _, topic := range topics {
+		for number := range view.Topics[topic].Partitions {
+			partitions = append(partitions, kafka.TopicPartition{Topic: topic, Partition: int32(number)})
 		}
-		r.deliver(starts)
+	}
+	return partitions
+}
+
+// unknownPosition is that of a start whose offset has yet to be looked up.
+var unknownPosition = kafka.At(-1)
+
+// choose decides a partition's start. If its position is unknown, the timestamp is what to look up.
+func (cfg Start) choose(tp kafka.TopicPartition, commit committer.Loaded, past *history) (s start, timestamp int64, err error) {
+	if commit.Err != nil {
+		return s, 0, fmt.Errorf("%v: %w", tp, commit.Err)
+	}
+	before, _ := committer.ParseStamp(commit.Metadata)
+	s = start{partition: tp, at: unknownPosition, stamp: past.stamp(tp.Topic, before)}
+	if commit.Found {
+		err = cfg.resume(&s, commit.Offset, past.provenance(tp.Topic, before))
+		return s, actors.EarliestTimestamp, err
+	}
+	if offset, listed := cfg.Offsets[tp]; listed {
+		s.at, s.why = kafka.At(offset), telemetry.StartResolved{TopicPartition: tp, Offset: offset, Reason: "start_offsets"}
+		return s, 0, nil
+	}
+	isNew := tp.Partition >= s.stamp.Original
+	switch {
+	case isNew:
+	case cfg.Refuse:
+		return s, 0, cmp.Or(past.unreadIn(tp.Topic), actors.Final(fmt.Errorf("%v: %w", tp, ErrNoOffset)))
+	case cfg.passesRecords():
+		isNew, err = past.startedBefore(tp.Topic)
+		if isNew {
+			s.stamp.Original = 0
+		}
+	}
+	if isNew {
+		s.why = telemetry.StartResolved{TopicPartition: tp, Reason: "the partition is newer than the group"}
+		return s, actors.EarliestTimestamp, nil
+	}
+	s.why = telemetry.StartResolved{TopicPartition: tp, Reason: "start_at"}
+	return s, cfg.Timestamp, err
+}
+
+// resume sets the start of a partition that has a commit. An offset that cannot be used leaves the position unknown.
+func (cfg Start) resume(s *start, commit kafka.Offset, provenance committer.Provenance) error {
+	switch provenance {
+	case committer.ThisLog:
+		s.at = commit.Position
+		if cfg.Upgrade {
+			s.at.Offset = assignor.UpgradeOffset(commit.Offset, commit.Metadata)
+		}
+	case committer.Mirrored:
+		s.at = kafka.At(commit.Offset) // a leader epoch, if it was copied, is the other cluster's
+		s.why = telemetry.StartResolved{TopicPartition: s.partition, Offset: commit.Offset, Reason: "a mirror translated the offset"}
+	case committer.DeletedLog:
+		s.rewind, s.why = true, telemetry.TopicRecreated{TopicPartition: s.partition}
+	case committer.MirroredOrDeleted:
+		if cfg.Refuse {
+			return actors.Final(fmt.Errorf("%v: offset %d was committed under another topic id. %s: %w", s.partition, commit.Offset, mirrorAdvice, ErrNoOffset))
+		}
+		s.rewind, s.why = true, telemetry.TopicRecreated{TopicPartition: s.partition, Doubt: fmt.Sprintf("offset %d is not used. %s", commit.Offset, mirrorAdvice)}
+	}
+	return nil
+}
+
+const mirrorAdvice = "If a mirror translated it, confirm it with `troupe groups reset`"
+
+// lookUp finds the offsets of timestamps, and how many offsets come before each.
+func (r *resolver) lookUp(ctx context.Context, asked map[kafka.TopicPartition]start, times map[kafka.TopicPartition]int64) {
+	for results := range r.listOffsets(ctx, times) {
+		starts, passing := map[kafka.TopicPartition]start{}, map[kafka.TopicPartition]int64{}
+		for tp, offset := range results {
+			s := asked[tp]
+			s.at = kafka.At(offset)
+			asked[tp] = s
+			if times[tp] == actors.EarliestTimestamp {
+				starts[tp] = s.from(offset)
+			} else {
+				passing[tp] = actors.EarliestTimestamp
+			}
+		}
+		if len(passing) > 0 {
+			for firsts := range r.listOffsets(ctx, passing) {
+				for tp, first := range firsts {
+					starts[tp] = asked[tp].from(first)
+				}
+			}
+		}
+		r.deliver(slices.Collect(maps.Values(starts)))
 	}
 }
 
-// originals returns each topic's partition count at the group's first start: the
-// lowest that this consumer saw or that any commit records. A topic is unsure if
-// no commit told, and one that might have could not be read.
-func (r *resolver) originals(view *actors.View, loaded map[kafka.TopicPartition]committer.Loaded) (counts map[string]int32, unsure map[string]error) {
-	r.member.mu.Lock()
-	seen := maps.Clone(r.member.original)
-	r.member.mu.Unlock()
-	counts, unsure = map[string]int32{}, map[string]error{}
-	told := map[string]bool{}
-	for tp, l := range loaded {
-		topic := view.Topics[tp.Topic]
-		if _, begun := counts[tp.Topic]; !begun {
-			counts[tp.Topic] = int32(len(topic.Partitions))
-			if stamp, noted := seen[tp.Topic]; noted {
-				counts[tp.Topic] = stamp.For(topic.ID).Original
+// from completes the report of a start in a log that begins at first.
+func (s start) from(first int64) start {
+	if why, ok := s.why.(telemetry.StartResolved); ok {
+		why.Offset, why.Passed = s.at.Offset, max(0, s.at.Offset-first)
+		s.why = why
+	}
+	return s
+}
+
+// listOffsets yields each leader's answers as they come, and notes the failures.
+func (r *resolver) listOffsets(ctx context.Context, times map[kafka.TopicPartition]int64) iter.Seq[map[kafka.TopicPartition]int64] {
+	workers := r.member.cfg.Workers
+	return func(yield func(map[kafka.TopicPartition]int64) bool) {
+		for results := range workers.Cluster.ListOffsets(ctx, times, workers.Fetchers.Config().ReadCommitted) {
+			offsets := map[kafka.TopicPartition]int64{}
+			for tp, result := range results {
+				if result.Err != nil {
+					r.failed(result.Err)
+				} else {
+					offsets[tp] = result.Offset
+				}
+			}
+			if !yield(offsets) {
+				return
 			}
 		}
-		if stamp, ours := committer.ParseStamp(l.Metadata); ours {
-			counts[tp.Topic], told[tp.Topic] = min(counts[tp.Topic], stamp.For(topic.ID).Original), true
-		} else if l.Err != nil && !errors.Is(l.Err, kafka.UnknownTopicOrPartition) {
-			unsure[tp.Topic] = fmt.Errorf("%v: %w", tp, l.Err)
-		}
 	}
-	maps.DeleteFunc(unsure, func(topic string, _ error) bool { return told[topic] })
-	return counts, unsure
 }

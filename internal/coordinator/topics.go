@@ -126,8 +126,11 @@ func (m *manager) noteTopics(s subscribed, version int) error {
 			// A topic that is missing, or that a pattern finds only later, is new: all of it is read, as is all of a queue.
 			m.member.original[name] = committer.Stamp{}
 		case !seen && topic.Err == nil:
-			m.member.original[name] = committer.Stamp{Original: int32(len(topic.Partitions)), TopicID: topic.ID}
+			m.member.original[name] = committer.Stamp{Original: int32(len(topic.Partitions)), TopicID: s.view.Identity(name)}
 		}
+	}
+	if m.member.noted != version && m.member.cfg.Start.passesRecords() {
+		m.member.survey = surveyOf(s)
 	}
 	m.member.noted = version
 	return nil

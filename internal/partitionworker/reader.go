@@ -172,7 +172,7 @@ func (rd *reader) failed(from int64, err error) {
 	case errors.As(err, &truncated):
 		rd.reset.goBack(truncated.At)
 	case errors.Is(err, actors.ErrTopicReplaced), errors.Is(err, kafka.OffsetOutOfRange):
-		rd.reset.lookUpBounds(from)
+		rd.reset.lookUpBounds(from, errors.Is(err, actors.ErrRolledBack))
 	default:
 		rd.fail(from, err)
 	}

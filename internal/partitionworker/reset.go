@@ -38,7 +38,8 @@ func (rs *reset) goBack(limit int64) {
 }
 
 // lookUpBounds asks for the log's first offset and its high watermark, and then decides.
-func (rs *reset) lookUpBounds(from int64) {
+// rolledBack says that the position is not of this log, even if it lies between them.
+func (rs *reset) lookUpBounds(from int64, rolledBack bool) {
 	rd := rs.reader
 	r, cfg := rd.s.r, &rd.s.r.p.workers.Config
 	rd.busy = true
@@ -58,13 +59,13 @@ func (rs *reset) lookUpBounds(from int64) {
 			rd.busy = false
 			// If the core now wants something else, the next fetch finds out whether that is there.
 			if !rd.s.epoch.Stale() && rd.s.status.ReadFrom == from {
-				rs.decide(from, bounds[0], bounds[1], err)
+				rs.decide(from, bounds[0], bounds[1], rolledBack, err)
 			}
 		}
 	})
 }
 
-func (rs *reset) decide(from, first, end int64, err error) {
+func (rs *reset) decide(from, first, end int64, rolledBack bool, err error) {
 	rd := rs.reader
 	r, p, cfg := rd.s.r, rd.s.r.p, &rd.s.r.p.workers.Config
 	to := first
@@ -78,11 +79,17 @@ func (rs *reset) decide(from, first, end int64, err error) {
 	case err != nil:
 		rd.fail(from, err)
 	case view.Replaced(p.Topic, rd.s.epoch.topicID):
-		rs.replaced = &newTopic{view.Topics[p.Topic].ID, first}
+		rs.replaced = &newTopic{view.Identity(p.Topic), first}
+	case rolledBack && cfg.OutOfRange == 0:
+		rd.fail(from, fmt.Errorf("%w, and out_of_range is none", actors.ErrRolledBack))
+	case rolledBack:
+		rs.goBack(first)
 	case first <= from && from <= end:
 		rd.notBefore = r.now.Add(actors.RetryBackoff.Min) // a new leader had not caught up yet
 	case cfg.OutOfRange == 0:
 		rd.fail(from, fmt.Errorf("%w: the log holds offsets %d to %d, and out_of_range is none", kafka.OffsetOutOfRange, first, end))
+	case from > end && actors.IsLocalID(rd.s.epoch.topicID):
+		rs.goBack(first) // with no id to tell by, this may be a new topic, none of which has been read
 	case from > end:
 		rs.goBack(to)
 	default:

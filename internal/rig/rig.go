@@ -51,7 +51,6 @@ func (r *Rig) Config() troupe.Config {
 		Dialer:           r.Dial,
 		Group:            r.Group,
 		Topics:           []string{r.Topic},
-		StartAt:          troupe.Earliest,
 		MetadataInterval: 250 * time.Millisecond,
 		Membership:       troupe.MembershipConfig{Protocol: r.Protocol, HeartbeatInterval: 100 * time.Millisecond},
 		Commit:           troupe.CommitConfig{Interval: 50 * time.Millisecond},

@@ -88,7 +88,7 @@ func (r *reading) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.topicID = view.Topics[r.Topic].ID
+	r.topicID = view.Identity(r.Topic)
 	if r.position.Offset < 0 && r.Group != "" {
 		offsets, err := admin.Committed(ctx, r.Cluster, r.Group, r.TopicPartition)
 		if err != nil {

@@ -20,7 +20,7 @@ func Main(name string, run func(context.Context, troupe.Config) error) {
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, troupe.Config{Brokers: []string{*broker}, Group: *group, Topics: []string{*topic}, StartAt: troupe.Earliest})
+	err := run(ctx, troupe.Config{Brokers: []string{*broker}, Group: *group, Topics: []string{*topic}})
 	stop()
 	if err != nil {
 		log.Fatal(err)

@@ -35,6 +35,8 @@ func encodeAssignment(a Assignor, partitions []kafka.TopicPartition, generation 
 	if a.dialect == stickyData {
 		// sarama keeps no history of its own: it joins with these bytes next time.
 		assignment.UserData = encodeSticky(partitions, generation)
+	} else if a.Name == kafkaExProtocol {
+		assignment.UserData = []byte{} // KafkaEx 1.x crashes on null
 	}
 	return assignment.AppendTo(nil)
 }

@@ -37,13 +37,15 @@ type Member = kafka.AssignorMember
 // Plan is [kafka.AssignorPlan].
 type Plan = kafka.AssignorPlan
 
+const kafkaExProtocol = "assign"
+
 var builtins = []Assignor{
 	{Name: "cooperative-sticky", Cooperative: true, Assign: assignSticky, dialect: generationData},
 	{Name: "range", Assign: assignRanges, dialect: topicsOnly},
 	{Name: "roundrobin", Assign: assignRoundRobin, dialect: topicsOnly},
 	{Name: "sticky", Assign: assignSticky, dialect: stickyData},
 	{Name: "roundrobin_v2", Assign: assignLeaderFirst, dialect: topicsOnly},
-	{Name: "assign", Assign: assignInJoinOrder, dialect: topicsOnly},
+	{Name: kafkaExProtocol, Assign: assignInJoinOrder, dialect: topicsOnly},
 }
 
 // Builtin returns the assignor of that name, if it is one of [Names].

@@ -22,3 +22,15 @@ func UpgradeOffset(offset int64, metadata string) int64 {
 	}
 	return offset
 }
+
+// OldBrodProtocol is the protocol name of brod before 3.3.3. It is also that of Java's round-robin assignor.
+const OldBrodProtocol = "roundrobin"
+
+// brodMemberID matches the id that a broker gives brod, whose client id in a group is its Erlang node and pid.
+var brodMemberID = regexp.MustCompile(`@.*/<0\.[0-9]+\.[0-9]+>-`)
+
+// IsOldBrod reports whether a member of a group that runs protocol is brod before 3.3.3. Such a
+// member takes a committed offset for the last one processed, and so skips the record at that offset.
+func IsOldBrod(protocol, memberID string) bool {
+	return protocol == OldBrodProtocol && brodMemberID.MatchString(memberID)
+}

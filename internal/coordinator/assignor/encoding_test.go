@@ -64,8 +64,11 @@ func TestOnlyStickyAssignmentsCarryUserDataForSaramaToEcho(t *testing.T) {
 		g.Partitions = map[string]int32{"a": 1}
 		for _, name := range assignor.Names() {
 			want := "0000" + a0 + null
-			if name == "sticky" {
+			switch name {
+			case "sticky":
 				want = "0000" + a0 + "00000013" + a0 + generation7
+			case "assign": // KafkaEx 1.x cannot parse null
+				want = "0000" + a0 + "00000000"
 			}
 			a := builtin(t, name)
 			if got := lead(t, a, g, join(a, g.Members))[0].MemberAssignment; !bytes.Equal(got, unhex(t, want)) {
