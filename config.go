@@ -221,13 +221,18 @@ type FailureConfig struct {
 
 // ProducerConfig says how records are sent. Its sizes count bytes before compression.
 type ProducerConfig struct {
-	Acks        Acks        `yaml:"acks,omitempty"`
+	Acks Acks `yaml:"acks,omitempty"`
+	// Idempotent says whether sends use a producer id, which keeps a retry from repeating a record. Under AcksAll they do by default.
+	Idempotent Idempotence `yaml:"idempotent,omitempty"`
+	// Compression is Snappy by default, or none if the brokers refuse that.
 	Compression Compression `yaml:"compression,omitempty"`
 	// Linger is how long a batch may wait for more records, unless it reaches BatchSize.
 	Linger    time.Duration `yaml:"linger,omitempty"`
 	BatchSize Size          `yaml:"batch_size,omitempty"`
 	// MaxRecordBytes is the size above which a record is refused without asking the broker.
 	MaxRecordBytes Size `yaml:"max_record_bytes,omitempty"`
+	// MaxRequestBytes caps a request as it is written, and so a batch too. A larger record goes alone.
+	MaxRequestBytes Size `yaml:"max_request_bytes,omitempty"`
 	// BufferLimit caps the records that are not yet acknowledged. At the cap, Send waits.
 	BufferLimit Size `yaml:"buffer_limit,omitempty"`
 	// DeliveryTimeout is how long a record is tried before its future fails.

@@ -189,12 +189,24 @@ const (
 type Acks string
 
 const (
-	// AcksAll waits for all replicas in sync. Only this is idempotent.
+	// AcksAll waits for all replicas in sync. Only this can be idempotent.
 	AcksAll Acks = "all"
 	// AcksLeader waits for the leader. A retry may repeat a record, and a failover lose one.
 	AcksLeader Acks = "leader"
 	// AcksNone waits only for the write to the socket.
 	AcksNone Acks = "none"
+)
+
+// Idempotence says whether sends use a producer id. Before Kafka 2.8, one needs IdempotentWrite on the cluster.
+type Idempotence string
+
+const (
+	// Idempotent sends fail if the cluster grants no producer id.
+	Idempotent Idempotence = "true"
+	// NotIdempotent sends ask for none. They keep their order, but a lost answer may repeat a record.
+	NotIdempotent Idempotence = "false"
+	// IdempotentIfGranted sends go on without one if it is refused, after a warning.
+	IdempotentIfGranted Idempotence = "if_granted"
 )
 
 // Compression is a codec, for the config or for a [Target].

@@ -13,7 +13,7 @@ import (
 // value, to be copied, and its methods are safe on any goroutine. The zero value is not usable.
 type Future struct{ future producer.Future }
 
-// Metadata is where a record was written: Topic, Partition and Offset.
+// Metadata is what was written, and where: Topic, Partition, Offset, Timestamp, KeySize and ValueSize.
 type Metadata = kafka.RecordMetadata
 
 // Sent is the message that [Future.PipeTo] delivers.
@@ -40,6 +40,13 @@ func (f Future) OnDone(callback func(Metadata, error)) { f.future.OnDone(callbac
 // future of what step returns. After a failure step is not run, and a panic in it is a failure.
 func (f Future) Then(step func(Metadata) Future) Future {
 	return Future{f.future.Then(func(meta Metadata) producer.Future { return step(meta).future })}
+}
+
+// Recover runs step on a goroutine of its own if the send has failed, and returns the future
+// of what step returns. After a success step is not run, and a panic in it is a failure.
+// Before it sends again, step should look for [ErrOutcomeUnknown].
+func (f Future) Recover(step func(error) Future) Future {
+	return Future{f.future.Recover(func(err error) producer.Future { return step(err).future })}
 }
 
 // PipeTo sends the result to an actor, as a [Sent].

@@ -31,11 +31,6 @@ func (t Target) Topic() string { return t.target.Topic() }
 // Fixed returns the partition, if the target names one.
 func (t Target) Fixed() (partition int32, ok bool) { return t.target.Fixed() }
 
-// Partitioner chooses among a topic's partitions, from 0. A negative number leaves
-// the choice to the default: Java's hash of the key, and without a key one partition
-// per batch. It is called from many goroutines, and must neither send nor keep the message's bytes.
-type Partitioner func(topic string, m Message, partitions int32) int32
-
 // SendFunc is the shape of [Client.Send].
 type SendFunc func(ctx context.Context, to Target, m Message) Future
 

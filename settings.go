@@ -33,6 +33,8 @@ type settings struct {
 	assignors  []assignor.Assignor
 	start      coordinator.Start
 	protection envelope.Protection
+	// defaultCodec is nil if producer.compression was given.
+	defaultCodec *producer.DefaultCodec
 }
 
 func (s *settings) readCommitted() bool { return s.Isolation == ReadCommitted }
@@ -70,6 +72,7 @@ func defaults() Config {
 			Linger:             5 * time.Millisecond,
 			BatchSize:          512 * KiB,
 			MaxRecordBytes:     producer.DefaultMaxRecordBytes,
+			MaxRequestBytes:    1_000_000, // Azure Event Hubs hangs up above 1,046,528
 			BufferLimit:        32 * MiB,
 			DeliveryTimeout:    2 * time.Minute,
 			TransactionTimeout: 30 * time.Second,
@@ -113,7 +116,7 @@ func (c Config) resolved(p *schema.Problems) *settings {
 	s.checkMembership(p, c.Membership)
 	s.checkFailure(p)
 	s.checkRestarts(p)
-	s.checkProducer(p)
+	s.checkProducer(p, c.Producer)
 	return s
 }
 
@@ -240,15 +243,27 @@ func (s *settings) checkFailure(p *schema.Problems) {
 	s.protection = check.Protection(p, f.DeadLetterPayload, f.DeadLetterKeyID, f.DeadLetterKeys)
 }
 
-func (s *settings) checkProducer(p *schema.Problems) {
+func (s *settings) checkProducer(p *schema.Problems, given ProducerConfig) {
 	c := &s.Producer
+	if given.Compression == "" {
+		s.defaultCodec = new(producer.DefaultCodec)
+		if s.Client != nil {
+			s.defaultCodec = cmp.Or(s.Client.settings.defaultCodec, s.defaultCodec)
+		}
+	}
 	schema.OneOf(p, "producer.acks", &c.Acks, AcksAll, AcksLeader, AcksNone)
+	if c.Idempotent != "" {
+		schema.OneOf(p, "producer.idempotent", &c.Idempotent, Idempotent, NotIdempotent, IdempotentIfGranted)
+	}
+	p.Check(c.Idempotent != Idempotent || c.Acks == AcksAll, "producer.idempotent", "needs producer.acks to be all")
+	p.Check(c.Idempotent != NotIdempotent || c.TransactionalID == "", "producer.idempotent", "must not be false when transactional_id is set")
 	schema.OneOf(p, "producer.compression", &c.Compression, Uncompressed, Gzip, Snappy, LZ4, Zstd)
 	check.Millis(p, "producer.delivery_timeout", c.DeliveryTimeout)
 	check.Millis(p, "producer.transaction_timeout", c.TransactionTimeout)
 	p.Check(c.Linger < c.DeliveryTimeout, "producer.linger", "must be below delivery_timeout")
 	p.Check(c.BatchSize >= 1 && c.BatchSize <= GiB, "producer.batch_size", "must be between 1 and 1GiB")
 	p.Check(c.MaxRecordBytes >= KiB && c.MaxRecordBytes <= GiB, "producer.max_record_bytes", "must be between 1KiB and 1GiB")
+	p.Check(c.MaxRequestBytes >= KiB && c.MaxRequestBytes <= GiB, "producer.max_request_bytes", "must be between 1KiB and 1GiB")
 	p.Check(c.BufferLimit >= KiB, "producer.buffer_limit", "must be at least 1KiB")
 	p.Check(c.TransactionalID == "" || c.Acks == AcksAll, "producer.acks", "must be all when transactional_id is set")
 	check.Name(p, "producer.transactional_id", c.TransactionalID)

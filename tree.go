@@ -171,26 +171,41 @@ func (s *settings) newCluster(bus *events.Bus) *actors.Cluster {
 }
 
 func (s *settings) newProducer(cluster *actors.Cluster, bus *events.Bus) *producer.Producer {
+	return producer.New(s.producerConfig(cluster, bus))
+}
+
+func (s *settings) producerConfig(cluster *actors.Cluster, bus *events.Bus) producer.Config {
 	c := s.Producer
+	idempotence := producer.Idempotent
+	switch {
+	case c.Acks != AcksAll || c.Idempotent == NotIdempotent:
+		idempotence = producer.NotIdempotent
+	case c.Idempotent == IdempotentIfGranted:
+		idempotence = producer.IdempotentIfGranted
+	}
 	codec, _ := wire.ParseCodec(string(c.Compression)) // it has been checked
-	return producer.New(producer.Config{
+	return producer.Config{
 		Cluster:            cluster,
 		Bus:                bus,
 		Pins:               s.dial.Pins,
 		Acks:               map[Acks]int16{AcksAll: producer.AllReplicas, AcksLeader: 1, AcksNone: 0}[c.Acks],
+		Idempotence:        idempotence,
 		Codec:              codec,
+		DefaultCodec:       s.defaultCodec,
+		MaxRequestBytes:    int(c.MaxRequestBytes),
 		BatchSize:          int(c.BatchSize),
 		MaxRecordBytes:     int(c.MaxRecordBytes),
 		BufferLimit:        int(c.BufferLimit),
 		Linger:             c.Linger,
 		DeliveryTimeout:    c.DeliveryTimeout,
+		TimeoutSetting:     "producer.delivery_timeout",
 		RequestTimeout:     s.RequestTimeout,
 		MetadataInterval:   s.MetadataInterval,
 		TransactionalID:    c.TransactionalID,
 		TransactionTimeout: c.TransactionTimeout,
 		Partitioner:        producer.Partitioner(c.Partitioner),
 		Middleware:         producerMiddleware(c.Middleware),
-	})
+	}
 }
 
 func (s *settings) fetchConfig(budget *actors.Budget, bus *events.Bus) actors.FetchConfig {

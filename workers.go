@@ -58,7 +58,14 @@ func (s *settings) newAside(cluster *actors.Cluster, bus *events.Bus) aside {
 	p.DeliveryTimeout = min(p.DeliveryTimeout, s.RequestTimeout)
 	// A partition may wait for its entry. Those that do not fill batches while earlier ones are on their way.
 	p.Linger = 0
-	client := &Client{settings: &own, cluster: cluster, producer: own.newProducer(cluster, bus)}
+	if p.Idempotent != NotIdempotent {
+		p.Idempotent = IdempotentIfGranted
+	}
+	cfg := own.producerConfig(cluster, bus)
+	if p.DeliveryTimeout == s.RequestTimeout {
+		cfg.TimeoutSetting = "request_timeout"
+	}
+	client := &Client{settings: &own, cluster: cluster, producer: producer.New(cfg)}
 	return aside{producer: client.producer, queues: &envelope.Queues{
 		Cluster:          cluster,
 		Topics:           envelope.Topics{Admin: client, MaxBytes: int(p.MaxRecordBytes)},

@@ -90,6 +90,9 @@ func Open(ctx context.Context, cfg troupe.Config, options Options) (*Store, erro
 	// An entry of an aborted transaction is no dead letter, so it must not be read.
 	p := &cfg.Producer
 	p.Acks, p.TransactionalID, p.Partitioner, p.Middleware, cfg.Isolation = troupe.AcksAll, "", nil, nil, troupe.ReadCommitted
+	if !strings.EqualFold(string(p.Idempotent), string(troupe.NotIdempotent)) {
+		p.Idempotent = troupe.IdempotentIfGranted
+	}
 	cfg.MemoryLimit = cmp.Or(cfg.MemoryLimit, 16*troupe.MiB)
 	var err error
 	s.client, err = troupe.Connect(ctx, cfg)

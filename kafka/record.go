@@ -37,8 +37,13 @@ func (r Record) Message() Message {
 
 // RecordMetadata is where a record was written. Offset is -1 under `acks: none`, and
 // after a failure; so is Partition, if the record failed before it had one.
+// The fields after Offset are set only by a success.
 type RecordMetadata struct {
 	Topic     string
 	Partition int32
 	Offset    int64
+	// Timestamp is the record's, to the millisecond. Under the topic's LogAppendTime it is the broker's, unless `acks` is none.
+	Timestamp time.Time
+	// KeySize and ValueSize count bytes before compression. They are -1 for null.
+	KeySize, ValueSize int
 }

@@ -29,7 +29,7 @@ func (SendStalled) Kind() Kind {
 }
 
 // SequenceReset reports that a broker no longer knew a partition's sequence
-// numbers, as after retention or an unclean election. Sending goes on under a new producer id.
+// numbers, as after retention, an unclean election or a wipe. Sending goes on under a new producer id.
 type SequenceReset struct {
 	Topic     string
 	Partition int32
@@ -39,6 +39,28 @@ type SequenceReset struct {
 // Kind implements Event.
 func (SequenceReset) Kind() Kind {
 	return Kind{"sequence_reset", zap.WarnLevel, "the broker lost the producer's sequence"}
+}
+
+// CodecRefused reports that the brokers do not take the default codec. Batches go uncompressed from then on.
+type CodecRefused struct {
+	Codec string
+	Err   error
+}
+
+// Kind implements Event.
+func (CodecRefused) Kind() Kind {
+	return Kind{"codec_refused", zap.WarnLevel, "sending uncompressed; set producer.compression to none, or to a codec that the brokers take"}
+}
+
+// IdempotenceRefused reports that a producer which can do without a producer id was refused one, as that of retries and
+// dead letters may be. It goes on without, so a lost answer may repeat a record.
+type IdempotenceRefused struct {
+	Err error
+}
+
+// Kind implements Event.
+func (IdempotenceRefused) Kind() Kind {
+	return Kind{"idempotence_refused", zap.WarnLevel, "sending without a producer id"}
 }
 
 // CallbackPanicked reports a panic in a future's callback. The other callbacks still run.

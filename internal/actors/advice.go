@@ -6,9 +6,20 @@ import (
 	"github.com/troupe-go/troupe/kafka"
 )
 
+// Advise adds to an error what to do about it. GroupAdvice then has nothing to add.
+func Advise(err error, fix string) error { return advised{err, fix} }
+
+type advised struct {
+	error
+	fix string
+}
+
+func (a advised) Error() string { return a.error.Error() + "; " + a.fix }
+func (a advised) Unwrap() error { return a.error }
+
 // GroupAdvice returns what to append to the text of a refusal that a consumer got: what to do about it, or nothing.
 func GroupAdvice(err error) string {
-	if code, _ := errors.AsType[kafka.Code](err); groupAdvice[code] != "" {
+	if code, _ := errors.AsType[kafka.Code](err); groupAdvice[code] != "" && !errors.As(err, new(advised)) {
 		return "; " + groupAdvice[code]
 	}
 	return ""

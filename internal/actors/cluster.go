@@ -65,6 +65,9 @@ func NewCluster(cfg ClusterConfig) *Cluster {
 	return c
 }
 
+// ClientID returns the client id that each request carries.
+func (c *Cluster) ClientID() string { return c.cfg.Dial.ClientID }
+
 // Supervisor returns the subtree to run. It must not be restarted as a whole.
 func (c *Cluster) Supervisor() *supervisor.Supervisor { return c.tree }
 

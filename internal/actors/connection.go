@@ -59,6 +59,10 @@ func (c *connection) Receive(ctx actor.Context) {
 func (c *connection) dispatch(ctx actor.Context) {
 	for _, out := range c.broker.queue.Take(nil) {
 		s := c.sockets[out.lane]
+		if s == nil && out.call.NoDial {
+			out.call.Done(wire.Reply{Err: wire.ErrNoSocket})
+			continue
+		}
 		if s == nil && time.Now().Before(c.dialAt) {
 			out.call.Done(wire.Reply{Err: c.lastErr})
 			continue

@@ -9,8 +9,8 @@ import (
 
 // callback is a function that waits for the result of one record of a batch.
 type callback struct {
-	call  func(Metadata, error)
-	index int32
+	call func(Metadata, error)
+	entry
 }
 
 // callbackList holds a batch's callbacks, in the order of their arrival.
@@ -68,7 +68,7 @@ func (o *outcome) runCallbacks(due *callbackList, counted bool) {
 	for due != nil {
 		for _, c := range due.all[due.called:] {
 			due.called++
-			c.call(o.result(c.index))
+			c.call(o.result(c.entry))
 		}
 		due.recycle()
 		o.mu.Lock()

@@ -11,6 +11,7 @@ import (
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/supervisor"
 )
 
 // GroupOffsets is [kafka.GroupOffsets].
@@ -35,7 +36,10 @@ func (t *Transaction) includes(tp kafka.TopicPartition, pin int16) bool {
 	if !added && !t.enlisting {
 		t.enlisting = true
 		// At the sender's next step, so that one request has all the partitions that this step finds.
-		t.transactor.answer(func(instant) { go t.enlist(t.waiting()) })
+		t.transactor.answer(func(instant) {
+			partitions := t.waiting()
+			go supervisor.Guard(func() { t.enlist(partitions) }, t.failEnlisting)
+		})
 	}
 	return added
 }
@@ -62,7 +66,7 @@ func (t *Transaction) enlist(partitions []kafka.TopicPartition) {
 		return t.addPartitions(partitions)
 	})
 	if err != nil {
-		_ = t.spoil(fmt.Errorf("adding partitions to the transaction: %w", err)) // Commit reports it
+		t.failEnlisting(err)
 		return
 	}
 	p.answer(func(instant) {
@@ -71,6 +75,10 @@ func (t *Transaction) enlist(partitions []kafka.TopicPartition) {
 		}
 		t.enlisting = false
 	})
+}
+
+func (t *Transaction) failEnlisting(err error) {
+	_ = t.spoil(fmt.Errorf("adding partitions to the transaction: %w", advised(err))) // Commit reports it
 }
 
 func (t *Transaction) addPartitions(partitions []kafka.TopicPartition) error {

@@ -10,7 +10,7 @@ import (
 
 var (
 	// ErrDeliveryTimeout fails a record that was not acknowledged in time.
-	ErrDeliveryTimeout = errors.New("not acknowledged within producer.delivery_timeout")
+	ErrDeliveryTimeout = errors.New("not acknowledged in time")
 	// ErrOutcomeUnknown is part of a failure after which the record may be in the log, or the transaction committed.
 	ErrOutcomeUnknown = errors.New("it may still have taken effect")
 	// ErrFenced means that the transactional id is no longer this producer's.
@@ -26,6 +26,30 @@ var (
 )
 
 func inDoubt(err error) error { return fmt.Errorf("%w; %w", err, ErrOutcomeUnknown) }
+
+// advised adds to a broker's refusal what the user can do about it.
+func advised(err error) error {
+	if code, _ := errors.AsType[kafka.Code](err); advice[code] != "" {
+		return actors.Advise(err, advice[code])
+	}
+	return err
+}
+
+var advice = map[kafka.Code]string{
+	kafka.TopicAuthorizationFailed:           "grant this principal Write on the topic",
+	kafka.TransactionalIDAuthorizationFailed: "grant this principal Write on producer.transactional_id",
+	kafka.InvalidTransactionTimeout:          "producer.transaction_timeout is above the broker's transaction.max.timeout.ms",
+	kafka.InvalidTimestamp:                   "the topic limits how far a record's timestamp may be from the broker's clock",
+}
+
+// timedOut is the error of a record whose time is up. last is the latest obstacle, if there was one.
+func (p *Producer) timedOut(last error) error {
+	err := fmt.Errorf("%w: %s is %v", ErrDeliveryTimeout, p.cfg.TimeoutSetting, p.cfg.DeliveryTimeout)
+	if last == nil {
+		return err
+	}
+	return fmt.Errorf("%w (the last attempt failed with: %w)", err, last)
+}
 
 // TooLargeError is [kafka.TooLargeError].
 type TooLargeError = kafka.TooLargeError

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -57,7 +58,7 @@ func (s *sender) reasonToGiveUp(pt *partition, b *batch, now instant) error {
 		}
 	}
 	if now-b.opened >= s.producer.cfg.DeliveryTimeout {
-		return timedOut(pt.lastErr)
+		return s.producer.timedOut(pt.lastErr)
 	}
 	return nil
 }
@@ -67,16 +68,37 @@ func (s *sender) handleFailure(pt *partition, err error, now instant) {
 	b := pt.queue[0]
 	answer, _ := errors.AsType[*refused](err)
 	tooLarge := isAny(err, kafka.MessageTooLarge, kafka.RecordListTooLarge)
+	idempotent := b.txn == nil && pt.id != noIdentity
 	switch {
 	case b.givenUp != nil:
 		s.drop(pt, b.givenUp)
-	case actors.Retriable(err):
-		s.postpone(pt, err, now)
-	case b.txn == nil && pt.id != noIdentity && isAny(err, kafka.OutOfOrderSequenceNumber, kafka.UnknownProducerID, kafka.InvalidProducerIDMapping):
-		// The broker would have recognised a batch that it has, so it has none of these.
-		s.producer.cfg.Bus.Emit(telemetry.SequenceReset{Topic: pt.Topic, Partition: pt.Partition, Err: err})
+	case errors.Is(err, kafka.CorruptMessage):
+		s.handleCorrupt(pt, b, err, now)
+	case idempotent && errors.Is(err, wire.ErrNoSocket) && pt.confirmed == 0 && !b.doubt:
+		// No broker has seen this partition use the id, which may be from before a wipe that its log's id does not show.
 		pt.restart()
 		s.postpone(pt, err, now)
+	case actors.Retriable(err):
+		s.postpone(pt, err, now)
+	case refusesCodec(b, err):
+		s.handleCodec(pt, b, err)
+	case idempotent && isAny(err, kafka.OutOfOrderSequenceNumber, kafka.UnknownProducerID, kafka.InvalidProducerIDMapping):
+		// The broker would have recognised a batch that it has, so it has none of these.
+		s.resetSequence(pt, err)
+		s.postpone(pt, err, now)
+	case idempotent && (staleEpoch(err) || errors.Is(err, kafka.InvalidTxnState)):
+		// The partition knows the id as another producer's, so it would not recognise a batch that it has.
+		if b.doubt {
+			s.drop(pt, err)
+		}
+		s.resetSequence(pt, err)
+		s.postpone(pt, err, now)
+	case idempotent && isAny(err, kafka.ClusterAuthorizationFailed, kafka.UnsupportedForMessageFormat):
+		if failure := s.refusedID(err); failure != nil {
+			s.drop(pt, failure)
+		} else {
+			pt.restart()
+		}
 	case b.count > 1 && tooLarge:
 		pt.topic.batchSize.Store(min(pt.topic.batchSize.Load(), int64(max(b.draft.PlainSize()/2, minBatchSize))))
 		s.split(pt, b)
@@ -93,7 +115,34 @@ func (s *sender) handleFailure(pt *partition, err error, now instant) {
 			s.drop(pt, &TooLargeError{Size: len(b.bytes), Limit: limit, Setting: "the topic's max.message.bytes"})
 		})
 	default:
-		s.drop(pt, err)
+		s.drop(pt, advised(err))
+	}
+}
+
+// history is what a batch's earlier attempts have shown.
+type history struct {
+	// corrupt is set once a broker has called the batch corrupt.
+	corrupt bool
+	// doubtByName is set once an attempt may have been written to whichever topic had the name then.
+	doubtByName bool
+	// besideCompressed says that its latest failed request had a compressed batch. A broker may refuse such a request whole.
+	besideCompressed bool
+	// codecErr is the refusal of its default codec.
+	codecErr error
+}
+
+// handleCorrupt tells damage on the way, which does not repeat, from a compacted
+// topic's refusal of a null key. Before Kafka 2.4 the two have the same code.
+func (s *sender) handleCorrupt(pt *partition, b *batch, err error, now instant) {
+	switch keyless := b.draft.Keyless(); {
+	case keyless == 0:
+		s.postpone(pt, err, now)
+	case !b.corrupt:
+		b.corrupt = true
+	case keyless < int(b.count):
+		s.split(pt, b)
+	default:
+		s.drop(pt, fmt.Errorf("%w; the record has no key, which a compacted topic needs", err))
 	}
 }
 
@@ -116,7 +165,7 @@ func (s *sender) split(pt *partition, whole *batch) {
 	var halves [2]*batch
 	first := whole.first
 	for i, draft := range whole.draft.Halve() {
-		half := &batch{format: whole.format, outcome: whole.outcome, first: first, opened: whole.opened, draft: draft}
+		half := &batch{format: whole.format, history: whole.history, outcome: whole.outcome, first: first, opened: whole.opened, draft: draft}
 		half.count, half.reserved = int32(draft.Len()), (whole.reserved+i)/2
 		pt.startPacking(half)
 		halves[i], first = half, first+half.count
@@ -132,14 +181,6 @@ func (s *sender) drop(pt *partition, err error) {
 	}
 }
 
-func (s *sender) failUnidentified(err error) {
-	for _, pt := range s.active {
-		for pt.id == noIdentity && len(pt.queue) > 0 {
-			s.drop(pt, err)
-		}
-	}
-}
-
 // fail resolves a batch's futures, unless that has been done.
 func (s *sender) fail(pt *partition, b *batch, err error) {
 	if b.givenUp != nil {
@@ -151,18 +192,21 @@ func (s *sender) fail(pt *partition, b *batch, err error) {
 	} else if b.doubt || b.inFlight {
 		err = inDoubt(err)
 	}
-	b.outcome.addResult(span{b.first, -1, s.producer.failure(pt.Topic, pt.Partition, int(b.count), b.txn, err)}, b.count)
+	b.outcome.addResult(span{first: b.first, err: s.producer.failure(pt.Topic, pt.Partition, int(b.count), b.txn, err)}, b.count)
 }
 
-func (s *sender) succeed(pt *partition, b *batch, offset int64, now instant) {
+func (s *sender) succeed(pt *partition, b *batch, written span, now instant) {
 	pt.acknowledged(b)
+	if b.codecErr != nil {
+		s.producer.giveUpCodec(b.codecErr)
+	}
 	pt.attempts, pt.lastErr, pt.ackedAt = 0, nil, now
 	if bus := s.producer.cfg.Bus; bus.Detailed() {
-		bus.Detail(telemetry.Produced{TopicPartition: pt.TopicPartition, Offset: offset, Records: int(b.count), Bytes: len(b.bytes), Took: now - b.opened})
+		bus.Detail(telemetry.Produced{TopicPartition: pt.TopicPartition, Offset: written.offset, Records: int(b.count), Bytes: len(b.bytes), Took: now - b.opened})
 	}
 	s.release(b)
 	if b.givenUp == nil {
-		b.outcome.addResult(span{first: b.first, offset: offset}, b.count)
+		b.outcome.addResult(written, b.count)
 	}
 }
 

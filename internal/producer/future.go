@@ -17,7 +17,7 @@ type Metadata = kafka.RecordMetadata
 // value, to be copied, and its methods are safe on any goroutine. The zero value is not usable.
 type Future struct {
 	outcome *outcome
-	index   int32
+	entry
 }
 
 // Resolved returns a future that already has its result, for middleware and for steps that send nothing.
@@ -35,7 +35,7 @@ func (f Future) Wait(ctx context.Context) (Metadata, error) {
 	if err := await(ctx, f.outcome.done); err != nil {
 		return Metadata{Partition: -1, Offset: -1}, err
 	}
-	return f.outcome.result(f.index)
+	return f.outcome.result(f.entry)
 }
 
 // await returns the cause of ctx if that ends before done is closed.
@@ -63,19 +63,37 @@ func isClosed(done <-chan struct{}) bool {
 // OnDone has a function called with the result. Each batch runs its callbacks in
 // turn on a goroutine of its own, so a slow one delays those and nothing else.
 // A panic is recovered and reported.
-func (f Future) OnDone(call func(Metadata, error)) { f.outcome.addCallback(callback{call, f.index}) }
+func (f Future) OnDone(call func(Metadata, error)) { f.outcome.addCallback(callback{call, f.entry}) }
 
 // Then runs step on a goroutine of its own once the send has succeeded, and
 // returns the future of what step returns. A failure passes step by, and a panic in it is a failure.
 func (f Future) Then(step func(Metadata) Future) Future {
+	return f.chain(func(meta Metadata, err error) Future {
+		if err != nil {
+			return f
+		}
+		return step(meta)
+	})
+}
+
+// Recover is Then for a failure. A success passes step by.
+func (f Future) Recover(step func(error) Future) Future {
+	return f.chain(func(_ Metadata, err error) Future {
+		if err == nil {
+			return f
+		}
+		return step(err)
+	})
+}
+
+// chain returns the future of what step makes of the result.
+func (f Future) chain(step func(Metadata, error) Future) Future {
 	next := newOutcome(f.outcome.producer)
 	meta := Metadata{Partition: -1, Offset: -1}
 	go supervisor.Guard(func() {
 		var err error
 		meta, err = f.Wait(context.Background())
-		if err == nil {
-			meta, err = step(meta).Wait(context.Background())
-		}
+		meta, err = step(meta, err).Wait(context.Background())
 		next.resolveAs(meta, err)
 	}, func(err error) { next.resolveAs(meta, err) })
 	return Future{outcome: next}

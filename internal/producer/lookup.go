@@ -3,7 +3,6 @@ package producer
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/kafka"
@@ -76,7 +75,7 @@ func (t *topic) lookUp() {
 
 	view, err := p.cfg.Cluster.Refresh(ctx, t.name)
 	if err == nil {
-		err = view.Has(kafka.TopicPartition{Topic: t.name})
+		err = advised(view.Has(kafka.TopicPartition{Topic: t.name}))
 	}
 	final := err != nil && !actors.Retriable(err)
 	if errors.Is(err, kafka.UnknownTopicOrPartition) {
@@ -103,17 +102,10 @@ func (t *topic) lookUp() {
 		case err == nil && asked-r.since >= actors.MissingGrace:
 			return view.Has(kafka.TopicPartition{Topic: t.name, Partition: r.to.partition})
 		case now-r.since >= p.cfg.DeliveryTimeout:
-			return timedOut(err)
+			return p.timedOut(err)
 		}
 		return nil
 	})
-}
-
-func timedOut(last error) error {
-	if last == nil {
-		return ErrDeliveryTimeout
-	}
-	return fmt.Errorf("%w (the last attempt failed with: %w)", ErrDeliveryTimeout, last)
 }
 
 // adopt takes in the topic's partitions, and places the records that waited for them.

@@ -17,6 +17,7 @@ const packInline = 16 << 10
 type batch struct {
 	format
 	numbering
+	history
 	outcome *outcome
 	first   int32 // its first record's index in outcome
 	opened  instant
@@ -114,12 +115,12 @@ func (pt *partition) add(r *record) (Future, error) {
 	} else {
 		millis = r.Timestamp.UnixMilli()
 	}
-	f := Future{b.outcome, int32(b.draft.Len())}
+	f := Future{b.outcome, entry{millis, int32(b.draft.Len()), nullableSize(r.Key), nullableSize(r.Value)}}
 	b.draft.Reserve(r.size)
 	b.draft.Append(&r.Message, millis)
 	b.sticky = b.sticky || r.sticky
 	if r.promised != nil {
-		b.outcome.followers = append(b.outcome.followers, follower{r.promised, f.index})
+		b.outcome.followers = append(b.outcome.followers, follower{r.promised, f.entry})
 		b.outcome.urgent.Store(true) // it has waited already
 	}
 	if b.draft.Size()+r.size > limit { // another like it would not fit
@@ -134,7 +135,7 @@ func (pt *partition) begin(r *record) *batch {
 	p := pt.topic.producer
 	now := time.Now()
 	b := &batch{format: r.format, outcome: newOutcome(p), opened: now.Sub(p.born), reserved: r.alone()}
-	b.outcome.TopicPartition = pt.TopicPartition
+	b.outcome.meta.Topic, b.outcome.meta.Partition = pt.Topic, pt.Partition
 	if l := pt.topic.layout.Load(); l != nil {
 		b.draft.Reserve(min(pt.expected, p.cfg.BufferLimit/len(l.partitions)))
 	}

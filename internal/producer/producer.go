@@ -18,7 +18,7 @@ import (
 	"github.com/troupe-go/troupe/supervisor"
 )
 
-// AllReplicas is the Acks under which the producer is idempotent.
+// AllReplicas is the Acks that waits for every replica in sync.
 const AllReplicas = -1
 
 // DefaultMaxRecordBytes is the default of producer.max_record_bytes.
@@ -34,12 +34,20 @@ type Config struct {
 	// Pins are the API versions that the cluster's config fixes.
 	Pins wire.Pins
 	// Acks is AllReplicas, 1 for the leader, or 0 for none.
-	Acks  int16
-	Codec wire.Codec
+	Acks int16
+	// Idempotence is for sends outside transactions, and needs AllReplicas.
+	Idempotence Idempotence
+	Codec       wire.Codec
+	// DefaultCodec is nil if the user chose Codec.
+	DefaultCodec *DefaultCodec
 	// The sizes count bytes before compression.
 	BatchSize, MaxRecordBytes, BufferLimit int
+	// MaxRequestBytes bounds a request as it is written, unless it holds a single record.
+	MaxRequestBytes int
 
 	Linger, DeliveryTimeout, RequestTimeout, MetadataInterval time.Duration
+	// TimeoutSetting names the setting that DeliveryTimeout comes from.
+	TimeoutSetting string
 
 	// With a TransactionalID, records are sent only through transactions.
 	TransactionalID    string
@@ -96,7 +104,7 @@ func New(cfg Config) *Producer {
 	}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	p.mail.alarm.Store(int64(never))
-	p.sender = sender{producer: p, lane: actors.NewLane(p.life), id: noIdentity, inFlight: map[string]int{}}
+	p.sender = sender{producer: p, lane: actors.NewLane(p.life), id: noIdentity, idempotence: cfg.Idempotence, inFlight: map[string]int{}, sockets: map[string]socketState{}}
 	p.transactor = transactor{
 		Producer:    p,
 		coordinator: cfg.Cluster.TransactionCoordinator(cfg.TransactionalID),

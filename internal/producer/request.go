@@ -2,7 +2,9 @@ package producer
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -12,8 +14,14 @@ import (
 	"github.com/troupe-go/troupe/kafka"
 )
 
-// maxRequestBytes bounds a request of several batches.
-const maxRequestBytes = 2 << 20
+// requestRoom is how much of a request its batches may fill, each with its batchFraming.
+func (p *Producer) requestRoom() int {
+	const framing = 40 // the header and the request's own fields, in any version
+	return p.cfg.MaxRequestBytes - framing - len(p.cfg.Cluster.ClientID()) - len(p.cfg.TransactionalID)
+}
+
+// batchFraming is the most that a request needs around a batch: the topic's name or id, the partition, and lengths.
+func batchFraming(topic string) int { return max(len(topic), len(kafka.TopicID{})) + 20 }
 
 // outgoing is a batch in a request.
 type outgoing struct {
@@ -39,12 +47,12 @@ func (s *sender) request(addr string, batches []outgoing) {
 		i, ok := topics[pt.topic]
 		if !ok {
 			i, topics[pt.topic] = len(req.Topics), len(req.Topics)
-			req.Topics = append(req.Topics, kmsg.ProduceRequestTopic{Topic: pt.Topic})
+			req.Topics = append(req.Topics, kmsg.ProduceRequestTopic{Topic: pt.Topic, TopicID: pt.log.topic})
 		}
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions, kmsg.ProduceRequestTopicPartition{Partition: pt.Partition, Records: p.bytes})
 	}
-	call := &wire.Call{Ctx: s.producer.life, Request: req, Done: func(reply wire.Reply) {
-		s.producer.answer(func(now instant) { s.answered(addr, batches, reply, now) })
+	call := &wire.Call{Ctx: s.producer.life, Request: req, NoDial: true, Done: func(reply wire.Reply) {
+		s.producer.answer(func(now instant) { s.answered(addr, req.Version, batches, reply, now) })
 	}}
 	if pin := batches[0].pin; pin != 0 {
 		call.Ctx = wire.WithPins(s.producer.life, wire.Pins{kmsg.Produce: pin})
@@ -56,36 +64,64 @@ func (s *sender) request(addr string, batches []outgoing) {
 	s.producer.cfg.Cluster.Send(addr, s.lane, call)
 }
 
-func (s *sender) answered(addr string, batches []outgoing, reply wire.Reply, now instant) {
+func (s *sender) answered(addr string, version int16, batches []outgoing, reply wire.Reply, now instant) {
 	s.inFlight[addr]--
 	if s.inFlight[addr] == 0 {
 		delete(s.inFlight, addr)
 	}
-	answers := make(map[kafka.TopicPartition]*kmsg.ProduceResponseTopicPartition, len(batches))
+	if reply.Err != nil {
+		s.forgetSocket(addr)
+	}
+	// A response has either names or ids.
+	type place struct {
+		topic     string
+		id        kafka.TopicID
+		partition int32
+	}
+	answers := make(map[place]*kmsg.ProduceResponseTopicPartition, len(batches))
 	if resp, ok := reply.Response.(*kmsg.ProduceResponse); ok {
 		for _, t := range resp.Topics {
 			for i, p := range t.Partitions {
-				answers[kafka.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = &t.Partitions[i]
+				answers[place{t.Topic, t.TopicID, p.Partition}] = &t.Partitions[i]
 			}
 		}
 	}
+	compressed := reply.Response != nil && slices.ContainsFunc(batches, func(p outgoing) bool { return wire.Compressed(p.bytes) })
+	byID := version >= wire.ProduceByID
 	for _, p := range batches {
-		offset, err := int64(-1), reply.Err
-		switch answer := answers[p.partition.TopicPartition]; {
+		pt := p.partition
+		at := place{topic: pt.Topic, partition: pt.Partition}
+		if byID {
+			at = place{id: pt.log.topic, partition: pt.Partition}
+		}
+		written, err := span{first: p.first, offset: -1}, reply.Err
+		switch answer := answers[at]; {
 		case err != nil, s.producer.cfg.Acks == 0:
 		case answer == nil:
 			err = actors.ErrUnanswered
 		case answer.ErrorCode == 0:
-			offset = answer.BaseOffset
+			written.offset = answer.BaseOffset
+			// For a batch that it already has, Kafka gives the latest timestamp in it, whatever the topic's timestamp type.
+			if !p.doubt || answer.LogAppendTime != p.draft.MaxTime() {
+				written.appendTime = answer.LogAppendTime
+			}
 		case kafka.Code(answer.ErrorCode) != kafka.DuplicateSequenceNumber: // which is a success, with its offset forgotten
 			err = &refused{code: kafka.Code(answer.ErrorCode), detail: answer.ErrorMessage, culprits: len(answer.ErrorRecords)}
 		}
-		if err != nil {
-			p.partition.failed(p.batch, err, actors.Retriable(err))
-		} else {
-			s.succeed(p.partition, p.batch, offset, now)
+		if err == nil {
+			s.succeed(pt, p.batch, written, now)
+			continue
 		}
+		p.besideCompressed = compressed
+		doubt := mayBeWritten(err)
+		p.doubtByName = p.doubtByName || doubt && !byID && !isAny(err, kafka.NotLeaderOrFollower, kafka.UnknownTopicOrPartition)
+		pt.failed(p.batch, err, doubt)
 	}
+}
+
+// mayBeWritten reports whether an attempt that failed with err may have reached the log all the same.
+func mayBeWritten(err error) bool {
+	return actors.Retriable(err) && !errors.Is(err, wire.ErrNoSocket) && !isAny(err, kafka.CorruptMessage, kafka.UnknownTopicID)
 }
 
 // refused is a broker's error for one batch.
@@ -104,34 +140,6 @@ func (e *refused) Error() string {
 }
 
 func (e *refused) Unwrap() error { return e.code }
-
-// identify asks for a new producer id, unless that is under way.
-func (s *sender) identify() {
-	if s.identifying {
-		return
-	}
-	s.identifying = true
-	var resp *kmsg.InitProducerIDResponse
-	s.producer.inBackground(func() error {
-		ctx, cancel := context.WithTimeout(s.producer.life, s.producer.cfg.DeliveryTimeout)
-		defer cancel()
-		return actors.Retry(ctx, func() error {
-			var err error
-			resp, err = actors.Ask[*kmsg.InitProducerIDResponse](ctx, s.producer.cfg.Cluster.Any(), kmsg.NewPtrInitProducerIDRequest())
-			if err != nil {
-				s.producer.answer(func(instant) { s.idErr = err })
-			}
-			return err
-		})
-	}, func(err error) {
-		s.identifying = false
-		if err == nil {
-			s.id, s.idErr = identity{resp.ProducerID, resp.ProducerEpoch}, nil
-		} else if !actors.Retriable(err) {
-			s.failUnidentified(fmt.Errorf("the cluster gave no producer id (`producer.acks: leader` needs none): %w", err))
-		}
-	})
-}
 
 // sizeLimit asks for a topic's max.message.bytes. It returns 0 if that cannot be had.
 func (p *Producer) sizeLimit(topic string) (int, error) {

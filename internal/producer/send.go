@@ -76,6 +76,9 @@ func (p *Producer) check(ctx context.Context, to *Target, r *record) error {
 	case r.txn == nil && p.cfg.TransactionalID != "":
 		return errTransactional
 	}
+	if p.cfg.DefaultCodec.isRefused() {
+		r.codec = wire.None
+	}
 	if pins := wire.PinsOf(ctx); pins != nil {
 		r.pin = pins[kmsg.Produce]
 	}
@@ -83,6 +86,7 @@ func (p *Producer) check(ctx context.Context, to *Target, r *record) error {
 		return err
 	}
 	r.codec, _ = wire.ParseCodec(string(to.compression))
+	r.targetsCodec = true
 	return nil
 }
 

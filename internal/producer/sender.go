@@ -49,8 +49,13 @@ type sender struct {
 	active []*partition
 	// answers have been taken from the mail, and not yet applied. A crash in one loses no other.
 	answers  []answer
-	inFlight map[string]int // requests, by broker address
+	inFlight map[string]int         // requests, by broker address
+	sockets  map[string]socketState // by broker address
 	due      instant
+	// idempotence is the config's, until an id that is optional has been refused.
+	idempotence Idempotence
+	// cluster is the id of the cluster that id comes from.
+	cluster string
 	// id is the newest identity, for partitions that need one, outside transactions.
 	id          identity
 	identifying bool
@@ -60,6 +65,7 @@ type sender struct {
 // delivery is the sender's part of a partition.
 type delivery struct {
 	sequencer
+	log  logID  // what its sequence numbers are for
 	addr string // where its batches in flight went
 	// attempts counts the failures since the last success, and lastErr is the latest obstacle.
 	attempts         int
@@ -81,18 +87,20 @@ func (s *sender) step() instant {
 	s.readMail(now)
 
 	view := s.producer.cfg.Cluster.View()
+	s.followCluster(view)
 	ready := map[string][]*partition{}
 	lingered := map[string]bool{}
 	s.active = slices.DeleteFunc(s.active, func(pt *partition) bool {
 		open := pt.collect(func(b *batch) bool { return s.reasonToGiveUp(pt, b, now) != nil })
 		s.review(pt, now)
+		current := s.followLog(view, pt)
 		if open == nil && pt.retire() {
 			return true
 		}
 		if open != nil {
 			s.lookBy(open.opened + s.producer.cfg.DeliveryTimeout)
 		}
-		if addr, ok := s.route(view, pt, now); ok {
+		if addr, ok := s.route(view, pt, now); ok && current {
 			ready[addr] = append(ready[addr], pt)
 			if open != nil && pt.upcoming() == nil && s.lingerOver(open, now) {
 				lingered[addr] = true
@@ -172,22 +180,24 @@ func (s *sender) route(view *actors.View, pt *partition, now instant) (addr stri
 
 // dispatch sends one request, with the next batch of as many partitions as fit. It reports whether there was any.
 func (s *sender) dispatch(addr string, partitions []*partition, now instant) bool {
+	connected := s.connect(addr, partitions) // first, so that it overlaps the request for a producer id
 	var batches []outgoing
 	for _, pt := range partitions {
 		if b := pt.upcoming(); pt.room() && b != nil && s.prepare(pt, b, now) {
 			batches = append(batches, outgoing{pt, b})
 		}
 	}
-	if len(batches) == 0 {
+	if len(batches) == 0 || !connected {
 		return false
 	}
 	slices.SortFunc(batches, func(a, b outgoing) int { return cmp.Compare(a.opened, b.opened) })
-	oldest, size := batches[0], 0
+	oldest, size, room := batches[0], 0, s.producer.requestRoom()
 	batches = slices.DeleteFunc(batches, func(p outgoing) bool {
-		if p.format != oldest.format || size > 0 && size+len(p.bytes) > maxRequestBytes {
+		needs := len(p.bytes) + batchFraming(p.partition.Topic)
+		if p.format != oldest.format || size > 0 && size+needs > room {
 			return true
 		}
-		size += len(p.bytes)
+		size += needs
 		return false
 	})
 	s.request(addr, batches)
@@ -201,6 +211,9 @@ func (s *sender) prepare(pt *partition, b *batch, now instant) bool {
 	}
 	if b.inline && !b.packed.Load() {
 		b.pack()
+	}
+	if b.packed.Load() && s.producer.hasDefaultCodec(b) && s.producer.cfg.DefaultCodec.isRefused() {
+		b.decompress()
 	}
 	if pt.inFlight == 0 && now-pt.ackedAt > trustIdle {
 		pt.proven = false
@@ -216,7 +229,7 @@ func (s *sender) prepare(pt *partition, b *batch, now instant) bool {
 		if !b.txn.includes(pt.TopicPartition, b.pin) {
 			return false
 		}
-	case s.producer.cfg.Acks == AllReplicas && pt.id == noIdentity:
+	case s.idempotence != NotIdempotent && pt.id == noIdentity:
 		if s.id == noIdentity || s.id == pt.spent {
 			pt.lastErr = cmp.Or(s.idErr, pt.lastErr)
 			s.identify()

@@ -1,9 +1,7 @@
 package producer
 
 import (
-	"encoding/binary"
 	"fmt"
-	"math"
 
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
@@ -90,22 +88,6 @@ type format struct {
 	txn   *Transaction
 	codec wire.Codec
 	pin   int16 // the Produce version that the caller asked for, or 0
-}
-
-// keyPartition is where Java's producer puts a key: by its MurmurHash2, with Kafka's seed.
-func keyPartition(key []byte, partitions int32) int32 {
-	const seed, mix = 0x9747b28c, 0x5bd1e995
-	h := seed ^ uint32(len(key))
-	for ; len(key) >= 4; key = key[4:] {
-		k := binary.LittleEndian.Uint32(key) * mix
-		h = h*mix ^ (k^k>>24)*mix
-	}
-	if len(key) > 0 {
-		for i, b := range key {
-			h ^= uint32(b) << (8 * i)
-		}
-		h *= mix
-	}
-	h = (h ^ h>>13) * mix
-	return int32((h^h>>15)&math.MaxInt32) % partitions
+	// targetsCodec says that the target named the codec, and not the config.
+	targetsCodec bool
 }

@@ -62,7 +62,7 @@ func (p *Producer) topic(name string) (*topic, error) {
 	}
 	fresh := &topic{producer: p, name: name, missingSince: never}
 	fresh.turn.Store(rand.Uint32())
-	fresh.batchSize.Store(int64(p.cfg.BatchSize))
+	fresh.batchSize.Store(int64(min(p.cfg.BatchSize, p.requestRoom()-batchFraming(name))))
 	t, _ := p.topics.LoadOrStore(fresh.name, fresh)
 	return t.(*topic), nil
 }
@@ -77,7 +77,7 @@ func (t *topic) defaultPartition(l *layout, to *Target, r *record) *partition {
 	case to.fixed:
 		return l.partitions[to.partition]
 	case r.Key != nil:
-		return l.partitions[keyPartition(r.Key, int32(len(l.partitions)))]
+		return l.partitions[Murmur2(r.Key, int32(len(l.partitions)))]
 	}
 	r.sticky = true
 	return l.led[t.turn.Load()%uint32(len(l.led))]

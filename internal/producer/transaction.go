@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
@@ -58,7 +59,7 @@ func SendIn(ctx context.Context, t *Transaction, to *Target, m *kafka.Message) F
 	}
 	f := t.send(ctx, *to, *m)
 	if o := f.outcome; o.producer == nil && isClosed(o.done) { // middleware answered in the producer's place
-		if _, err := o.result(f.index); err != nil && !t.ending.Load() {
+		if _, err := o.result(f.entry); err != nil && !t.ending.Load() {
 			t.fail(&AbortableError{Err: err})
 		}
 	}
@@ -104,22 +105,26 @@ func (t *Transaction) finishWith(pins wire.Pins, commit bool) {
 	if !commit {
 		t.fail(&AbortableError{Err: ErrAborted})
 	}
-	go func() {
-		p := t.transactor
-		t.endErr = t.end(wire.WithPins(p.life, pins))
-		switch {
-		case errors.Is(t.endErr, ErrRecovered): // the caller reports it
-		case t.endErr != nil:
-			t.endErr = p.giveUp(t.endErr)
-		case t.committed:
-			p.cfg.Bus.Emit(telemetry.TransactionCommitted{TransactionalID: p.cfg.TransactionalID})
-		default:
-			p.cfg.Bus.Emit(telemetry.TransactionAborted{TransactionalID: p.cfg.TransactionalID, Err: errors.Unwrap(t.failed())})
-		}
-		p.current.Store(nil)
-		close(t.ended)
-		<-p.turn
-	}()
+	ctx := wire.WithPins(t.transactor.life, pins)
+	go supervisor.Guard(func() { t.settle(t.end(ctx)) }, func(err error) { t.settle(inDoubt(err)) })
+}
+
+// settle reports how the transaction ended, and lets the next begin.
+func (t *Transaction) settle(err error) {
+	p := t.transactor
+	switch {
+	case errors.Is(err, ErrRecovered): // the caller reports it
+	case err != nil:
+		err = p.giveUp(err)
+	case t.committed:
+		p.cfg.Bus.Emit(telemetry.TransactionCommitted{TransactionalID: p.cfg.TransactionalID})
+	default:
+		p.cfg.Bus.Emit(telemetry.TransactionAborted{TransactionalID: p.cfg.TransactionalID, Err: errors.Unwrap(t.failed())})
+	}
+	t.endErr = err
+	p.current.Store(nil)
+	close(t.ended)
+	<-p.turn
 }
 
 // end commits, unless the transaction has failed. Any error but an ErrRecovered is fatal to the producer.

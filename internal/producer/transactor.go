@@ -121,7 +121,7 @@ func (t *transactor) negotiate(ctx context.Context) error {
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("reaching the coordinator of transactional id %q: %w", t.cfg.TransactionalID, err)
+		return fmt.Errorf("reaching the coordinator of transactional id %q: %w", t.cfg.TransactionalID, advised(err))
 	}
 	t.clusterVersion2 = served.Features["transaction.version"] >= 2
 	t.version2 = t.clusterVersion2
@@ -147,11 +147,8 @@ func (t *transactor) claim(ctx context.Context, expected identity) error {
 		}
 		return err
 	})
-	if errors.Is(err, kafka.InvalidTransactionTimeout) {
-		err = fmt.Errorf("%w: producer.transaction_timeout is above the broker's transaction.max.timeout.ms", err)
-	}
 	if err != nil {
-		return fmt.Errorf("claiming transactional id %q: %w", t.cfg.TransactionalID, err)
+		return fmt.Errorf("claiming transactional id %q: %w", t.cfg.TransactionalID, advised(err))
 	}
 	return nil
 }

@@ -26,6 +26,9 @@ func (b *Builder) Len() int { return b.count }
 // Size returns the size of the batch, header included, before compression. Seal never exceeds it.
 func (b *Builder) Size() int { return len(b.buf) }
 
+// MaxTime returns the latest timestamp of the records.
+func (b *Builder) MaxTime() int64 { return b.maxTime }
+
 // BatchOverhead is the Size of a batch that has no records.
 const BatchOverhead = headerSize
 

@@ -22,6 +22,8 @@ type Call struct {
 	// Timeout is how long the broker may stay silent once it has answered all
 	// earlier calls. Zero means the socket's own. Exceeding it closes the socket.
 	Timeout time.Duration
+	// NoDial fails the call with ErrNoSocket, where a socket would have to be opened for it.
+	NoDial bool
 	// Fetch says how to read the reply to a Fetch request.
 	Fetch FetchOptions
 	// Done is called exactly once, from any goroutine, and must not block.
@@ -29,6 +31,9 @@ type Call struct {
 
 	correlation int32
 }
+
+// ErrNoSocket is the error of a NoDial call that found no socket. It was not written.
+var ErrNoSocket = errors.New("the connection to the broker has closed")
 
 // Reply is the outcome of a Call: an error, a Fetch, the answer to a VersionsQuery, or any other Response.
 type Reply struct {

@@ -62,13 +62,46 @@ func (d *Draft) Release() {
 	*d = Draft{}
 }
 
+// plain returns a packed batch as it was before compression, less its header's content.
+func (d *Draft) plain() []byte {
+	codec := (*header)(d.buf).codec()
+	if codec == None {
+		return d.buf
+	}
+	plain := make([]byte, d.plainSize)
+	_, _ = codecs[codec].decode(plain[headerSize:], d.buf[headerSize:]) // it is Pack's own output
+	return plain
+}
+
+// Decompress packs a packed batch again, with no codec.
+func (d *Draft) Decompress() []byte {
+	if !Compressed(d.buf) {
+		return d.buf
+	}
+	plain := d.plain()
+	d.memory.release()
+	d.memory, d.buf = nil, plain
+	return d.Pack(None)
+}
+
+// Keyless counts the records of a packed batch whose key is null.
+func (d *Draft) Keyless() (count int) {
+	plain := d.plain()
+	for at := headerSize; at < len(plain); {
+		length, start := uvarint(plain, at)
+		_, offsetAt := uvarint(plain, start+1)
+		_, keyAt := uvarint(plain, offsetAt)
+		if key, _ := uvarint(plain, keyAt); key == zigzagLength(nil) {
+			count++
+		}
+		at = start + int(length>>1)
+	}
+	return count
+}
+
 // Halve copies the first half of a packed batch's records into one draft, and the rest into another.
 func (d *Draft) Halve() (halves [2]Draft) {
-	plain := d.buf
-	if codec := (*header)(d.buf).codec(); codec != None {
-		plain = make([]byte, d.plainSize)
-		_, _ = codecs[codec].decode(plain[headerSize:], d.buf[headerSize:]) // it is Pack's own output
-	}
+	plain := d.plain()
 	for i, at := 0, headerSize; i < d.count; i++ {
 		length, start := uvarint(plain, at)
 		timestamp, offsetAt := uvarint(plain, start+1)

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -29,7 +30,10 @@ func needOf(call *Call) need {
 		}
 	case *kmsg.ProduceRequest:
 		if slices.ContainsFunc(req.Topics, holdsZstd) {
-			n.least, n.of = 7, "zstd compression (Kafka 2.1)"
+			n.least, n.of = 7, NeedOfZstd
+		}
+		if slices.ContainsFunc(req.Topics, lacksID) && (n.most == 0 || n.most >= ProduceByID) {
+			n.most, n.of = ProduceByID-1, cmp.Or(n.of, "a topic whose id is not known")
 		}
 	}
 	return n
@@ -38,6 +42,14 @@ func needOf(call *Call) need {
 func leavesCountsOpen(t kmsg.CreateTopicsRequestTopic) bool {
 	return t.NumPartitions == -1 || t.ReplicationFactor == -1
 }
+
+// NeedOfZstd is the For of the VersionError that a batch in zstd gets from an old broker.
+const NeedOfZstd = "zstd compression (Kafka 2.1)"
+
+// ProduceByID is the first version of Produce that has a topic's id in place of its name.
+const ProduceByID = 13
+
+func lacksID(t kmsg.ProduceRequestTopic) bool { return t.TopicID == [16]byte{} }
 
 func holdsZstd(t kmsg.ProduceRequestTopic) bool {
 	return slices.ContainsFunc(t.Partitions, func(p kmsg.ProduceRequestTopicPartition) bool {

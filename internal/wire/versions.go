@@ -19,7 +19,7 @@ type Range = kafka.VersionRange
 // implemented holds the versions whose fields Troupe's code fills and reads,
 // which may be fewer than kmsg can encode.
 var implemented = map[kmsg.Key]Range{
-	kmsg.Produce:                {Min: 3, Max: 12},
+	kmsg.Produce:                {Min: 3, Max: 13},
 	kmsg.Fetch:                  {Min: 4, Max: MaxFetchVersion},
 	kmsg.ListOffsets:            {Min: 2, Max: 7},
 	kmsg.Metadata:               {Min: 4, Max: 12},

@@ -50,11 +50,13 @@ func TestConnectSaysWhyItFailed(t *testing.T) {
 
 func TestABadProducerConfigNamesItsKey(t *testing.T) {
 	for key, p := range map[string]troupe.ProducerConfig{
-		"producer.acks":             {Acks: troupe.AcksLeader, TransactionalID: "t"},
-		"producer.compression":      {Compression: "brotli"},
-		"producer.linger":           {Linger: time.Hour},
-		"producer.buffer_limit":     {BufferLimit: 10},
-		"producer.delivery_timeout": {DeliveryTimeout: 30, Linger: troupe.Zero},
+		"producer.acks":              {Acks: troupe.AcksLeader, TransactionalID: "t"},
+		"producer.compression":       {Compression: "brotli"},
+		"producer.idempotent":        {Idempotent: troupe.Idempotent, Acks: troupe.AcksLeader},
+		"producer.max_request_bytes": {MaxRequestBytes: 10},
+		"producer.linger":            {Linger: time.Hour},
+		"producer.buffer_limit":      {BufferLimit: 10},
+		"producer.delivery_timeout":  {DeliveryTimeout: 30, Linger: troupe.Zero},
 	} {
 		_, err := troupe.Connect(t.Context(), troupe.Config{Brokers: []string{"broker.test:9092"}, Producer: p, Dialer: func(context.Context, string, string) (net.Conn, error) {
 			t.Error("a socket was opened")

@@ -68,13 +68,19 @@ func (c linkConn) Write(p []byte) (int, error) {
 
 // refuseProduce has the next Produce request answered with code, and not written.
 func (s *stage) refuseProduce(code kafka.Code) {
+	s.answerProduce(func(answer *kmsg.ProduceResponseTopicPartition) { answer.ErrorCode = int16(code) })
+}
+
+// answerProduce has fill answer the next Produce request, which is not written.
+func (s *stage) answerProduce(fill func(*kmsg.ProduceResponseTopicPartition)) {
 	s.Fake.ControlKey(kmsg.Produce.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
 		resp := req.ResponseKind().(*kmsg.ProduceResponse)
 		for _, t := range req.(*kmsg.ProduceRequest).Topics {
-			topic := kmsg.ProduceResponseTopic{Topic: t.Topic}
+			topic := kmsg.ProduceResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
 			for _, p := range t.Partitions {
 				answer := kmsg.NewProduceResponseTopicPartition()
-				answer.Partition, answer.ErrorCode = p.Partition, int16(code)
+				answer.Partition = p.Partition
+				fill(&answer)
 				topic.Partitions = append(topic.Partitions, answer)
 			}
 			resp.Topics = append(resp.Topics, topic)
@@ -202,6 +208,9 @@ func TestARefusedBatchLeavesNoGapForTheNext(t *testing.T) {
 		kafka.InvalidRecord:            {"a", "c", "d"},
 		kafka.UnknownProducerID:        {"a", "b", "c", "d"},
 		kafka.OutOfOrderSequenceNumber: {"a", "b", "c", "d"},
+		kafka.InvalidProducerEpoch:     {"a", "b", "c", "d"},
+		kafka.ProducerFenced:           {"a", "b", "c", "d"},
+		kafka.InvalidTxnState:          {"a", "b", "c", "d"},
 	} {
 		virtually(t, func(t *testing.T, s *stage) {
 			client := s.connect(producing(troupe.ProducerConfig{BatchSize: 1}))
@@ -289,7 +298,7 @@ func TestACommitWhoseAnswerIsLostIsAskedAgainUntilItIsKnown(t *testing.T) {
 
 func TestEachTransactionProtocolUsesItsOwnRequests(t *testing.T) {
 	for name, want := range map[string]map[string]int16{
-		"kafka4": {"Produce": 12, "TxnOffsetCommit": 5, "EndTxn": 5},
+		"kafka4": {"Produce": 13, "TxnOffsetCommit": 5, "EndTxn": 5},
 		"older":  {"AddPartitionsToTxn": 3, "Produce": 11, "AddOffsetsToTxn": 4, "TxnOffsetCommit": 4, "EndTxn": 4},
 	} {
 		virtually(t, func(t *testing.T, s *stage) {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -110,7 +111,9 @@ func (s *stage) inLogOnceAndInOrder(futures []troupe.Future) {
 			s.T.Fatalf("partition %d has record %d after record %d", r.Partition, i, before)
 		}
 		last[r.Partition] = i
-		equal(s.T, "metadata", metas[i], troupe.Metadata{Topic: s.Topic, Partition: r.Partition, Offset: r.Offset})
+		equal(s.T, "metadata", metas[i], troupe.Metadata{
+			Topic: s.Topic, Partition: r.Partition, Offset: r.Offset, Timestamp: time.UnixMilli(r.Timestamp.UnixMilli()), KeySize: -1, ValueSize: len(r.Value),
+		})
 	}
 }
 
@@ -125,6 +128,18 @@ func await[E telemetry.Event](s *stage) (found E) {
 		return ok
 	})
 	return found
+}
+
+// count closes the client, which delivers its last events, and counts those of one type.
+func count[E telemetry.Event](s *stage, client *troupe.Client) (n int) {
+	s.T.Helper()
+	is(s.T, client.Close(s.ctx), nil)
+	for _, e := range s.events.All() {
+		if _, ok := e.(E); ok {
+			n++
+		}
+	}
+	return n
 }
 
 func equal[T any](t testing.TB, what string, got, want T) {

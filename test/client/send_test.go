@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -91,7 +92,36 @@ func TestKeysGoWhereAnotherClientsJavaPartitionerPutsThem(t *testing.T) {
 	is(t, err, nil)
 	for i, m := range messages {
 		equal(t, fmt.Sprintf("partition of %q", m.Key), int(metas[i].Partition), oracle.Partition(&kgo.Record{Key: m.Key}, 7))
+		equal(t, "PartitionFor", troupe.PartitionFor(m.Key, 7), metas[i].Partition)
 	}
+	equal(t, "PartitionFor no key", troupe.PartitionFor(nil, 7), -1)
+	equal(t, "PartitionFor no partitions", troupe.PartitionFor([]byte("k"), 0), -1)
+}
+
+func TestTheLibrdkafkaPartitionerPutsKeysWhereKcatDoes(t *testing.T) {
+	if _, err := exec.LookPath("kcat"); err != nil {
+		t.Skip("needs kcat")
+	}
+	s := anywhere(t, 7)
+	var lines strings.Builder
+	for i := range 300 {
+		fmt.Fprintf(&lines, "%sé%d\t-\n", strings.Repeat("k", i%9), i)
+	}
+	kcat := exec.CommandContext(s.ctx, "kcat", "-P", "-K", "\t", "-b", strings.Join(s.Brokers(), ","), "-t", s.Topic)
+	kcat.Stdin, kcat.Stderr = strings.NewReader(lines.String()), t.Output()
+	is(t, kcat.Run(), nil)
+	placed := s.ReadAll(s.Topic)
+	equal(t, "records", len(placed), 300)
+
+	client := s.connect(producing(troupe.ProducerConfig{Partitioner: troupe.LibrdkafkaPartitioner, Linger: troupe.Zero}))
+	ofEmptyKeys := map[int32]bool{}
+	for _, r := range placed {
+		metas, err := client.SendSync(s.ctx, s.to, troupe.Message{Key: r.Key}, troupe.Message{Key: []byte{}})
+		is(t, err, nil)
+		equal(t, fmt.Sprintf("partition of %q", r.Key), metas[0].Partition, r.Partition)
+		ofEmptyKeys[metas[1].Partition] = true
+	}
+	equal(t, "partitions of empty keys", len(ofEmptyKeys), 7)
 }
 
 func TestRecordsWithoutAKeyStickToOnePartitionPerBatch(t *testing.T) {

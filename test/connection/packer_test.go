@@ -21,7 +21,7 @@ func TestAPanicInCompressionFailsOneBatch(t *testing.T) {
 		p := producer.New(producer.Config{
 			Cluster: cluster, Bus: events.NewBus(zap.NewNop()), Acks: producer.AllReplicas,
 			Codec:     wire.Zstd + 1, // there is none, so packing panics
-			BatchSize: 1 << 20, MaxRecordBytes: 1 << 20, BufferLimit: 4 << 20,
+			BatchSize: 1 << 20, MaxRecordBytes: 1 << 20, MaxRequestBytes: 1 << 20, BufferLimit: 4 << 20,
 			DeliveryTimeout: time.Minute, RequestTimeout: time.Minute, MetadataInterval: time.Minute,
 		})
 		tree := supervisor.Start(supervisor.NewSystem(nil), supervisor.New("client", supervisor.OneForOne, p.Child(supervisor.Policy{})), nil)

@@ -1,0 +1,77 @@
+package client_test
+
+import (
+	"context"
+	"net"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/testcluster"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+// Kafka gives the same producer ids out again after a wipe, and kfake does not. So this looks at the ids in the batches.
+func TestNoProducerIDFromBeforeAWipeReachesTheNewCluster(t *testing.T) {
+	for name, c := range map[string]struct {
+		release *kversion.Versions
+		newID   string
+	}{
+		"produce by topic id":                {kversion.V4_2_0(), "second"},
+		"no topic ids":                       {kversion.V2_1_0(), "second"},
+		"the same cluster id":                {kversion.V4_2_0(), "first"},
+		"the same cluster id, and by a name": {kversion.V3_8_0(), "first"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := on(t, testcluster.Virtual(t, kfake.MaxVersions(c.release), kfake.ClusterID("first"), kfake.Ports(9092)), 1)
+				wiped := testcluster.Virtual(t, kfake.MaxVersions(c.release), kfake.ClusterID(c.newID), kfake.Ports(9092))
+				wiped.CreateTopic(s.Topic, 1)
+				var current atomic.Pointer[testcluster.Cluster]
+				current.Store(s.Cluster)
+				client := s.connect(func(cfg *troupe.Config) {
+					cfg.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+						return current.Load().Dial(ctx, network, addr)
+					}
+				})
+				s.write(client, s.to, "before")
+				old := s.ReadAll(s.Topic)[0].ProducerID
+				watchProduce(wiped, func(req kmsg.Request) {
+					for _, b := range batchesOf(req) {
+						if b.ProducerID == old || !identified(b) {
+							t.Errorf("the new cluster got a batch with producer id %d", b.ProducerID)
+						}
+					}
+				})
+				current.Store(wiped)
+				s.Fake.Close()
+				synctest.Wait()
+
+				s.write(client, troupe.To(wiped.Topic(1)), "to a new topic")
+				s.write(client, s.to, "after")
+				equal(t, "records", len(wiped.ReadAll(s.Topic)), 1)
+				equal(t, "warnings", count[telemetry.SequenceReset](s, client), 1)
+			})
+		})
+	}
+}
+
+func TestABatchThatMayBeInARecreatedTopicIsNotRepeated(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := on(t, testcluster.Virtual(t, kfake.MaxVersions(kversion.V3_8_0()), kfake.Ports(9092)), 1)
+		client := s.connect()
+		s.write(client, s.to, "old")
+		s.DeleteTopic(s.Topic)
+		s.CreateTopic(s.Topic, 1)
+		s.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.RequestTimedOut}) // which is written
+		is(t, s.failure(client.Send(s.ctx, s.to, text("in doubt"))), troupe.ErrOutcomeUnknown, "created again")
+		s.write(client, s.to, "new")
+		equal(t, "log", s.values(), []string{"in doubt", "new"})
+	})
+}
