@@ -10,7 +10,12 @@ import (
 
 func TestAStampIsReadOnlyFromTroupesOwnMetadata(t *testing.T) {
 	full := committer.Stamp{Original: 12, TopicID: kafka.TopicID{0xab, 15: 1}}
+	surveyed := full.In("cluster", "orders")
+	surveyed.Survey = committer.Survey{Subscription: committer.Digest{1}, Topics: committer.Digest{2}}
+	const surveyedText = "troupe/1 n=12 id=ab000000000000000000000000000001 home=721364b6f39d0306 sub=0100000000000000 topics=0200000000000000"
+	rig.Equal(t, "the text", surveyed.String(), surveyedText)
 	for text, want := range map[string]*committer.Stamp{
+		surveyedText: &surveyed,
 		"troupe/1 n=12 id=ab000000000000000000000000000001": &full,
 		full.String():                 &full,
 		"+1/" + full.String():         &full,

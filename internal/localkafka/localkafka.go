@@ -81,14 +81,28 @@ func Tool(class string, args ...string) (string, error) {
 	return script(nil, append([]string{"tool", class}, args...)...)
 }
 
-func script(env []string, args ...string) (string, error) {
+// Mirror returns the command that runs MirrorMaker 2 of a Kafka release, with the properties in a file.
+func Mirror(release, properties string) (*exec.Cmd, error) {
+	return command([]string{"KAFKA_VERSION=" + release}, "mirror", properties)
+}
+
+func command(env []string, args ...string) (*exec.Cmd, error) {
 	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/troupe-go/troupe").Output()
 	if err != nil {
-		return "", fmt.Errorf("finding scripts/kafka, which takes Go and a working directory inside Troupe's source tree: %w", err)
+		return nil, fmt.Errorf("finding scripts/kafka, which takes Go and a working directory inside Troupe's source tree: %w", err)
+	}
+	cmd := exec.Command(filepath.Join(string(bytes.TrimSpace(root)), "scripts", "kafka"), args...)
+	cmd.Env = append(os.Environ(), env...)
+	return cmd, nil
+}
+
+func script(env []string, args ...string) (string, error) {
+	cmd, err := command(env, args...)
+	if err != nil {
+		return "", err
 	}
 	var stderr bytes.Buffer
-	cmd := exec.Command(filepath.Join(string(bytes.TrimSpace(root)), "scripts", "kafka"), args...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), env...), &stderr
+	cmd.Stderr = &stderr
 	stdout, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("scripts/kafka %s: %w\n%s%s", strings.Join(args, " "), err, stdout, &stderr)

@@ -1,11 +1,14 @@
 package groups_test
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe"
@@ -71,6 +74,25 @@ func TestARefusedAssignorNamesTheOneThatTheGroupRuns(t *testing.T) {
 	s.caughtUp(assignors("roundrobin"))
 	failure := rig.ErrorAs[*troupe.GroupError](t, s.member().Result(), "membership.assignors: [roundrobin]")
 	rig.Is(t, failure, kafka.InconsistentGroupProtocol)
+}
+
+func TestAGroupWithOldBrodIsRefusedAndLeft(t *testing.T) {
+	for _, name := range []string{"cooperative-sticky", "roundrobin"} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, troupe.ClassicProtocol, 2)
+			assigned := new(rig.Log[int])
+			s.Client(kgo.ClientID("app@h1/<0.77.0>"), kgo.ConsumerGroup(s.Group), kgo.ConsumeTopics(s.Topic),
+				kgo.Balancers(kgo.RoundRobinBalancer()), kgo.HeartbeatInterval(100*time.Millisecond),
+				kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, got map[string][]int32) { assigned.Add(len(got[s.Topic])) }))
+			assigned.WaitLen(t, 1)
+			m := s.member(assignors(name), func(c *troupe.Config) { c.Membership.SessionTimeout = 2 * rig.Patience })
+			_ = rig.ErrorAs[*troupe.GroupError](t, m.Result(), "brod before 3.3.3", "[roundrobin_v2]")
+			rig.Equal(t, "commits", s.Offsets(), map[int32]int64{})
+			if name == "roundrobin" {
+				assigned.Wait(t, "the other member has both partitions again", func(all []int) bool { return len(all) > 1 && all[len(all)-1] == 2 })
+			}
+		})
+	}
 }
 
 func TestOldBrodOffsetsAreUpgradedOnlyUnderItsAssignor(t *testing.T) {
