@@ -195,7 +195,7 @@ func (cfg Start) resume(s *start, commit kafka.Offset, provenance committer.Prov
 		s.rewind, s.why = true, telemetry.TopicRecreated{TopicPartition: s.partition}
 	case committer.MirroredOrDeleted:
 		if cfg.Refuse {
-			return actors.Final(fmt.Errorf("%v: offset %d was committed under another topic id. %s: %w", s.partition, commit.Offset, mirrorAdvice, ErrNoOffset))
+			return actors.Final(fmt.Errorf("%v: %w: offset %d was committed under another topic id. %s", s.partition, ErrNoOffset, commit.Offset, mirrorAdvice))
 		}
 		s.rewind, s.why = true, telemetry.TopicRecreated{TopicPartition: s.partition, Doubt: fmt.Sprintf("offset %d is not used. %s", commit.Offset, mirrorAdvice)}
 	}
