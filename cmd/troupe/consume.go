@@ -151,6 +151,10 @@ func (f *consumeFlags) starts(ctx context.Context, s *session, partitions []trou
 		} else if len(committed) > 0 {
 			s.notef("--from does not apply to the %s where group %q has an offset; 'troupe groups reset' moves those.", counted(len(committed), "partition"), f.group)
 		}
+		partitions = slices.DeleteFunc(slices.Clone(partitions), func(tp troupe.TopicPartition) bool { _, ok := committed[tp]; return ok })
+		if len(partitions) == 0 {
+			return map[string]map[int32]int64{}, nil
+		}
 	}
 	found, err := f.from.resolve(ctx, s, partitions)
 	if err != nil {

@@ -35,6 +35,11 @@ func (c *Cluster) CreateTopic(name string, partitions int, configs ...string) {
 		if err != nil {
 			return err
 		}
+		if resp.Topics[0].ErrorCode == kerr.TopicAlreadyExists.Code {
+			if known, err := describe(ctx, client, name); err != nil || len(known.Topics[0].Partitions) == 0 {
+				return errors.New("ZooKeeper still holds a deleted topic of that name")
+			}
+		}
 		return kerr.ErrorForCode(resp.Topics[0].ErrorCode)
 	})
 	if c.shared {
