@@ -24,7 +24,8 @@ const Zero = schema.Zero
 // default; docs/config.md lists them. It may be a field of the application's own
 // YAML, and is as strict there as in [LoadConfig].
 type Config struct {
-	// Brokers lists host:port addresses to find the cluster by.
+	// Brokers lists host:port addresses to find the cluster by. One may have a
+	// scheme, such as SASL_SSL://, which must agree with TLS and SASL.
 	Brokers []string `yaml:"brokers,omitempty"`
 	// Group is the consumer group. With Assign it only names where offsets are
 	// kept, and may be empty to keep none.
@@ -259,6 +260,8 @@ type TLSConfig struct {
 	KeyFile  string `yaml:"key_file,omitempty"`
 	// ServerName is the name that every broker's certificate must have, in place of that broker's host.
 	ServerName string `yaml:"server_name,omitempty"`
+	// Verify is "full" by default. With "ca", a broker's certificate must come from CAFile, and may name any host or none.
+	Verify string `yaml:"verify,omitempty"`
 	// InsecureSkipVerify accepts any certificate, and so anyone who poses as a broker.
 	InsecureSkipVerify bool `yaml:"insecure_skip_verify,omitempty"`
 	// Config is used in place of all the above. Troupe does not change it.

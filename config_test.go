@@ -183,3 +183,32 @@ func TestTheReferenceListsEveryKey(t *testing.T) {
 		}
 	}
 }
+
+func TestASchemeMustAgreeWithTLSAndSASL(t *testing.T) {
+	const tls, sasl = "tls: {}\n", "sasl: {mechanism: scram-sha-256, username: a, password: b}\n"
+	for _, c := range []struct{ brokers, security, fault string }{
+		{"PLAINTEXT://a:1", "", ""},
+		{"SASL_SSL://a:1,sasl_ssl://[::1]:2/", tls + sasl, ""},
+		{"kafka+ssl://a:1", tls, ""},
+		{"INTERNAL://a:1", sasl, ""},
+		{"SASL_SSL://a:1", tls, "needs sasl"},
+		{"a:1,kafka+ssl://b:2", "", "entry 2 has the scheme KAFKA+SSL, which needs tls"},
+		{"SSL://a:1", tls + sasl, "without sasl"},
+		{"SASL_PLAINTEXT://a:1", tls + sasl, "without tls"},
+		{"https://a:443", tls, "REST endpoint"},
+		{"SSL://a", tls, "host:port"},
+	} {
+		_, err := load(t, "brokers: "+c.brokers+"\n"+c.security)
+		if (err == nil) != (c.fault == "") || err != nil && !strings.Contains(err.Error(), c.fault) {
+			t.Errorf("%s with %q: got %v, want %q", c.brokers, c.security, err, c.fault)
+		}
+	}
+}
+
+func TestValuesMayBeAsTemplateToolsRenderThem(t *testing.T) {
+	cfg := mustLoad(t, minimal+"memory_limit: 6.7108864e+07\nconcurrency: 4.0\nrequest_timeout: 1 minute\nstart_at: 2026-03-04 05:06:07Z\nstart_offsets: {orders: {0: 1.234567e+06}}")
+	rig.Equal(t, "values", []int64{int64(cfg.MemoryLimit), int64(cfg.Concurrency), int64(cfg.RequestTimeout), cfg.StartOffsets["orders"][0]}, []int64{64 << 20, 4, 60e9, 1234567})
+	if _, err := load(t, minimal+"start_at: 2026-03-04 05:06:07"); err == nil || !strings.Contains(err.Error(), "zone") {
+		t.Errorf("a time with no zone gave %v", err)
+	}
+}

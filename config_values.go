@@ -3,13 +3,11 @@ package troupe
 import (
 	"errors"
 	"fmt"
-	"math"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 )
@@ -37,8 +35,10 @@ func (o Origin) timestamp() (int64, error) {
 	case Latest:
 		return actors.LatestTimestamp, nil
 	}
-	t, err := time.Parse(time.RFC3339, strings.ToUpper(string(o)))
-	if err != nil {
+	t, err := schema.ParseTime(string(o))
+	if errors.Is(err, schema.ErrNoZone) {
+		return 0, fmt.Errorf("%q is not an exact time: %w", string(o), err)
+	} else if err != nil {
 		return 0, fmt.Errorf("%q is not earliest, latest, or an RFC 3339 time such as 2026-01-02T15:04:05Z", string(o))
 	}
 	return actors.Timestamp(t), nil
@@ -121,7 +121,7 @@ func (p *Partitions) UnmarshalText(text []byte) error {
 		return nil
 	}
 	for item := range strings.SplitSeq(string(text), ",") {
-		n, err := strconv.ParseInt(strings.TrimSpace(item), 10, 32)
+		n, err := schema.ParseInt(item, 32)
 		if err != nil {
 			return errors.New("write all, or a list of partition numbers")
 		}
@@ -148,24 +148,13 @@ const (
 	GiB Size = 1 << 30
 )
 
-var (
-	sizeText  = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) *([a-z]*)$`)
-	sizeUnits = map[string]Size{
-		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9,
-		"kib": KiB, "mib": MiB, "gib": GiB, "ki": KiB, "mi": MiB, "gi": GiB,
-	}
-)
-
 // UnmarshalText reads a number and a unit, in any letter case.
 func (s *Size) UnmarshalText(text []byte) error {
-	if parts := sizeText.FindStringSubmatch(strings.ToLower(strings.TrimSpace(string(text)))); parts != nil {
-		number, _ := strconv.ParseFloat(parts[1], 64) // the pattern admits only numbers
-		if bytes := number * float64(sizeUnits[parts[2]]); sizeUnits[parts[2]] > 0 && bytes < math.MaxInt64 {
-			*s = Size(bytes)
-			return nil
-		}
+	bytes, err := schema.ParseSize(string(text))
+	if err == nil {
+		*s = Size(bytes)
 	}
-	return errors.New("write a size such as 512KiB, 64MiB or 1GB")
+	return err
 }
 
 type (

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/kafka"
 )
@@ -38,7 +39,7 @@ type SendFunc func(ctx context.Context, to Target, m Message) Future
 type SendMiddleware func(next SendFunc) SendFunc
 
 // producerMiddleware joins the chain into one, the first outermost, so that a send is converted only at its two ends.
-func producerMiddleware(chain []SendMiddleware) producer.Middleware {
+func producerMiddleware(chain []SendMiddleware, cluster *actors.Cluster) producer.Middleware {
 	if len(chain) == 0 {
 		return nil
 	}
@@ -48,7 +49,7 @@ func producerMiddleware(chain []SendMiddleware) producer.Middleware {
 			send = wrap(send)
 		}
 		return func(ctx context.Context, to producer.Target, m Message) producer.Future {
-			return send(ctx, Target{to}, m).future
+			return send(actors.WithCluster(ctx, cluster), Target{to}, m).future
 		}
 	}
 }

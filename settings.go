@@ -2,6 +2,7 @@ package troupe
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -141,7 +142,11 @@ func (s *settings) checkConnection(p *schema.Problems) {
 	}
 	s.dial = wire.DialConfig{Dial: s.Dialer, ClientID: s.ClientID, Timeout: s.RequestTimeout}
 	p.Check(len(s.Brokers) > 0 || s.Client != nil, "brokers", "is required, such as [localhost:9092]")
-	check.Brokers(p, s.Brokers)
+	secured := s
+	if s.Client != nil {
+		secured = s.Client.settings
+	}
+	s.Brokers = check.Brokers(p, s.Brokers, secured.TLS != nil, secured.SASL != nil)
 	if s.TLS != nil {
 		security := auth.TLS(*s.TLS)
 		security.Check(p)
@@ -161,7 +166,9 @@ func (s *settings) checkReading(p *schema.Problems) {
 	s.start.Refuse = strings.EqualFold(string(s.StartAt), None)
 	if !s.start.Refuse {
 		timestamp, err := s.StartAt.timestamp()
-		if err != nil {
+		if errors.Is(err, schema.ErrNoZone) {
+			p.Add("start_at", err.Error())
+		} else if err != nil {
 			p.Add("start_at", err.Error()+", nor none")
 		}
 		s.start.Timestamp = timestamp

@@ -7,7 +7,6 @@ import (
 	"iter"
 	"time"
 
-	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/check"
 	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/internal/stream"
@@ -46,7 +45,7 @@ type Fetched struct {
 }
 
 // Fetch reads one partition from an offset. A socket that is silent for the max
-// wait and five seconds is given up; the call, after request_timeout more.
+// wait and request_timeout is given up; the call, after another request_timeout.
 func (c *Client) Fetch(ctx context.Context, tp TopicPartition, offset int64, opts FetchOptions) (Fetched, error) {
 	var p schema.Problems
 	schema.ApplyDefaults(&p, &opts, FetchOptions{MaxWait: c.settings.Fetch.MaxWait, MinBytes: c.settings.Fetch.MinBytes, MaxBytes: MiB})
@@ -55,7 +54,7 @@ func (c *Client) Fetch(ctx context.Context, tp TopicPartition, offset int64, opt
 	if err := errors.Join(p...); err != nil {
 		return Fetched{Next: offset}, err
 	}
-	ctx, cancel := c.withDeadline(ctx, opts.MaxWait+actors.FetchGrace)
+	ctx, cancel := c.withDeadline(ctx, opts.MaxWait+c.settings.RequestTimeout)
 	defer cancel()
 	fetched, err := c.source.Fetch(ctx, stream.Request{
 		TopicPartition: tp, Offset: offset,

@@ -57,6 +57,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		c.cluster = s.newCluster(c.bus)
 		children = append(children, c.cluster.Supervisor().Child(neverRestart))
 	}
+	base = actors.WithCluster(base, c.cluster)
 	c.aside = s.newAside(c.cluster, c.bus)
 	children = append(children, c.aside.child(s.Restart.Connection))
 	c.budget = actors.NewBudget(int(s.MemoryLimit))
@@ -204,7 +205,7 @@ func (s *settings) producerConfig(cluster *actors.Cluster, bus *events.Bus) prod
 		TransactionalID:    c.TransactionalID,
 		TransactionTimeout: c.TransactionTimeout,
 		Partitioner:        producer.Partitioner(c.Partitioner),
-		Middleware:         producerMiddleware(c.Middleware),
+		Middleware:         producerMiddleware(c.Middleware, cluster),
 	}
 }
 

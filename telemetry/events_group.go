@@ -137,15 +137,16 @@ func (Committed) Kind() Kind {
 	return Kind{"committed", zap.DebugLevel, "committed"}
 }
 
-// CommitFailed reports a commit that failed, once for each cause. It names the lowest
-// partition that failed so, and Others counts the rest.
+// CommitFailed reports a commit that failed, once for each cause. Partitions lists all that failed so, in order.
+// TopicPartition and Offset are those of the first, and Others counts the rest.
 type CommitFailed struct {
 	Group string `log:"-"`
 	kafka.TopicPartition
-	Offset int64
-	Others int
-	Class  CommitClass
-	Err    error
+	Offset     int64
+	Others     int
+	Partitions []kafka.TopicPartition
+	Class      CommitClass
+	Err        error
 }
 
 // Kind implements Event.

@@ -13,6 +13,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/check"
+	"github.com/troupe-go/troupe/internal/schema"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -101,6 +103,7 @@ func (c *checker) config(g *globals) (err error) {
 	subject := cmp.Or(g.configFile, "the flags")
 	if err == nil {
 		c.report(passed("config", subject, "valid"))
+		c.app.Brokers = check.Brokers(new(schema.Problems), c.app.Brokers, c.app.TLS != nil, c.app.SASL != nil) // without their schemes
 		if !g.verbose {
 			c.app.Logger = zap.NewNop()
 		}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/auth"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
@@ -76,6 +77,8 @@ func checkProtocol(ctx context.Context, cfg troupe.Config) []finding {
 		secured.Detail = "the certificate is trusted"
 		if cfg.TLS.InsecureSkipVerify {
 			secured.Detail = "encrypted, but the certificate is not verified (tls.insecure_skip_verify)"
+		} else if auth.TLS(*cfg.TLS).AuthorityOnly() {
+			secured.Detail = "the certificate's authority is trusted, and its host name is not checked (tls.verify)"
 		}
 	}
 	if cfg.SASL != nil {

@@ -70,6 +70,9 @@ func TestCheckNamesTheStepThatFailsAndTheFix(t *testing.T) {
 
 	runWith(t, "", "check", "-c", configFile(t, closed+trust+fmt.Sprintf(login, 2)+"group: g\ntopics: [orders]")).
 		exits(0, "is trusted", "authenticated with SCRAM-SHA-256", "orders: readable", "ok group g")
+	runWith(t, "", "check", "-c", configFile(t, open+trust+fmt.Sprintf(login, 2)), "--brokers", "SASL_SSL://"+secure.Brokers()[0]).exits(0, "authenticated")
+	runWith(t, "", "topics", "list", "--brokers", "PLAINTEXT://"+plain.Brokers()[0]).exits(0, "orders")
+	runWith(t, "", "topics", "list", "--brokers", "SSL://"+plain.Brokers()[0]).exits(exitUsage, "needs tls")
 	for _, c := range []struct{ config, step, phrase string }{
 		{open + "topcs: [orders]", "config", "topcs"},
 		{open + "topics: [orders]", "config", "group"},

@@ -42,10 +42,7 @@ func (g *globals) load() (cfg troupe.Config, err error) {
 		return cfg, usagef("name the cluster, with --brokers HOST:PORT or --config FILE; 'troupe dev' starts a local one")
 	}
 	if len(g.brokers) > 0 {
-		cfg.Brokers = nil
-		for _, addr := range g.brokers {
-			cfg.Brokers = append(cfg.Brokers, strings.TrimSpace(addr))
-		}
+		cfg.Brokers = g.brokers
 	}
 	cfg.RequestTimeout = cmp.Or(g.timeout, cfg.RequestTimeout, defaultTimeout)
 	cfg.Logger = g.logger()

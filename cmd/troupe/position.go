@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/schema"
 )
 
 const positionHelp = `A POSITION is one of:
@@ -45,9 +46,9 @@ func (p *position) Set(text string) error {
 		p.origin = troupe.Latest
 	} else if offset, err := strconv.ParseInt(text, 10, 64); err == nil {
 		p.offset = offset
-	} else if ago, err := time.ParseDuration(text); err == nil {
+	} else if ago, err := schema.ParseDuration(text); err == nil {
 		p.origin = troupe.At(time.Now().Add(-ago.Abs()))
-	} else if at, err := time.Parse(time.RFC3339, strings.ToUpper(text)); err == nil {
+	} else if at, err := schema.ParseTime(text); err == nil {
 		p.origin = troupe.At(at)
 	} else {
 		return errors.New("write earliest, latest, an offset, -N, an age such as 15m, or a time with its zone such as 2026-01-02T15:04:05Z")

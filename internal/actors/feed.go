@@ -66,6 +66,7 @@ type Fetchers struct {
 	// followersOffUntil, in Unix nanoseconds, keeps the rack out of requests after
 	// a follower failed. A leader that is told the rack would only name it again.
 	followersOffUntil atomic.Int64
+	closing           closingSessions
 
 	mu       sync.Mutex
 	feeds    map[*Feed]struct{}

@@ -21,8 +21,6 @@ const (
 	minSideWait = 2 * time.Millisecond
 	maxSideWait = 32 * time.Millisecond
 
-	// FetchGrace is how long past its max wait a fetch may stay unanswered.
-	FetchGrace = 5 * time.Second
 	// LastFetchByName is the last version that names topics, for those with no id.
 	LastFetchByName = 12
 )
@@ -170,9 +168,9 @@ func (f *fetcher) dispatch(out *fetchRequest, req *kmsg.FetchRequest, wait time.
 	}
 	self := f.self
 	call := &wire.Call{
-		Ctx:     f.life,
+		Ctx:     out.poller.sockets.ctx,
 		Request: req,
-		Timeout: wait + FetchGrace,
+		Timeout: wait + f.shared.cluster.cfg.Dial.Timeout,
 		Fetch:   wire.FetchOptions{Reuse: f.shared.cfg.ReuseBuffers, Admit: out.admit},
 		Done:    func(reply wire.Reply) { self(fetched{out, reply}) },
 	}

@@ -31,8 +31,6 @@ type fetcher struct {
 	handle *supervisor.Handle
 
 	self       func(any)
-	life       context.Context
-	stop       context.CancelFunc
 	account    *Account
 	main, side poller
 	session    session
@@ -56,7 +54,13 @@ type fetcher struct {
 // poller is one of a fetcher's two sockets, with the request that is out on it.
 type poller struct {
 	sockets *Lane
+	hangUp  context.CancelFunc
 	out     *fetchRequest
+}
+
+func newPoller() poller {
+	life, hangUp := context.WithCancel(context.Background())
+	return poller{sockets: NewLane(life), hangUp: hangUp}
 }
 
 func (f *fetcher) Receive(ctx actor.Context) {
@@ -82,7 +86,7 @@ func (f *fetcher) Receive(ctx actor.Context) {
 	case idleTooLong:
 		f.shared.removeIdleFetcher(f.node, f.handle)
 	case *actor.Stopping:
-		f.stop()
+		f.disconnect()
 		f.account.Close()
 		for _, fp := range f.session.partitions {
 			fp.room.Release()
@@ -98,10 +102,9 @@ func (f *fetcher) Receive(ctx actor.Context) {
 
 func (f *fetcher) start(ctx actor.Context) {
 	f.self = supervisor.Self(ctx)
-	f.life, f.stop = context.WithCancel(context.Background())
 	f.account = f.shared.cfg.Budget.Open()
 	f.account.fetcher = true
-	f.main.sockets, f.side.sockets = NewLane(f.life), NewLane(f.life)
+	f.main, f.side = newPoller(), newPoller()
 	f.session.partitions, f.names = map[kafka.TopicPartition]*fetchPartition{}, map[kafka.TopicID]string{}
 	f.chunkFloor, f.sideWait = minChunkBytes, minSideWait
 	f.shared.evict(f.handle)

@@ -44,6 +44,8 @@ func (r *router) Receive(ctx actor.Context) {
 		r.verify(ctx)
 	case verified:
 		r.checkTruncation(ctx, msg)
+	case *actor.Stopping:
+		r.shared.closing.wait()
 	}
 }
 

@@ -3,6 +3,8 @@ package auth
 import (
 	"bytes"
 	"crypto/tls"
+	"crypto/x509"
+	"strings"
 
 	"github.com/troupe-go/troupe/internal/keyfile"
 	"github.com/troupe-go/troupe/internal/schema"
@@ -11,7 +13,7 @@ import (
 // TLS has the fields of troupe.TLSConfig, which describes them.
 type TLS struct {
 	CAFile, CertFile, KeyFile string
-	ServerName                string
+	ServerName, Verify        string
 	InsecureSkipVerify        bool
 	Config                    *tls.Config
 }
@@ -23,6 +25,11 @@ func (c TLS) Check(p *schema.Problems) {
 	p.Check(c.CertFile == "" || c.KeyFile != "", "tls.key_file", "is required with cert_file")
 	p.Check(c.KeyFile == "" || c.CertFile != "", "tls.cert_file", "is required with key_file")
 	p.Check(!c.InsecureSkipVerify || c.CAFile == "", "tls.ca_file", "has no effect with insecure_skip_verify; remove one of them")
+	if c.Verify != "" {
+		schema.OneOf(p, "tls.verify", &c.Verify, "full", "ca")
+		p.Check(!c.InsecureSkipVerify, "tls.verify", "has no effect with insecure_skip_verify; remove one of them")
+		p.Check(!c.AuthorityOnly() || c.CAFile != "", "tls.ca_file", "is required with verify: ca, since anyone can get a certificate from the system's authorities")
+	}
 	if len(*p) == before {
 		_, err := c.Load()
 		keyfile.Report(p, err)
@@ -41,6 +48,11 @@ func (c TLS) Load() (_ *tls.Config, err error) {
 			return nil, err
 		}
 	}
+	if c.AuthorityOnly() {
+		// crypto/tls can leave out the host name only by leaving all of the check to its caller.
+		cfg.InsecureSkipVerify = true
+		cfg.VerifyConnection = func(state tls.ConnectionState) error { return verifyChain(state.PeerCertificates, cfg.RootCAs) }
+	}
 	if c.CertFile != "" {
 		pair, err := c.keyPair()
 		if err != nil {
@@ -51,6 +63,21 @@ func (c TLS) Load() (_ *tls.Config, err error) {
 		cfg.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	}
 	return cfg, nil
+}
+
+// AuthorityOnly reports whether a certificate's authority is checked, and not its host name.
+func (c TLS) AuthorityOnly() bool { return strings.EqualFold(c.Verify, "ca") }
+
+// verifyChain checks a server's chain, which crypto/tls never leaves empty, as crypto/tls would but for the host name.
+func verifyChain(chain []*x509.Certificate, roots *x509.CertPool) error {
+	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
+	for _, cert := range chain[1:] {
+		options.Intermediates.AddCert(cert)
+	}
+	if _, err := chain[0].Verify(options); err != nil {
+		return &tls.CertificateVerificationError{UnverifiedCertificates: chain, Err: err}
+	}
+	return nil
 }
 
 func (c TLS) keyPair() (pair tls.Certificate, err error) {

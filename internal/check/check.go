@@ -4,11 +4,7 @@
 package check
 
 import (
-	"fmt"
 	"math"
-	"net"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/schema"
@@ -32,17 +28,5 @@ func Name(p *schema.Problems, key, name string) {
 func Topic(p *schema.Problems, key, topic string) {
 	if err := kafka.CheckTopic(topic); err != nil {
 		p.Add(key, err.Error())
-	}
-}
-
-// Brokers checks that each address is a host:port.
-func Brokers(p *schema.Problems, addrs []string) {
-	for i, addr := range addrs {
-		host, port, err := net.SplitHostPort(addr)
-		_, portErr := strconv.ParseUint(port, 10, 16)
-		if err != nil || portErr != nil || host == "" || strings.ContainsAny(host, "/@, ") {
-			// The entry is not repeated, since a URL may carry a password.
-			p.Add("brokers", fmt.Sprintf("entry %d is not a host:port such as localhost:9092", i+1))
-		}
 	}
 }

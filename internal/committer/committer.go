@@ -106,8 +106,10 @@ func (c *committer) finish(ctx actor.Context) {
 	} else {
 		c.backoff.Set(ctx, c.pacing.failed(result.scope, now, actors.RetryBackoff.Delay), wake{})
 	}
-	for f, others := range byCause(result.failed) {
-		c.cfg.Bus.Emit(telemetry.CommitFailed{Group: f.Group, TopicPartition: f.TopicPartition, Offset: f.Offset, Others: others, Class: f.Class, Err: f.Err})
+	for f, partitions := range byCause(result.failed) {
+		c.cfg.Bus.Emit(telemetry.CommitFailed{
+			Group: f.Group, TopicPartition: f.TopicPartition, Offset: f.Offset, Others: len(partitions) - 1, Partitions: partitions, Class: f.Class, Err: f.Err,
+		})
 		if f.Class == telemetry.Terminal {
 			c.cfg.Fail(f)
 		}

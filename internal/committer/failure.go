@@ -34,22 +34,22 @@ func newError(group string, tp kafka.TopicPartition, offset int64, next reaction
 	return e
 }
 
-// byCause yields the lowest partition's failure for each cause, and how many others share it.
+// byCause yields the lowest partition's failure for each cause, and all the partitions that share it.
 // One refusal for thousands of partitions is thus one line in the log.
-func byCause(failed []*Error) iter.Seq2[*Error, int] {
+func byCause(failed []*Error) iter.Seq2[*Error, []kafka.TopicPartition] {
 	slices.SortFunc(failed, func(a, b *Error) int { return a.Compare(b.TopicPartition) })
 	var firsts []*Error
-	counts := map[string]int{}
+	partitions := map[string][]kafka.TopicPartition{}
 	for _, f := range failed {
 		cause := f.Err.Error()
-		counts[cause]++
-		if counts[cause] == 1 {
+		if partitions[cause] == nil {
 			firsts = append(firsts, f)
 		}
+		partitions[cause] = append(partitions[cause], f.TopicPartition)
 	}
-	return func(yield func(*Error, int) bool) {
+	return func(yield func(*Error, []kafka.TopicPartition) bool) {
 		for _, f := range firsts {
-			if !yield(f, counts[f.Err.Error()]-1) {
+			if !yield(f, partitions[f.Err.Error()]) {
 				return
 			}
 		}

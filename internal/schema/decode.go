@@ -155,17 +155,17 @@ func parse(text string, v reflect.Value) error {
 	case v.Kind() == reflect.String:
 		v.SetString(trimmed)
 	case v.Type() == reflect.TypeFor[time.Duration]():
-		d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(trimmed, " ", "")))
+		d, err := ParseDuration(trimmed)
 		if err != nil {
-			return errors.New("write a duration with its unit, such as 500ms, 30s or 5m")
+			return err
 		}
 		v.SetInt(int64(d))
 	case v.CanInt():
-		number, err := strconv.ParseInt(strings.ReplaceAll(trimmed, "_", ""), 10, v.Type().Bits())
+		n, err := ParseInt(trimmed, v.Type().Bits())
 		if err != nil {
-			return errors.New("write a whole number")
+			return err
 		}
-		v.SetInt(number)
+		v.SetInt(n)
 	case v.Kind() == reflect.Bool:
 		truth, ok := truths[strings.ToLower(trimmed)]
 		if !ok {

@@ -142,7 +142,7 @@ func (s *Source) ask(ctx context.Context, view *actors.View, req Request) (answe
 	fetch.Topics = []kmsg.FetchRequestTopic{{Topic: req.Topic, TopicID: id, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
 	call := wire.Call{
 		Request: fetch,
-		Timeout: req.MaxWait + actors.FetchGrace,
+		Timeout: req.MaxWait + s.RequestTimeout,
 		Fetch:   wire.FetchOptions{Admit: func(n int) bool { return n <= max(req.MaxBytes, s.Fetching.MaxBatchBytes) }},
 	}
 	if id == (kafka.TopicID{}) {

@@ -265,7 +265,7 @@ func (r *reading) commit(ctx context.Context) error {
 		if actors.Retriable(err) {
 			class = telemetry.Retryable
 		}
-		r.Fetching.Bus.Emit(telemetry.CommitFailed{Group: r.Group, TopicPartition: r.TopicPartition, Offset: r.position.Offset, Class: class, Err: err})
+		r.Fetching.Bus.Emit(telemetry.CommitFailed{Group: r.Group, TopicPartition: r.TopicPartition, Offset: r.position.Offset, Partitions: []kafka.TopicPartition{r.TopicPartition}, Class: class, Err: err})
 		return err
 	}
 	r.committed = r.position.Offset

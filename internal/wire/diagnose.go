@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"net"
@@ -46,7 +47,11 @@ func explainTLS(err error) error {
 		return errPlaintext
 	}
 	if errors.As(err, new(*tls.CertificateVerificationError)) {
-		return &SetupError{Problem: "the broker's certificate is not trusted: " + err.Error(), Fix: "check tls.ca_file and tls.server_name", Err: err}
+		fix := "check tls.ca_file and tls.server_name"
+		if errors.As(err, new(x509.HostnameError)) {
+			fix += "; if the provider's certificates name no host, set tls.verify to ca"
+		}
+		return &SetupError{Problem: "the broker's certificate is not trusted: " + err.Error(), Fix: fix, Err: err}
 	}
 	// crypto/tls has no exported type for an alert from the peer.
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" && op.Err.Error() != "tls: internal error" {

@@ -8,6 +8,7 @@ package tracing
 import (
 	"context"
 	"errors"
+	"net"
 	"strconv"
 
 	"go.opentelemetry.io/otel"
@@ -18,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/actors"
 )
 
 // maxLinks is the SDK's default limit, past which it would drop them.
@@ -61,11 +63,13 @@ func (t *Tracer) Send(next troupe.SendFunc) troupe.SendFunc {
 		if !trace.SpanContextFromContext(ctx).IsValid() {
 			parent = t.extract(ctx, m.Headers)
 		}
-		traced, span := t.start(parent, "send", to.Topic(), trace.SpanKindProducer, trace.WithAttributes(semconv.MessagingOperationTypeSend))
+		traced, span := t.start(parent, "send", to.Topic(), trace.SpanKindProducer, trace.WithAttributes(append(tombstone(m.Value), semconv.MessagingOperationTypeSend)...))
 		m.Headers = t.inject(traced, m.Headers)
 		future := next(traced, to, m)
 		if span != nil {
-			future.OnDone(func(meta troupe.Metadata, err error) { t.ender.end(span, err, place(meta.Partition, meta.Offset)...) })
+			future.OnDone(func(meta troupe.Metadata, err error) {
+				t.ender.end(span, err, place(ctx, to.Topic(), meta.Partition, meta.Offset)...)
+			})
 		}
 		return future
 	}
@@ -78,7 +82,7 @@ func (t *Tracer) Handle(_ troupe.Partition, next troupe.Actor) troupe.Actor {
 	if next.Record != nil {
 		traced.Record = func(ctx context.Context, r troupe.Record) error {
 			sent := t.extract(ctx, r.Headers)
-			return t.process(sent, r.Topic, place(r.Partition, r.Offset), link(ctx, sent, nil),
+			return t.process(sent, r.Topic, append(place(ctx, r.Topic, r.Partition, r.Offset), tombstone(r.Value)...), link(ctx, sent, nil),
 				func(ctx context.Context) error { return next.Record(ctx, r) })
 		}
 	}
@@ -91,7 +95,7 @@ func (t *Tracer) Handle(_ troupe.Partition, next troupe.Actor) troupe.Actor {
 					break
 				}
 			}
-			return t.process(ctx, b.Topic(), append(place(b.Partition(), -1), semconv.MessagingBatchMessageCount(b.Len())), links,
+			return t.process(ctx, b.Topic(), append(place(ctx, b.Topic(), b.Partition(), -1), semconv.MessagingBatchMessageCount(b.Len())), links,
 				func(ctx context.Context) error { return next.Batch(ctx, b) })
 		}
 	}
@@ -134,12 +138,24 @@ func (t *Tracer) start(ctx context.Context, operation, topic string, kind trace.
 	return ctx, recording
 }
 
-func place(partition int32, offset int64) (about []attribute.KeyValue) {
+func tombstone(value []byte) []attribute.KeyValue {
+	if value != nil {
+		return nil
+	}
+	return []attribute.KeyValue{semconv.MessagingKafkaMessageTombstone(true)}
+}
+
+// place says what is known of a record's partition, offset and broker.
+func place(ctx context.Context, topic string, partition int32, offset int64) (about []attribute.KeyValue) {
 	if partition >= 0 {
 		about = append(about, semconv.MessagingDestinationPartitionID(strconv.Itoa(int(partition))))
 	}
 	if offset >= 0 {
 		about = append(about, semconv.MessagingKafkaOffsetKey.Int64(offset))
+	}
+	if host, port, err := net.SplitHostPort(actors.LeaderOf(ctx, troupe.TopicPartition{Topic: topic, Partition: partition})); err == nil {
+		number, _ := strconv.Atoi(port) // the address was made from a number
+		about = append(about, semconv.ServerAddress(host), semconv.ServerPort(number))
 	}
 	return about
 }

@@ -39,7 +39,7 @@ func TestASilentSocketIsFoundByItsDeadline(t *testing.T) {
 		}
 		m.AwaitFailure("no answer to Fetch")
 		// The fetch was sent at most one max_wait before the silence.
-		if took := time.Since(silenced); took < 5*time.Second || took > 5500*time.Millisecond {
+		if took := time.Since(silenced); took < cfg.RequestTimeout || took > cfg.RequestTimeout+500*time.Millisecond {
 			t.Fatalf("a silent fetch was found after %v", took)
 		}
 		m.AwaitFailure("no answer to Heartbeat")

@@ -52,9 +52,10 @@ func TestGroupsThatDifferByDotAndUnderscoreEachRetryDeadLetterAndReplay(t *testi
 		s.fixed.Store(false)
 		store := s.store() // before its topic exists
 		m := s.Start(s.cfg, s.failing(1))
-		rig.Await[telemetry.DeadLettered](m, 1)
+		dead := rig.Await[telemetry.DeadLettered](m, 1)
 		rig.Equal(t, "group", list(t, store, all)[0].Group, s.cfg.Group)
 		rig.Equal(t, "topic", store.Topic(), envelope.Spellings(s.dlq())[i])
+		rig.Equal(t, "the events' topics", []string{rig.Await[telemetry.RetryScheduled](m, 1).To, dead.To}, []string{envelope.Spellings(s.retryTopic(1))[i], store.Topic()})
 		s.fixed.Store(true)
 		replayAll(t, store, 1)
 		s.sink.WaitLen(t, 3*(i+1))

@@ -92,7 +92,7 @@ func TestRetryableCommitFailuresAreSentAgainWithNoRejoin(t *testing.T) {
 			failed := rig.Await[telemetry.CommitFailed](m, i+1)
 			rig.Is(t, failed.Err, code)
 			failed.Err = nil
-			rig.Equal(t, "event", failed, telemetry.CommitFailed{Group: s.Group, TopicPartition: s.TP(0), Offset: int64(fed + i + 1), Class: telemetry.Retryable})
+			rig.Equal(t, "event", failed, telemetry.CommitFailed{Group: s.Group, TopicPartition: s.TP(0), Offset: int64(fed + i + 1), Partitions: []troupe.TopicPartition{s.TP(0)}, Class: telemetry.Retryable})
 		}
 		s.complete(fed+len(codes), m)
 		rig.Equal(t, "joins", count[telemetry.RebalanceStarted](m), 1)
@@ -158,6 +158,10 @@ func TestABurstOfStaleCommitsCausesOneRejoin(t *testing.T) {
 		rig.Equal(t, "stale failures", len(stale), len(codes))
 		for _, f := range stale {
 			rig.Equal(t, "the partition named, and the others", []int{int(f.Partition), f.Others}, []int{0, 63})
+			rig.Equal(t, "partitions", len(f.Partitions), 64)
+			for i, tp := range f.Partitions {
+				rig.Equal(t, "partition", tp, s.TP(int32(i)))
+			}
 		}
 		rig.Equal(t, "joins", count[telemetry.RebalanceStarted](m), 1+len(codes))
 	})

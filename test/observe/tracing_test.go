@@ -3,6 +3,8 @@ package observe_test
 import (
 	"context"
 	"fmt"
+	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -58,6 +60,30 @@ func attributesOf(span sdk.ReadOnlySpan) string {
 	return set.Encoded(attribute.DefaultEncoder())
 }
 
+// server returns the attributes that name the leader of partition 0.
+func (p *process) server(t *testing.T) string {
+	client, err := troupe.Connect(t.Context(), p.Config())
+	rig.Is(t, err, nil)
+	defer client.Close(t.Context())
+	view, err := client.Metadata(t.Context(), p.Topic)
+	rig.Is(t, err, nil)
+	host, port, err := net.SplitHostPort(view.Brokers[view.Topics[p.Topic].Partitions[0].Leader].Addr)
+	rig.Is(t, err, nil)
+	return "server.address=" + host + ",server.port=" + port
+}
+
+func TestOnlyANullValueIsATombstone(t *testing.T) {
+	p := fed(t, 1, 0)
+	var spans rig.Log[sdk.ReadOnlySpan]
+	tracer := tracing.New(tracing.Options{Provider: exportingTo(spans.Add)})
+	p.sendTraced(t, tracer, troupe.Message{Key: []byte("k")}, troupe.Message{Key: []byte("k"), Value: []byte{}})
+	p.run(new(rig.Sink).Handler().With(tracer.Handle))
+	for _, span := range spans.WaitLen(t, 4) {
+		about := attributesOf(span)
+		rig.Equal(t, about, strings.Contains(about, "messaging.kafka.message.tombstone=true"), strings.Contains(about, "offset=0"))
+	}
+}
+
 func TestOneTraceFollowsARecordThroughSendRetryDeadLetterAndReplay(t *testing.T) {
 	p := fed(t, 1, 0)
 	var spans rig.Log[sdk.ReadOnlySpan]
@@ -65,7 +91,7 @@ func TestOneTraceFollowsARecordThroughSendRetryDeadLetterAndReplay(t *testing.T)
 	p.sendTraced(t, tracer, troupe.Message{Key: []byte("secret"), Value: []byte("secret")})
 	send := spans.WaitLen(t, 1)[0]
 	rig.Equal(t, "the send", fmt.Sprint(send.Name(), " ", send.SpanKind(), " ", attributesOf(send)), fmt.Sprintf("send %s producer messaging.destination.name=%[1]s,"+
-		"messaging.destination.partition.id=0,messaging.kafka.offset=0,messaging.operation.name=send,messaging.operation.type=send,messaging.system=kafka", p.Topic))
+		"messaging.destination.partition.id=0,messaging.kafka.offset=0,messaging.operation.name=send,messaging.operation.type=send,messaging.system=kafka,%s", p.Topic, p.server(t)))
 	header := p.ReadAll(p.Topic)[0].Headers[0]
 	rig.Equal(t, "the header", header.Key+": "+string(header.Value), fmt.Sprintf("traceparent: 00-%s-%s-01", send.SpanContext().TraceID(), send.SpanContext().SpanID()))
 
@@ -88,8 +114,9 @@ func TestOneTraceFollowsARecordThroughSendRetryDeadLetterAndReplay(t *testing.T)
 		rig.Equal(t, "the parent", span.Parent(), send.SpanContext().WithRemote(true))
 		rig.Equal(t, "the handler's span", inHandler.All()[i], span.SpanContext().SpanID())
 		rig.Equal(t, "the status", span.Status().Code, []codes.Code{codes.Error, codes.Error, codes.Unset}[i])
-		contains(t, attributesOf(span), "messaging.consumer.group.name="+p.Group, "messaging.kafka.offset=0", "messaging.operation.type=process")
+		contains(t, attributesOf(span), "messaging.consumer.group.name="+p.Group, "messaging.kafka.offset=0", "messaging.operation.type=process", p.server(t))
 		lacks(t, attributesOf(span), "secret")
+		lacks(t, attributesOf(span), "tombstone")
 	}
 }
 
@@ -107,7 +134,7 @@ func TestABatchLinksToItsSendsAndAForwardedRecordKeepsItsTrace(t *testing.T) {
 	p.run(troupe.Batches(func(context.Context, troupe.Batch) error { return nil }).With(tracer.Handle)).CatchUp()
 	rig.Is(t, tracer.Flush(t.Context()), nil)
 	batch := spans.All()[1]
-	contains(t, attributesOf(batch), "messaging.batch.message_count=2")
+	contains(t, attributesOf(batch), "messaging.batch.message_count=2", p.server(t))
 	rig.Equal(t, "links", batch.Links(), []sdk.Link{{SpanContext: send.WithRemote(true)}})
 }
 

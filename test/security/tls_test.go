@@ -31,6 +31,22 @@ func TestTheBrokersCertificateAndHostAreVerified(t *testing.T) {
 	reads(r, cfg)
 }
 
+func TestVerifyCAChecksTheAuthorityAndNotTheHost(t *testing.T) {
+	t.Parallel()
+	r := overTLS(t, ca.Server("127.0.0.1"), nil)
+	cfg := secured(r, trusting(t), nil)
+	cfg.TLS.ServerName = "other.test"
+	_ = refused(r, cfg, "tls.verify")
+	cfg.TLS.Verify = "CA"
+	reads(r, cfg)
+	foreign := &troupe.TLSConfig{CAFile: file(t, testpki.NewAuthority("other").Cert), Verify: "ca"}
+	_ = rig.ErrorAs[x509.UnknownAuthorityError](t, refused(r, secured(r, foreign, nil), "not trusted", "tls.ca_file"))
+
+	for key, bad := range map[string]troupe.TLSConfig{"tls.ca_file": {Verify: "ca"}, "tls.verify": {Verify: "none"}} {
+		rig.Equal(t, "key", rig.ErrorAs[*troupe.ConfigError](t, secured(r, &bad, nil).Validate()).Key, key)
+	}
+}
+
 func mutual(seen *rig.Log[string]) *tls.Config {
 	server := ca.Server("127.0.0.1")
 	server.ClientAuth, server.ClientCAs = tls.RequireAndVerifyClientCert, ca.Pool()
