@@ -77,8 +77,9 @@ func (c *Cluster) do(args ...string) error {
 }
 
 // Tool runs one of Kafka's own tools, such as org.apache.kafka.tools.TopicCommand, and returns its standard output.
+// It is the default release's, whatever the brokers' is, since the tools' classes have moved between releases.
 func Tool(class string, args ...string) (string, error) {
-	return script(nil, append([]string{"tool", class}, args...)...)
+	return script([]string{"KAFKA_VERSION="}, append([]string{"tool", class}, args...)...)
 }
 
 // Mirror returns the command that runs MirrorMaker 2 of a Kafka release, with the properties in a file.

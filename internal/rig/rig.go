@@ -31,6 +31,23 @@ func New(t testing.TB, c *testcluster.Cluster, partitions int) *Rig {
 	return &Rig{Cluster: c, T: t, Topic: c.Topic(partitions), Group: c.Name("group"), Partitions: partitions}
 }
 
+// Protocols lists the group protocols that a cluster has.
+func Protocols(c *testcluster.Cluster) []troupe.Protocol {
+	if c.HasConsumerProtocol() {
+		return []troupe.Protocol{troupe.ClassicProtocol, troupe.ConsumerProtocol}
+	}
+	return []troupe.Protocol{troupe.ClassicProtocol}
+}
+
+// Use sets Protocol, and skips the test if the cluster lacks it.
+func (r *Rig) Use(protocol troupe.Protocol) {
+	r.T.Helper()
+	if protocol == troupe.ConsumerProtocol && !r.HasConsumerProtocol() {
+		r.T.Skip("the brokers lack the consumer protocol")
+	}
+	r.Protocol = protocol
+}
+
 // Feed appends n records to each partition. Their values are testcluster.Value.
 func (r *Rig) Feed(n int) { r.Fill(r.Topic, r.Partitions, n) }
 

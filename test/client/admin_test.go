@@ -97,7 +97,7 @@ func TestAGroupIsListedDescribedAndDeletedOnceItIsEmpty(t *testing.T) {
 	for _, protocol := range []troupe.Protocol{troupe.ClassicProtocol, troupe.ConsumerProtocol} {
 		t.Run(string(protocol), func(t *testing.T) {
 			s := anywhere(t, 2)
-			s.Protocol = protocol
+			s.Use(protocol)
 			client := s.connect()
 			member := s.Start(s.Config(), new(rig.Sink).Handler())
 			member.CatchUp()

@@ -72,7 +72,9 @@ func TestKafkasConsoleConsumerAndKcatReadEachCodecWithKeysWhereJavaPutsThem(t *t
 func TestOnAClusterOfItsOwn(t *testing.T) {
 	k := testcluster.StartKafka(t, 3, "")
 	t.Run("the older transaction protocol is chosen where the cluster has only that", func(t *testing.T) {
-		testcluster.Tool(t, "org.apache.kafka.tools.FeatureCommand", "--bootstrap-server", k.Brokers()[0], "downgrade", "--feature", "transaction.version=1")
+		if k.FeatureLevel("transaction.version") > 1 {
+			testcluster.Tool(t, "org.apache.kafka.tools.FeatureCommand", "--bootstrap-server", k.Brokers()[0], "downgrade", "--feature", "transaction.version=1")
+		}
 		for _, test := range []func(*testing.T, *stage, func(*troupe.Config)){recordsAndOffsetsCountOnlyIfCommitted, secondProducerFencesFirst} {
 			s := on(t, k.Cluster, 1)
 			test(t, s, s.transactional(nil))

@@ -52,7 +52,7 @@ func TestARevokeWaitsForTheCallAndRepeatsNothing(t *testing.T) {
 	for _, protocol := range []troupe.Protocol{troupe.ClassicProtocol, troupe.ConsumerProtocol} {
 		t.Run(string(protocol), func(t *testing.T) {
 			r := fed(t, 2, 50)
-			r.Protocol = protocol
+			r.Use(protocol)
 			var sink, second rig.Sink
 			g := newGate(t)
 			m := r.Start(r.Config(), judged(&sink, func(ctx context.Context, rec troupe.Record) error {

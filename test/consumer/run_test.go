@@ -12,7 +12,7 @@ func TestRunHandlesEveryRecordOnceAndCommitsOnStop(t *testing.T) {
 	for _, protocol := range []troupe.Protocol{troupe.ClassicProtocol, troupe.ConsumerProtocol} {
 		t.Run(string(protocol), func(t *testing.T) {
 			r := fed(t, 6, 500)
-			r.Protocol = protocol
+			r.Use(protocol)
 			var sink rig.Sink
 			ctx, cancel := context.WithCancel(t.Context())
 			result := make(chan error)
@@ -29,7 +29,7 @@ func TestMembersThatJoinAndLeaveRepeatNothing(t *testing.T) {
 	for _, protocol := range []troupe.Protocol{troupe.ClassicProtocol, troupe.ConsumerProtocol} {
 		t.Run(string(protocol), func(t *testing.T) {
 			r := fed(t, 6, 200)
-			r.Protocol = protocol
+			r.Use(protocol)
 			var sink rig.Sink
 			first := r.Start(r.Config(), sink.Handler())
 			sink.WaitLen(t, 1)

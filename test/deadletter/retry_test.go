@@ -22,6 +22,7 @@ func TestARecordPassesEachRetryTopicUnchangedAndThenIsDeadLettered(t *testing.T)
 	for _, protocol := range []troupe.Protocol{troupe.ClassicProtocol, troupe.ConsumerProtocol} {
 		t.Run(string(protocol), func(t *testing.T) {
 			s := newScene(t, 2)
+			s.Use(protocol)
 			s.cfg.Membership.Protocol, s.cfg.Failure.RetryDelays = protocol, []time.Duration{soon, 2 * soon}
 			s.Feed(1)
 			s.Produce(&kgo.Record{

@@ -28,7 +28,8 @@ func TestMembersThatComeAndGoReadKafkasOwnRecordsOnceAndInOrder(t *testing.T) {
 				"--num-records", strconv.Itoa(*churnRecords), "--payload-monotonic", "--producer-props",
 				"bootstrap.servers="+brokers, "compression.type="+codec, "partitioner.class=org.apache.kafka.clients.producer.RoundRobinPartitioner")
 			describe := []string{"--bootstrap-server", brokers, "--describe"}
-			for _, protocol := range []troupe.Protocol{troupe.ClassicProtocol, troupe.ConsumerProtocol} {
+			protocols := rig.Protocols(c)
+			for _, protocol := range protocols {
 				r := &rig.Rig{Cluster: c, T: t, Topic: topic, Group: c.Name("group"), Partitions: churnPartitions, Protocol: protocol}
 				readWhileChurning(t, r)
 				describe = append(describe, "--group", r.Group)
@@ -39,7 +40,7 @@ func TestMembersThatComeAndGoReadKafkasOwnRecordsOnceAndInOrder(t *testing.T) {
 					lags = append(lags, columns[5])
 				}
 			}
-			rig.Equal(t, "the lags that kafka-consumer-groups shows", strings.Join(lags, ""), strings.Repeat("0", 2*churnPartitions))
+			rig.Equal(t, "the lags that kafka-consumer-groups shows", strings.Join(lags, ""), strings.Repeat("0", len(protocols)*churnPartitions))
 		})
 	}
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/internal/testcluster"
 	"github.com/troupe-go/troupe/telemetry"
@@ -15,9 +14,9 @@ func TestMembersKeepTheirPartitionsWhenTheirCoordinatorIsKilled(t *testing.T) {
 	// With one partition of offsets, every group has the same coordinator.
 	k := testcluster.StartKafka(t, 3, "offsets.topic.num.partitions=1\n")
 	members := map[*scene]*rig.Member{}
-	for _, protocol := range []troupe.Protocol{troupe.ClassicProtocol, troupe.ConsumerProtocol} {
+	for _, protocol := range rig.Protocols(k.Cluster) {
 		s := &scene{Rig: rig.New(t, k.Cluster, 3)}
-		s.Protocol = protocol
+		s.Use(protocol)
 		s.Feed(fed)
 		members[s] = s.caughtUp()
 	}

@@ -33,7 +33,7 @@ const fed = 10
 func newScene(t *testing.T, protocol troupe.Protocol, partitions int) *scene {
 	t.Parallel()
 	s := &scene{Rig: rig.New(t, testcluster.New(t), partitions)}
-	s.Protocol = protocol
+	s.Use(protocol)
 	s.Feed(fed)
 	return s
 }

@@ -112,7 +112,7 @@ func TestThreeMembersThatAreKilledAtRandomGiveEachInputOnce(t *testing.T) {
 	// A group of each protocol reads the same input, so that both meet the same faults.
 	source := newScene(t, cluster, partitions, 0)
 	scenes, members := map[troupe.Protocol]*scene{}, map[troupe.Protocol][]chan<- struct{}{}
-	for _, protocol := range []troupe.Protocol{troupe.ClassicProtocol, troupe.ConsumerProtocol} {
+	for _, protocol := range rig.Protocols(cluster) {
 		s := &scene{Rig: new(*source.Rig), out: cluster.Topic(partitions)}
 		s.Group, scenes[protocol] = s.Name("group"), s
 		for i := range 3 {

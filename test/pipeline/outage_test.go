@@ -176,6 +176,7 @@ func TestOutagesThatOutlastATransactionOnRealKafka(t *testing.T) {
 		running.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				s := newScene(t, testcluster.Real(t), 2, 50)
+				s.Use(c.protocol)
 				l, cfg := s.linked(c.outageSetup)
 				cfg.Producer.TransactionTimeout = timeout
 				test(s, l, cfg, c.outageStart, func() {

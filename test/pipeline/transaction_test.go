@@ -37,7 +37,7 @@ func (s *scene) caughtInTransaction(t *testing.T, cfg troupe.Config) (*rig.Membe
 func TestAMemberWhoseTransactionalIDIsTakenStopsAndItsSuccessorRepeatsNothing(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, protocol troupe.Protocol) {
 		s := newScene(t, testcluster.New(t), 2, 50)
-		s.Protocol = protocol
+		s.Use(protocol)
 		cfg := s.config()
 		first, g := s.caughtInTransaction(t, cfg)
 		_, _, err := s.Client(kgo.TransactionalID(cfg.Producer.TransactionalID)).ProducerID(t.Context())
@@ -53,7 +53,7 @@ func TestAMemberWhoseTransactionalIDIsTakenStopsAndItsSuccessorRepeatsNothing(t 
 func TestARebalanceInsideATransactionThatOutlastsItAbortsItAndRepeatsNothing(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, protocol troupe.Protocol) {
 		s := newScene(t, testcluster.New(t), 4, 50)
-		s.Protocol = protocol
+		s.Use(protocol)
 		cfg := s.config()
 		cfg.Commit = troupe.CommitConfig{Interval: time.Hour, Every: 4 * 50} // so that the transaction has the partitions that move
 		cfg.DrainTimeout, cfg.RequestTimeout = 200*time.Millisecond, 2*time.Second
@@ -153,7 +153,7 @@ func TestARefusalInsideATransactionLosesAndRepeatsNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			bothProtocols(t, func(t *testing.T, protocol troupe.Protocol) {
 				s := newScene(t, testcluster.Fake(t), 2, 50)
-				s.Protocol = protocol
+				s.Use(protocol)
 				cfg := s.config()
 				cfg.Membership.InstanceID = map[troupe.Protocol]string{troupe.ClassicProtocol: "a"}[protocol] // so that no ghost delays the rejoin
 				m, g := s.caughtInTransaction(t, cfg)

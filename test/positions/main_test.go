@@ -25,7 +25,7 @@ func underBothProtocols(t *testing.T, on stage, partitions int, test func(*testi
 		t.Run(string(protocol), func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t, on(t), partitions)
-			r.Protocol = protocol
+			r.Use(protocol)
 			test(t, r)
 		})
 	}

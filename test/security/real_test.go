@@ -53,6 +53,10 @@ super.users=User:ANONYMOUS
 func startSecuredKafka(t *testing.T, realm *kdc) *testcluster.Kafka {
 	id := ca.Issue("broker", "127.0.0.1")
 	properties := listeners + "ssl.keystore.location=" + file(t, slices.Concat(id.Key, id.Cert)) + "\nssl.truststore.location=" + file(t, ca.Cert) + "\n"
+	if !testcluster.Real(t).Serves(kmsg.DescribeQuorum) {
+		// ZooKeeper has the controller's port, and keeps the ACLs.
+		properties = strings.Replace(properties, "CONTROLLER://127.0.0.1:@PORT1@,", "", 1) + "authorizer.class.name=kafka.security.authorizer.AclAuthorizer\n"
+	}
 	const modules = "org.apache.kafka.common.security."
 	for mechanism, module := range map[string]string{
 		"plain":         modules + `plain.PlainLoginModule required user_alice="` + password + `"`,
@@ -159,6 +163,7 @@ func TestAgainstRealKafka(t *testing.T) {
 	for _, protocol := range []troupe.Protocol{troupe.ClassicProtocol, troupe.ConsumerProtocol} {
 		t.Run("ACLs under the "+string(protocol)+" protocol", func(t *testing.T) {
 			r, cfg := configure(t, setup{saslSSL, trust, alice})
+			r.Use(protocol)
 			cfg.Membership.Protocol = protocol
 			denialsAreTerminal(r, cfg)
 		})
