@@ -88,6 +88,14 @@ func (c *Client) BrokerConfig(ctx context.Context, id int32) (map[string]string,
 	return admin.BrokerConfig(ctx, c.cluster, id)
 }
 
+// Allowed asks whether the client's user has a right, and changes nothing. Where Kafka cannot say, the error is
+// [errors.ErrUnsupported]. IdempotentWrite is whether a producer id is granted, which from Kafka 2.8 Write on any topic does too.
+func (c *Client) Allowed(ctx context.Context, right kafka.Right) (bool, error) {
+	ctx, cancel := c.withDeadline(ctx, 0)
+	defer cancel()
+	return admin.Allowed(ctx, c.cluster, right)
+}
+
 // GrowTopic raises a topic's partition count to total. Keys then hash to other partitions than before.
 func (c *Client) GrowTopic(ctx context.Context, topic string, total int32) error {
 	ctx, cancel := c.withDeadline(ctx, 0)

@@ -20,17 +20,19 @@ import (
 
 func checkCommand(g *globals) *cobra.Command {
 	var offline bool
+	var written []string
 	cmd := &cobra.Command{
 		Use:   "check [TOPIC...]",
 		Short: "Validate a config, try each step of connecting, and say what to change",
 		Long: `Validate the config. Then try, on each broker that it names and each that the
 cluster advertises: the name lookup, the socket, TLS, the API versions and SASL.
-Last, try to read each TOPIC (by default the config's) and the group's offsets.
+Then try to read each TOPIC (by default the config's) and the group's offsets.
+Last, ask Kafka for each right that the config's features need.
 It joins no group and writes nothing.`,
 		Example:           "  troupe check --config troupe.yaml\n  troupe check --brokers localhost:9092 orders",
 		ValidArgsFunction: g.completing(topicNames),
 		RunE: func(cmd *cobra.Command, topics []string) error {
-			c := &checker{output: g.output()}
+			c := &checker{output: g.output(), written: written}
 			if err := c.config(g); err != nil || offline {
 				return cmp.Or(err, c.writeErr)
 			}
@@ -42,6 +44,7 @@ It joins no group and writes nothing.`,
 		},
 	}
 	cmd.Flags().BoolVar(&offline, "offline", false, "only validate the config")
+	cmd.Flags().StringSliceVar(&written, "write", nil, "the `topics` that the application sends to")
 	return cmd
 }
 
@@ -52,21 +55,30 @@ type finding struct {
 	OK      bool   `json:"ok"`
 	Detail  string `json:"detail"`
 	Fix     string `json:"fix,omitempty"`
+	// Unproven marks a step that is no fault, and that did not show its subject to work either.
+	Unproven bool `json:"unproven,omitempty"`
 }
 
-func passed(step, subject, detail string) finding { return finding{step, subject, true, detail, ""} }
+func passed(step, subject, detail string) finding {
+	return finding{Step: step, Subject: subject, OK: true, Detail: detail}
+}
+
+func unproven(step, subject, detail string) finding {
+	return finding{Step: step, Subject: subject, OK: true, Unproven: true, Detail: detail}
+}
 
 // failed prefers the fix that the error itself carries.
 func failed(step, subject string, err error, fix string) finding {
 	if setup, ok := errors.AsType[*troupe.SetupError](err); ok {
-		return finding{step, subject, false, setup.Problem, setup.Fix}
+		return finding{Step: step, Subject: subject, Detail: setup.Problem, Fix: setup.Fix}
 	}
-	return finding{step, subject, false, err.Error(), fix}
+	return finding{Step: step, Subject: subject, Detail: err.Error(), Fix: fix}
 }
 
 type checker struct {
 	output
 	app      troupe.Config
+	written  []string
 	failed   int
 	writeErr error
 }
@@ -77,6 +89,8 @@ func (c *checker) report(findings ...finding) {
 		if !f.OK {
 			verdict = "FAIL"
 			c.failed++
+		} else if f.Unproven {
+			verdict = "?"
 		}
 		c.writeErr = cmp.Or(c.writeErr, c.result(f, "%-4s  %-8s  %s: %s", verdict, f.Step, f.Subject, f.Detail))
 		if f.Fix != "" && !c.json {
@@ -154,6 +168,7 @@ func (c *checker) cluster(ctx context.Context, topics []string) {
 	if s.app.Group != "" {
 		c.report(checkGroup(ctx, s))
 	}
+	c.rights(ctx, s, topics)
 }
 
 func checkTopic(ctx context.Context, s *session, topic string) finding {

@@ -82,13 +82,9 @@ func change(ctx context.Context, c *actors.Cluster, doing, topic string, partiti
 	lane := actors.NewLane(sockets)
 	var tries attempts
 	err := actors.Retry(ctx, func() error {
-		view, err := c.Refresh(ctx)
+		controller, err := findController(ctx, c)
 		if err != nil {
 			return err
-		}
-		controller, known := view.Brokers[view.Controller]
-		if !known {
-			return kafka.NotController
 		}
 		millis := int64(math.MaxInt32)
 		if deadline, ok := ctx.Deadline(); ok {
@@ -110,6 +106,18 @@ func change(ctx context.Context, c *actors.Cluster, doing, topic string, partiti
 	}
 	awaitPropagation(ctx, c, topic, int(partitions))
 	return nil
+}
+
+func findController(ctx context.Context, c *actors.Cluster) (kafka.Broker, error) {
+	view, err := c.Refresh(ctx)
+	if err != nil {
+		return kafka.Broker{}, err
+	}
+	controller, known := view.Brokers[view.Controller]
+	if !known {
+		return controller, kafka.NotController
+	}
+	return controller, nil
 }
 
 func awaitPropagation(ctx context.Context, c *actors.Cluster, topic string, partitions int) {

@@ -21,6 +21,10 @@ func TestTheManualsConfigsLoadAndItNamesEverySetting(t *testing.T) {
 		}
 	}
 
+	hosted, err := os.ReadFile("../../docs/hosted.md")
+	rig.Is(t, err, nil)
+
+	t.Setenv("KAFKA_URL", "kafka+ssl://a.example.com:9096,kafka+ssl://b.example.com:9096")
 	t.Chdir(t.TempDir())
 	for _, name := range []string{"KAFKA_USERNAME", "KAFKA_PASSWORD", "OAUTH_CLIENT_SECRET"} {
 		t.Setenv(name, password)
@@ -35,8 +39,8 @@ func TestTheManualsConfigsLoadAndItNamesEverySetting(t *testing.T) {
 	} {
 		write(t, path, content)
 	}
-	configs := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
-	rig.Equal(t, "configs on the page", len(configs), 7)
+	configs := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(append(page, hosted...), -1)
+	rig.Equal(t, "configs on the pages", len(configs), 9)
 	for _, config := range configs {
 		if cfg, err := troupe.LoadConfig(file(t, config[1])); err != nil || cfg.TLS == nil {
 			t.Errorf("%s\ngives the TLS settings %v, and the error %v", config[1], cfg.TLS, err)
