@@ -1,7 +1,6 @@
 package history
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -14,6 +13,9 @@ type Options struct {
 	Grace time.Duration
 	// Settle is how long after Calm the group may go on rebalancing.
 	Settle time.Duration
+	// Progress is how long a partition that is not Stuck may have records waiting and no new commit, while there is
+	// neither a fault nor a rebalance. Zero turns the rule off.
+	Progress time.Duration
 	// AllCommits says that the history has every commit, as it does when the broker is the witness. Otherwise a commit
 	// may have gone unseen, so a new owner may start anywhere from the last known one to the oldest unfinished record.
 	AllCommits bool
@@ -30,8 +32,11 @@ type Checker struct {
 	// faults and cutOffs hold the latest spell of each member, and under "" that of them all.
 	faults, cutOffs map[string]spell
 	calmAt          int64
-	failures        bool
-	firstDuplicate  Event
+	// upsetUntil is when the latest fault or rebalance ended.
+	upsetUntil int64
+	// mayRepeat says that a call failed or a position moved back.
+	mayRepeat      bool
+	firstDuplicate Event
 }
 
 // spell is a time of trouble, its grace included.
@@ -40,14 +45,15 @@ type spell struct{ from, to int64 }
 // partition is what the events so far have done to one partition.
 type partition struct {
 	*partitionLog
+	moves
+	backlog
+	id partitionID
 	// frontier is an offset below which every record has finished.
 	frontier int64
 	// commits has the highest commit as of each time at which that changed.
 	commits []commit
-	// sought says that a seek has been made which no commit has gone back for yet.
-	sought bool
-	owners map[string]*ownership
-	calls  map[string]*calls
+	owners  map[string]*ownership
+	calls   map[string]*calls
 }
 
 // NewChecker returns a checker of a history against log, in which it keeps its notes: a Log serves one Checker.
@@ -83,12 +89,21 @@ func (c *Checker) Observe(e Event) {
 	case Committed:
 		c.committed(c.partition(e), e)
 	case Seeked:
-		c.partition(e).seek(e)
-	case Fault, CutOff, Hung, Died:
+		c.seeked(c.partition(e), e)
+	case Truncated:
+		c.truncated(c.partition(e), e)
+	case Stuck:
+		c.stuck(c.partition(e), e)
+	case Hung:
+		c.struck(e)
+	case Fault, CutOff, Died:
+		c.upset(e)
 		c.struck(e)
 	case Calm:
+		c.upset(e)
 		c.calmAt = e.At
 	case Ended:
+		c.upset(e)
 		c.calmAt = math.MaxInt64
 	default:
 		c.report.breach(Integrity, e, "the history has an event of no known kind")
@@ -98,7 +113,7 @@ func (c *Checker) Observe(e Event) {
 func (c *Checker) partition(e Event) *partition {
 	id := partitionID{e.Topic, e.Partition}
 	if c.partitions[id] == nil {
-		c.partitions[id] = &partition{partitionLog: c.log.partition(id), owners: map[string]*ownership{}, calls: map[string]*calls{}}
+		c.partitions[id] = &partition{partitionLog: c.log.partition(id), moves: unmoved, id: id, owners: map[string]*ownership{}, calls: map[string]*calls{}}
 	}
 	return c.partitions[id]
 }
@@ -111,9 +126,14 @@ func (c *Checker) produced(p *partition, e Event) {
 	for _, record := range p.within(e.First, e.Last) {
 		record.produced = true
 	}
+	if p.end <= p.committedBy(e.At) {
+		p.since = e.At
+	}
+	p.end = max(p.end, e.Last+1)
 }
 
 func (c *Checker) rebalanced(e Event) {
+	c.upset(e)
 	if e.At > c.calmAt && time.Duration(e.At-c.calmAt) > c.opts.Settle {
 		c.report.breach(Stability, e, "the group still rebalances %v after the last fault", time.Duration(e.At-c.calmAt))
 	}
@@ -158,14 +178,13 @@ func troubled(spells map[string]spell, member string, at int64) (since int64, fo
 // Report applies the rules that need the whole history. Call it once, after the last event.
 func (c *Checker) Report() Report {
 	r := &c.report
-	if r.Duplicates > 0 && r.Faults == 0 && !c.failures {
+	if r.Duplicates > 0 && r.Faults == 0 && !c.mayRepeat {
 		r.breach(CleanHandOver, c.firstDuplicate, "%d records finished again in a run without faults", r.Duplicates)
 	}
-	for _, id := range slices.SortedFunc(maps.Keys(c.log.partitions), func(a, b partitionID) int {
-		return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.partition, b.partition))
-	}) {
+	for _, id := range slices.SortedFunc(maps.Keys(c.log.partitions), partitionID.compare) {
 		where := Event{Topic: id.topic, Partition: id.partition}
-		for offset, record := range c.log.partitions[id].entries {
+		p := c.partition(where)
+		for offset, record := range p.entries {
 			due := uint8(0)
 			if record.visible {
 				due = 1
@@ -174,11 +193,12 @@ func (c *Checker) Report() Report {
 			if record.produced {
 				r.Produced++
 			}
-			if record.produced && !record.finished {
+			if record.produced && !record.finished && !record.passed {
 				r.Lost++
 				r.breach(Completeness, where, "offset %d was acknowledged and never finished", offset)
 			}
-			if c.opts.ExactlyOnce && record.outputs != due {
+			again := record.visible && int64(offset) >= p.lowest
+			if c.opts.ExactlyOnce && (record.outputs < due && !record.passed || record.outputs > due && !again) {
 				r.breach(ExactlyOnce, where, "offset %d has %d outputs, not %d", offset, record.outputs, due)
 			}
 		}

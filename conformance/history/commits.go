@@ -18,7 +18,7 @@ func (p *partition) committedBy(at int64) int64 {
 // oldestUnfinished returns the offset of the oldest unfinished record, if there is one, and otherwise the log's end.
 func (p *partition) oldestUnfinished() (offset int64, found bool) {
 	for ; p.frontier < int64(len(p.entries)); p.frontier++ {
-		if record := p.entries[p.frontier]; record.visible && !record.finished {
+		if record := p.entries[p.frontier]; record.visible && !record.finished && !record.passed {
 			return p.frontier, true
 		}
 	}
@@ -28,28 +28,25 @@ func (p *partition) oldestUnfinished() (offset int64, found bool) {
 func (c *Checker) committed(p *partition, e Event) {
 	c.report.Commits++
 	if unfinished, found := p.oldestUnfinished(); found && e.Offset > unfinished {
-		c.report.breach(CommitSafety, e, "offset %d has not finished", unfinished)
+		c.report.breach(p.skipRule(CommitSafety), e, "offset %d has not finished", unfinished)
+	}
+	if e.Offset != p.committedBy(e.At) {
+		c.checkProgress(p, e.At)
 	}
 	if before := p.committedBy(cmp.Or(e.Since, e.At)); e.Offset < before {
-		if !p.sought {
+		if p.rewinds == 0 || e.Offset < p.lowest {
 			c.report.breach(CommitOrder, e, "%d was committed before", before)
 		}
-		p.sought = false
+		p.rewinds = max(p.rewinds-1, 0)
 		p.commits = append(p.commits, commit{e.At, e.Offset})
 	} else if e.Offset > p.committedBy(e.At) {
 		p.commits = append(p.commits, commit{e.At, e.Offset})
 	}
-	if o := p.owners[e.Member]; o != nil && cmp.Or(e.Since, e.At) >= o.since && !p.sought {
+	switch o := p.owners[e.Member]; {
+	case o == nil:
+	case o.sought:
+		c.checkSeekHeeded(p, o, e)
+	case cmp.Or(e.Since, e.At) >= o.since:
 		o.committed = e.Offset
 	}
-}
-
-// seek excuses the records that it passes over, and has those that it goes back over handled afresh.
-func (p *partition) seek(e Event) {
-	p.sought = p.sought || e.Offset < p.frontier || e.Offset < p.committedBy(e.At)
-	for offset, record := range p.within(0, int64(len(p.entries))) {
-		record.finished = offset < e.Offset
-	}
-	p.frontier = 0
-	p.owners[e.Member] = &ownership{since: e.At, floor: e.Offset, from: e.Offset, begun: true}
 }

@@ -39,7 +39,7 @@ const (
 	Rebalanced Kind = "rebalanced"
 )
 
-// What was done to the run. Write a Fault, CutOff or Hung before it takes effect. With no Member, a Fault or a CutOff
+// What was done to the run. Write each before it takes effect. With no Member, a Fault or a CutOff
 // strikes every member.
 const (
 	// Fault: something went wrong, up to Until, that may make the member repeat records.
@@ -48,6 +48,11 @@ const (
 	CutOff Kind = "cut_off"
 	// Hung: the member's call on the partition ignores its cancellation, and may outlast the ownership.
 	Hung Kind = "hung"
+	// Stuck: the partition may stand still up to Until, through its own handler, its own output or a pause.
+	Stuck Kind = "stuck"
+	// Truncated: a member was told to go back to Offset, since the log had been cut short. What the final log holds from
+	// there on counts as written again.
+	Truncated Kind = "truncated"
 	// Died: the member's process is gone, and with it all that it owned.
 	Died Kind = "died"
 	// Calm: there will be no more faults, and no member will join or leave before Ended.
@@ -84,7 +89,7 @@ func (e Event) String() string {
 	switch {
 	case e.Count > 0:
 		words = append(words, fmt.Sprintf("%d..%d", e.First, e.Last))
-	case e.Kind == Committed || e.Kind == Seeked:
+	case e.Kind == Committed || e.Kind == Seeked || e.Kind == Truncated:
 		words = append(words, fmt.Sprint(e.Offset))
 	case e.Until > e.At:
 		words = append(words, "for "+time.Duration(e.Until-e.At).String())

@@ -22,6 +22,7 @@ func digest(offset int64) uint32 { return history.Digest(fmt.Append(nil, offset)
 
 // check runs a script of events, a second apart: "member kind offsets", where "-" is no member. A Run has the offsets
 // as listed, and "corrupt" before them spoils it. "handled" is a call that starts and finishes, and "output" an AddOutput.
+// "elsewhere" is in another partition, "long" lasts for a minute, and "wait" lets ten seconds pass.
 func check(script string, byKey bool, opts history.Options) history.Report {
 	log := &history.Log{ByKey: byKey}
 	for i, offset := range visible {
@@ -29,15 +30,25 @@ func check(script string, byKey bool, opts history.Options) history.Report {
 	}
 	opts.Grace, opts.Settle = 3*time.Second, 2*time.Second
 	checker := history.NewChecker(log, opts)
-	for i, line := range strings.Split(script, ";") {
+	var now time.Duration
+	for line := range strings.SplitSeq(script, ";") {
 		words := strings.Fields(line)
-		e := history.Event{At: int64(i+1) * int64(time.Second), Member: strings.Trim(words[0], "-"), Kind: history.Kind(words[1]), Topic: "t"}
+		if words[0] == "wait" {
+			now += 10 * time.Second
+			continue
+		}
+		now += time.Second
+		e := history.Event{At: int64(now), Member: strings.Trim(words[0], "-"), Kind: history.Kind(words[1]), Topic: "t"}
 		for _, word := range words[2:] {
 			switch offset, _ := strconv.ParseInt(word, 10, 64); word {
 			case "corrupt":
 				e.Sum++
 			case "same":
 				e.SameCall = true
+			case "elsewhere":
+				e.Partition = 1
+			case "long":
+				e.Until = int64(now + time.Minute)
 			case "slow":
 				e.Since = 1
 			default:
@@ -62,6 +73,9 @@ func check(script string, byKey bool, opts history.Options) history.Report {
 
 func TestEachPlantedViolationIsCaughtAndItsLawfulTwinPasses(t *testing.T) {
 	const handedOver = "a assigned; a handled 0 1; a committed 1; a released; b assigned; "
+	const waiting = "a assigned; - produced 0 1; "
+	const unfinished = "a assigned; a started 0; a deferred 0; a started 1; a failed 1; a truncated 2; "
+	progress, once := history.Options{Progress: 5 * time.Second}, history.Options{ExactlyOnce: true}
 	for _, c := range []struct {
 		name            string
 		rule            history.Rule
@@ -100,6 +114,20 @@ func TestEachPlantedViolationIsCaughtAndItsLawfulTwinPasses(t *testing.T) {
 		{name: "output twice", rule: history.ExactlyOnce, opts: history.Options{ExactlyOnce: true}, planted: "- output 0 1 2 2 4 5", lawful: "- output 0 1 2 4 5"},
 		{name: "output missing", rule: history.ExactlyOnce, opts: history.Options{ExactlyOnce: true}, planted: "- output 0 1 4 5", lawful: "- output 0 1 2 4 5"},
 		{name: "output of no input", rule: history.ExactlyOnce, opts: history.Options{ExactlyOnce: true}, planted: "- output 0 1 2 3 4 5", lawful: "- output 0 1 2 4 5"},
+		{name: "held up by another partition", rule: history.Progress, opts: progress, planted: waiting + "- stuck long elsewhere; wait; a handled 0 1; a committed 2", lawful: waiting + "- stuck long; wait; a handled 0 1; a committed 2"},
+		{name: "held up by another's hung call", rule: history.Progress, opts: progress, planted: waiting + "a hung long elsewhere; wait; - calm; a handled 0 1", lawful: waiting + "a cut_off long; wait; - calm; a handled 0 1"},
+		{name: "handled and not committed", rule: history.Progress, opts: progress, planted: waiting + "a handled 0 1; a committed 1; wait; - ended", lawful: waiting + "a handled 0 1; a committed 2; wait; - ended"},
+		{name: "a new record does not end the wait", rule: history.Progress, opts: progress, planted: waiting + "wait; - produced 2; a handled 0 1 2; a committed 3", lawful: "a assigned; wait; - produced 0 1 2; a handled 0 1 2; a committed 3"},
+		{name: "still stuck after the cure", rule: history.Progress, opts: progress, planted: waiting + "- stuck; wait; a handled 0 1; a committed 2", lawful: waiting + "- stuck; a handled 0 1; a committed 2"},
+		{name: "reset skips a failed record", rule: history.ResetSafety, planted: unfinished + "a handled 2", lawful: unfinished + "a handled 1 2"},
+		{name: "reset commits past an open ack", rule: history.ResetSafety, planted: unfinished + "a handled 1; a committed 2", lawful: unfinished + "a handled 1; a settled 0; a committed 2"},
+		{name: "repeat below a truncation", rule: history.Order, planted: "a assigned; a handled 0 1 2; a truncated 2; a handled 1", lawful: "a assigned; a handled 0 1 2; a committed 3; a truncated 1; a handled 1; a committed 2"},
+		{name: "commit goes back past a truncation", rule: history.CommitOrder, planted: "a assigned; a handled 0 1 2; a committed 3; a truncated 2; a committed 1", lawful: "a assigned; a handled 0 1 2; a committed 3; a truncated 2; a committed 2"},
+		{name: "seek back ignored", rule: history.Order, planted: "a assigned; a handled 0 1; a seeked 0; a handled 2", lawful: "a assigned; a handled 0 1; a seeked 0; a handled 0"},
+		{name: "seek forward ignored", rule: history.Resume, byKey: true, planted: "a assigned; a seeked 2; a handled 0", lawful: "- produced 0 1 2; a assigned; a seeked 2; a handled 2; a committed 3"},
+		{name: "old position committed after a seek", rule: history.CommitSafety, planted: "a assigned; a handled 0 1; a seeked 0; wait; a committed 2", lawful: "a assigned; a handled 0 1; a seeked 0; a committed 2; wait; a handled 0; a committed 1"},
+		{name: "output twice below a seek", rule: history.ExactlyOnce, opts: once, planted: "a seeked 4; - output 0 0 4 5", lawful: "a seeked 4; - output 0 4 4 5"},
+		{name: "output missing above a seek", rule: history.ExactlyOnce, opts: once, planted: "a seeked 2; - output 4 5", lawful: "a seeked 2; - output 2 4 5"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			report := check(c.planted, c.byKey, c.opts)

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"iter"
 	"math"
 )
@@ -19,6 +20,10 @@ type partitionID struct {
 	partition int32
 }
 
+func (a partitionID) compare(b partitionID) int {
+	return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.partition, b.partition))
+}
+
 type partitionLog struct {
 	entries []entry // by offset
 	// latest is the offset of the last record of each key, or of the partition if keys do not matter.
@@ -30,7 +35,9 @@ type entry struct {
 	// back is the distance to the record that must be handled before this one, and zero if there is none.
 	back                        uint32
 	visible, produced, finished bool
-	outputs                     uint8
+	// passed says that a seek went past the record before it was committed.
+	passed  bool
+	outputs uint8
 }
 
 // Add notes a visible record. Those of one partition must come in order.

@@ -8,7 +8,9 @@ type ownership struct {
 	// from is the offset from which it must handle every record. It is known once a call has begun.
 	from          int64
 	begun, failed bool
-	stages        []stage // by offset, from floor
+	// sought says that it began anew with a seek.
+	sought bool
+	stages []stage // by offset, from floor
 }
 
 // stage is how far a record has come within one ownership.
@@ -100,15 +102,16 @@ func (c *Checker) started(p *partition, e Event) {
 
 func (c *Checker) checkOrder(p *partition, o *ownership, e Event) {
 	skipping := Order
+	afterCut := e.First >= p.cutAt
 	if !o.begun {
 		o.begun, skipping = true, Resume
 		if o.from = p.committedBy(e.At); !c.opts.AllCommits {
 			o.from, _ = p.oldestUnfinished()
 		}
-	} else if e.First < o.from && !c.log.ByKey {
+	} else if e.First < o.from && !c.log.ByKey && !afterCut {
 		c.report.breach(Order, e, "the ownership began later, at %d", o.from)
 	}
-	if e.First < o.floor {
+	if e.First < o.floor && !afterCut {
 		c.report.breach(Resume, e, "%d was committed before the partition was assigned", o.floor)
 	}
 	o.from = min(o.from, e.First)
@@ -117,13 +120,13 @@ func (c *Checker) checkOrder(p *partition, o *ownership, e Event) {
 	for offset, record := range p.within(max(e.First, o.floor), e.Last) {
 		if before := offset - int64(record.back); record.back > 0 && before >= max(o.from, o.floor) && before < e.First {
 			if s := o.stage(before); s < deferred && (s != running || !e.SameCall) {
-				c.report.breach(skipping, e, "offset %d comes first, and is not done with", before)
+				c.report.breach(p.skipRule(skipping), e, "offset %d comes first, and is not done with", before)
 			}
 		}
-		if o.stage(offset) != unseen {
+		if o.stage(offset) != unseen && offset < p.cutAt {
 			if offset < o.committed {
 				c.report.breach(Order, e, "offset %d starts again after its owner committed %d", offset, o.committed)
-			} else if !o.failed && !struck {
+			} else if !o.failed && !struck && p.stuckUntil == 0 {
 				c.report.breach(Order, e, "offset %d starts again, though nothing failed", offset)
 			}
 		}
@@ -143,7 +146,7 @@ func (c *Checker) ended(p *partition, e Event) {
 	case Deferred:
 		reached = deferred
 	case Failed:
-		reached, c.failures = failed, true
+		reached, c.mayRepeat = failed, true
 		if o != nil {
 			o.failed = true
 		}

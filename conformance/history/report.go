@@ -19,7 +19,7 @@ const (
 	Order Rule = "order"
 	// CommitSafety: no commit passes a record that has not finished.
 	CommitSafety Rule = "commit safety"
-	// CommitOrder: commits never go back without a seek.
+	// CommitOrder: commits never go back without a seek or a truncation.
 	CommitOrder Rule = "commit order"
 	// Resume: a new owner starts at the committed offset.
 	Resume Rule = "resume"
@@ -31,8 +31,12 @@ const (
 	Completeness Rule = "completeness"
 	// Stability: once faults stop, rebalances stop.
 	Stability Rule = "stability"
-	// ExactlyOnce: a transactional pipeline's committed output has each input once.
+	// ExactlyOnce: a transactional pipeline's committed output has each input once, seeks and truncations aside.
 	ExactlyOnce Rule = "exactly once"
+	// Progress: a healthy partition keeps moving, whatever the others do.
+	Progress Rule = "progress"
+	// ResetSafety: no reset moves a position forward past unfinished records that are still in the log.
+	ResetSafety Rule = "reset safety"
 )
 
 // examplesPerRule bounds a Report, since one fault can break a rule a million times.
@@ -41,7 +45,7 @@ const examplesPerRule = 5
 // Violation is one breach of a rule.
 type Violation struct {
 	Rule Rule
-	// Event is where it showed. For a breach that shows only at the end, it just names the partition.
+	// Event is where it showed. For a breach that no event shows, it just names the partition.
 	Event  Event
 	Detail string
 }
