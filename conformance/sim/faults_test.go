@@ -39,7 +39,7 @@ var refusals = []kfake.Fault{
 // disturb does one thing to the run.
 func (w *world) disturb(d *dice) {
 	slot := d.n(slots)
-	m := w.members[slot]
+	m := w.members[slot].Load()
 	if !m.running() {
 		w.join(slot)
 		return

@@ -17,12 +17,12 @@ const poisonMark = '!'
 // feeder writes the input during the storm, through a client of Troupe's on a link of its own. Each value begins with
 // a number that rises.
 type feeder struct {
-	w      *world
-	link   *link
-	dice   *dice
-	client *troupe.Client
-	sent   int
-	done   atomic.Bool
+	w             *world
+	link          *link
+	dice, padding *dice
+	client        *troupe.Client
+	sent          int
+	done          atomic.Bool
 }
 
 // letter is a record on its way.
@@ -32,7 +32,7 @@ type letter struct {
 }
 
 func (w *world) startFeeder() *feeder {
-	f := &feeder{w: w, dice: newDice(w.seed, 2), link: &link{w: w, name: "feeder", dice: newDice(w.seed, 3)}}
+	f := &feeder{w: w, dice: newDice(w.seed, 2), padding: newDice(w.seed, paddingStream), link: &link{w: w, name: "feeder", dice: newDice(w.seed, 3)}}
 	cfg := w.clientConfig(w.Brokers(), f.link)
 	if w.Aborts {
 		cfg.Producer.TransactionalID = "feeder"
@@ -48,7 +48,7 @@ func (w *world) startFeeder() *feeder {
 func (f *feeder) run() {
 	defer f.done.Store(true)
 	ctx := context.Background()
-	for more := true; more; more = sleep(f.w.storming, f.dice.upTo(1200*time.Millisecond)) {
+	for more := true; more; more = sleep(f.w.storming, f.dice.upTo(1200*time.Millisecond*(f.w.duration()/storm))) {
 		if !f.w.Aborts {
 			letters := f.burst(func(to troupe.Target, m troupe.Message) troupe.Future { return f.client.Send(ctx, to, m) })
 			f.w.busy.Go(func() { f.acknowledge(letters) })
@@ -75,6 +75,9 @@ func (f *feeder) burst(send func(troupe.Target, troupe.Message) troupe.Future) (
 	for range 1 + f.dice.n(20) {
 		f.sent++
 		m := troupe.Message{Key: []byte{byte('k' + f.dice.n(4))}, Value: fmt.Appendf(nil, "%06d", f.sent)}
+		if f.w.Tight && !f.w.besieged() {
+			m.Value = append(m.Value, make([]byte, f.padding.n(pick(f.padding, 1<<10, 10<<10, 100<<10)))...)
+		}
 		if f.dice.oneIn(40) {
 			m.Value = append(m.Value, poisonMark)
 		}

@@ -3,8 +3,10 @@ package sim_test
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -39,6 +41,8 @@ const (
 	skipped
 	deadLettered
 	retried
+	// passed: a seek went past it.
+	passed
 )
 
 var fateNames = map[fate]string{skipped: "skipped", deadLettered: "dead-lettered", retried: "sent to the retry topic"}
@@ -49,6 +53,8 @@ type fates struct {
 	of         map[origin]fate
 	counts     tally
 	complaints []string
+	// firstComplaint says where in the journal to look.
+	firstComplaint history.Event
 }
 
 func (f *fates) mark(o origin, with fate) {
@@ -65,10 +71,17 @@ func (f *fates) count(what string) {
 
 // complain fails the run for something that the history's rules do not cover.
 func (w *world) complain(format string, args ...any) {
+	w.complainAt(history.Event{At: time.Now().Add(time.Millisecond).UnixNano()}, format, args...)
+}
+
+func (w *world) complainAt(where history.Event, format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
-	w.remark("", func() string { return "FAILED: " + text })
 	w.noting.Lock()
 	defer w.noting.Unlock()
+	if len(w.complaints) == 0 {
+		w.remark("", func() string { return "FAILED: " + text })
+		w.firstComplaint = where
+	}
 	w.complaints = append(w.complaints, text)
 }
 
@@ -93,8 +106,8 @@ func (w *world) entryOf(r *kgo.Record) origin {
 // readLog returns the input as the checker takes it, once it has checked that each record ended up where it should.
 func (w *world) readLog() *history.Log {
 	outputs, letters := map[string]int{}, map[origin]int{}
-	for _, r := range w.read(output) {
-		outputs[string(r.Value)]++
+	for _, r := range slices.Concat(w.read(output), w.read(stalledOutput)) {
+		outputs[string(bytes.TrimRight(r.Value, "\x00"))]++
 	}
 	for _, r := range w.read(deadLetters) {
 		letters[w.entryOf(r)]++
@@ -111,16 +124,17 @@ func (w *world) readLog() *history.Log {
 		for range outputs[name] + letters[o] {
 			log.AddOutput(input, r.Partition, r.Offset)
 		}
+		where := history.Event{Topic: input, Partition: r.Partition}
 		switch {
 		case previous != nil && previous.Partition == r.Partition && bytes.Compare(previous.Value, r.Value) >= 0:
-			w.complain("%s: the producer wrote %s after %s", name, r.Value, previous.Value)
+			w.complainAt(where, "%s: the producer wrote %.7s after %.7s", name, r.Value, previous.Value)
 		case fate&blamed == 0 && (fate&(skipped|deadLettered|retried) != 0 || letters[o] > 0):
-			w.complain("%s was set aside, though no call of it went wrong", name)
-		case fate&skipped != 0 || letters[o] > 0:
+			w.complainAt(where, "%s was set aside, though no call of it went wrong", name)
+		case fate&(skipped|passed) != 0 || letters[o] > 0:
 		case fate&succeeded == 0:
-			w.complain("%s never succeeded, and is no dead letter", name)
+			w.complainAt(where, "%s never succeeded, and is no dead letter", name)
 		case w.Output != "none" && outputs[name] == 0:
-			w.complain("%s has no output", name)
+			w.complainAt(where, "%s has no output", name)
 		}
 		previous = r
 	}
@@ -128,24 +142,29 @@ func (w *world) readLog() *history.Log {
 }
 
 func (w *world) judge(totals tally) {
-	checker := history.NewChecker(w.readLog(), history.Options{
-		Grace: sessionTimeout + heartbeat, Settle: settle, AllCommits: true, ExactlyOnce: w.exactlyOnce(),
-	})
+	opts := history.Options{Grace: sessionTimeout + heartbeat, Settle: settle, AllCommits: true, ExactlyOnce: w.exactlyOnce()}
+	if w.besieged() {
+		opts.Progress = progress
+	}
+	checker := history.NewChecker(w.readLog(), opts)
 	for _, l := range w.lines {
 		if l.remark == nil {
 			checker.Observe(l.Event)
 		}
 	}
 	report := checker.Report()
-	var first history.Event
+	first := w.firstComplaint
+	var failures []string
 	for i, v := range report.Violations {
-		if w.complaints = append(w.complaints, v.Error()); i == 0 {
+		failures = append(failures, v.Error())
+		if i == 0 {
 			first = v.Event
 		}
 	}
-	if len(w.complaints) > 0 {
-		const most = 5
-		w.t.Errorf("%s\n%+v\n%s", strings.Join(w.complaints[:min(len(w.complaints), most)], "\n"), w.plan, w.excerpt(first))
+	const most = 5
+	failures = slices.Concat(failures[:min(len(failures), most)], w.complaints[:min(len(w.complaints), most)])
+	if len(failures) > 0 {
+		w.t.Errorf("seed %d, with %v:\n%s\n%+v\n%s", w.seed, w.names(), strings.Join(failures, "\n"), w.plan, w.excerpt(first))
 	}
 
 	for what, n := range w.counts {
@@ -154,7 +173,10 @@ func (w *world) judge(totals tally) {
 	for _, what := range []string{"runs", "runs with assignor " + w.Assignor, "runs with handler " + w.Handler, "runs with output " + w.Output} {
 		totals[what]++
 	}
-	if w.faultless() {
+	for _, name := range w.names() {
+		totals["runs with "+name]++
+	}
+	if w.faultless() && len(w.names()) == 0 {
 		totals["runs without faults"]++
 	}
 	totals["records"] += report.Records

@@ -37,10 +37,11 @@ type weather struct {
 // link is one process's network. Like a broker, it serves each socket's requests one at a time. A request that it
 // still holds when its socket closes is never delivered.
 type link struct {
-	w       *world
-	name    string
-	dice    *dice
-	weather atomic.Pointer[weather]
+	w          *world
+	name       string
+	dice       *dice
+	weather    atomic.Pointer[weather]
+	truncation atomic.Pointer[truncation]
 	// dead says that the process has crashed.
 	dead atomic.Bool
 	// joinedAt is when a join reached the broker that it has not answered, and zero if there is none.
@@ -150,6 +151,7 @@ func (l *link) exchange(open context.Context, broker net.Conn, request []byte) [
 	if key == kmsg.JoinGroup {
 		l.joinedAt.Store(0)
 	}
+	reply = l.shorten(key, request, reply)
 	l.w.witness(l.name, key, request, reply)
 	if m == cutReply || m == stallReply && !l.pause(open, stall) {
 		return nil

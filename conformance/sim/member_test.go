@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/troupe-go/troupe"
@@ -19,19 +20,22 @@ type member struct {
 	w    *world
 	name string
 	link *link
-	dice *dice
+	// twistDice makes the choices that a plain run does not have.
+	dice, twistDice *dice
+	// owned has the partitions that the listeners were given, and pausedAt when each pause began.
+	owned, pausedAt sync.Map
 	// leaving says that it was asked to stop, and doomed that it was dealt a blow that no consumer survives.
 	leaving, doomed atomic.Bool
 }
 
 // join starts a member in a slot, unless one is running there.
 func (w *world) join(slot int) {
-	if w.members[slot].running() {
+	if w.members[slot].Load().running() {
 		return
 	}
 	w.lives++
 	d, slotName := newDice(w.seed, 100+w.lives), string(rune('a'+slot))
-	m := &member{w: w, name: fmt.Sprint(slotName, w.lives), dice: d}
+	m := &member{w: w, name: fmt.Sprint(slotName, w.lives), dice: d, twistDice: newDice(w.seed, memberTwistStream+w.lives)}
 	m.link = &link{w: w, name: m.name, dice: d.split()}
 	cfg := w.memberConfig(w.Brokers(), m.link, slotName)
 	cfg.Listeners = troupe.Listeners{Assigned: m.listener(history.Assigned), Revoked: m.listener(history.Released), Lost: m.listener(history.Released)}
@@ -42,7 +46,7 @@ func (w *world) join(slot int) {
 		w.t.Fatal(err)
 	}
 	w.count("members started")
-	w.members[slot] = m
+	w.members[slot].Store(m)
 	w.busy.Go(func() { m.exited(m.Wait()) })
 }
 
@@ -75,7 +79,8 @@ func (m *member) crash() {
 	m.Kill("consumer")
 }
 
-// exited checks that the member had cause to stop as it did.
+// exited checks that the member had cause to stop as it did. No two live members share a transactional id, so being
+// fenced is no cause, and neither is an outage.
 func (m *member) exited(err error) {
 	w := m.w
 	w.remark(m.name, func() string { return fmt.Sprint("has stopped: ", err) })
@@ -84,9 +89,6 @@ func (m *member) exited(err error) {
 	case err == nil && m.leaving.Load():
 	case m.leaving.Load() && !w.faultless(): // its drain or its last commit may fail
 	case w.stops() && errors.As(err, new(*troupe.RecordError)):
-	case w.exactlyOnce() && w.Network && (errors.Is(err, troupe.ErrOutcomeUnknown) || errors.Is(err, troupe.ErrProducerFenced)):
-		// Its transaction outlasted the timeout. Only a new process, with the id taken afresh, can tell what became of it.
-		w.count("members stopped by a transaction that timed out")
 	default:
 		w.complain("%s stopped with %v", m.name, err)
 	}
@@ -96,6 +98,11 @@ func (m *member) listener(kind history.Kind) func(context.Context, []troupe.Topi
 	return func(_ context.Context, partitions []troupe.TopicPartition) {
 		for _, tp := range partitions {
 			m.w.write(history.Event{Kind: kind, Member: m.name, Topic: tp.Topic, Partition: tp.Partition})
+			if kind == history.Assigned {
+				m.owned.Store(tp, true)
+			} else {
+				m.owned.Delete(tp)
+			}
 		}
 	}
 }
@@ -114,11 +121,16 @@ func (m *member) observe(e telemetry.Event) {
 	case telemetry.RetryScheduled:
 		m.setAside(e.TopicPartition, e.Offset, retried)
 	}
-	m.w.remark(m.name, func() string { return e.Kind().Name + " " + fieldsOf(e) })
+	about := history.Event{Member: m.name}
+	if field := reflect.ValueOf(e).FieldByName("TopicPartition"); field.IsValid() {
+		tp := field.Interface().(troupe.TopicPartition)
+		about.Topic, about.Partition = tp.Topic, tp.Partition
+	}
+	m.w.add(line{about, func() string { return e.Kind().Name + " " + fieldsOf(e) }})
 }
 
-// fieldsOf returns an event on one line, without its stack.
-func fieldsOf(e telemetry.Event) string {
+// fieldsOf returns a struct on one line, without its stack.
+func fieldsOf[T any](e T) string {
 	var fields []string
 	for field, value := range reflect.ValueOf(e).Fields() {
 		if field.Name != "Stack" {

@@ -18,7 +18,7 @@ const (
 
 	// slots is how many members may run at once.
 	slots = 3
-	// storm is how long faults and changes of membership go on.
+	// storm is the duration of a run that is no siege.
 	storm = 8 * time.Second
 
 	sessionTimeout   = 3 * time.Second
@@ -70,6 +70,8 @@ type plan struct {
 
 	// The kinds of fault. A run with none shows clean hand-over.
 	Crashes, Kills, Network, Moves, Handlers bool
+
+	twists
 }
 
 func newPlan(d *dice) plan {
@@ -107,7 +109,7 @@ func newPlan(d *dice) plan {
 }
 
 func (p plan) faultless() bool {
-	return !p.Crashes && !p.Kills && !p.Network && !p.Moves && !p.Handlers
+	return !p.Crashes && !p.Kills && !p.Network && !p.Moves && !p.Handlers && !p.LateEmits
 }
 
 func (p plan) exactlyOnce() bool { return p.Output == "exactly once" }
@@ -142,6 +144,15 @@ func (p plan) memberConfig(brokers []string, l *link, slot string) troupe.Config
 		cfg.Membership.Protocol = troupe.ConsumerProtocol
 	} else {
 		cfg.Membership.Assignors = []string{p.Assignor}
+	}
+	cfg.OutOfRange = p.OutOfRange
+	if p.Tight {
+		cfg.MemoryLimit, cfg.Producer.BufferLimit = troupe.MiB, bufferLimit
+	}
+	if p.besieged() {
+		// Retries that come quickly would be most of a long run's cost.
+		cfg.Failure.Backoff.Max, cfg.Restart.Partition.Backoff.Max = 4*time.Second, 4*time.Second
+		cfg.Failure.Backoff.Min, cfg.Restart.Partition.Backoff.Min = 250*time.Millisecond, 250*time.Millisecond
 	}
 	if p.Static {
 		cfg.Membership.InstanceID = slot

@@ -3,6 +3,7 @@
 //
 //	go test ./sim -seeds 0-9999
 //	go test ./sim -seeds 1234 -count 50 -args -trace
+//	go test ./sim -seeds 0-9999 -with siege-hangs
 //
 // A seed fixes the settings and the schedule of faults, but not how goroutines are scheduled, so a failure may take
 // several runs to come back.
@@ -17,6 +18,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,11 +28,16 @@ import (
 
 var (
 	seeds     = flag.String("seeds", "0-99", "the seed, or the range of seeds, to simulate")
+	with      = flag.String("with", "", "run only the seeds that have this twist, such as siege or seeks; -v lists them")
+	plain     = flag.Bool("plain", false, "leave out the twists")
 	wholeRuns = flag.Bool("trace", false, "print the whole of a run that fails, and not only what led to the failure")
 )
 
 // system serves every run, since making one costs more than a run does.
 var system = supervisor.NewSystem(nil)
+
+// simulating is the seed under way.
+var simulating atomic.Uint64
 
 func TestMain(m *testing.M) {
 	os.Unsetenv("TROUPE_TEST_BROKERS") // the simulation needs kfake, whatever other tests run on
@@ -45,7 +52,12 @@ func TestGuaranteesHoldUnderSeededFaults(t *testing.T) {
 	}
 	totals := tally{}
 	for seed, last := parseSeed(t, from), parseSeed(t, to); seed <= last; seed++ {
-		simulate(t, seed, totals)
+		if *with == "" || slices.Contains(newWorld(t, seed, *plain).names(), *with) {
+			simulate(t, seed, *plain, totals)
+		}
+	}
+	if !testing.Verbose() {
+		return // the totals would bury a failure
 	}
 	for _, name := range slices.Sorted(maps.Keys(totals)) {
 		t.Logf("%10d %s", totals[name], name)
@@ -60,7 +72,8 @@ func TestSeedsThatOnceFailedHold(t *testing.T) {
 	for line := range strings.Lines(string(kept)) {
 		line, _, _ = strings.Cut(line, "#")
 		for _, seed := range strings.Fields(line) {
-			simulate(t, parseSeed(t, seed), tally{})
+			seed, plain := strings.CutSuffix(seed, "/plain")
+			simulate(t, parseSeed(t, seed), plain, tally{})
 		}
 	}
 }
@@ -76,7 +89,8 @@ func parseSeed(t *testing.T, text string) uint64 {
 // tally counts what runs have covered.
 type tally map[string]int64
 
-func simulate(t *testing.T, seed uint64, totals tally) {
+func simulate(t *testing.T, seed uint64, plain bool, totals tally) {
+	simulating.Store(seed)
 	t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 		defer func() {
 			// This is how synctest reports goroutines that outlive a run.
@@ -90,7 +104,7 @@ func simulate(t *testing.T, seed uint64, totals tally) {
 			panic(fmt.Sprint("frozen at seed ", seed))
 		}).Stop()
 		synctest.Test(t, func(t *testing.T) {
-			w := newWorld(t, seed)
+			w := newWorld(t, seed, plain)
 			w.run()
 			w.judge(totals)
 		})

@@ -44,8 +44,8 @@ func (w *world) witness(member string, key kmsg.Key, request, reply []byte) {
 	}
 }
 
-// describe returns an exchange as text, without the fields that are empty or that only pad it.
-func describe(request, reply []byte) string {
+// decode returns an exchange, and the length of its reply's header. The response is nil if there was none.
+func decode(request, reply []byte) (kmsg.Request, kmsg.Response, int) {
 	r := kbin.Reader{Src: request[4:]}
 	req := kmsg.RequestForKey(r.Int16())
 	req.SetVersion(r.Int16())
@@ -57,6 +57,15 @@ func describe(request, reply []byte) string {
 		header++
 	}
 	if req.ReadFrom(r.Src) != nil || reply == nil || resp.ReadFrom(reply[header:]) != nil {
+		return req, nil, 0
+	}
+	return req, resp, header
+}
+
+// describe returns an exchange as text, without the fields that are empty or that only pad it.
+func describe(request, reply []byte) string {
+	req, resp, _ := decode(request, reply)
+	if resp == nil {
 		return kmsg.NameForKey(req.Key()) + " has no reply"
 	}
 	asked, _ := json.Marshal(req) // neither holds anything that JSON cannot

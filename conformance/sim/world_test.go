@@ -39,9 +39,11 @@ type world struct {
 	latency time.Duration
 	// storming ends when faults do.
 	storming context.Context
-	feeder   *feeder
-	// members holds the latest of each slot. Only the run's own goroutine touches it.
-	members [slots]*member
+	// besieging ends when stuck partitions are cured.
+	besieging context.Context
+	feeder    *feeder
+	// members holds the latest of each slot. Only the run's own goroutine starts one.
+	members [slots]atomic.Pointer[member]
 	lives   uint64
 	// busy counts the goroutines that a run waits for before it is judged.
 	busy    sync.WaitGroup
@@ -53,7 +55,7 @@ type world struct {
 	committed  map[troupe.TopicPartition]int64
 }
 
-func newWorld(t *testing.T, seed uint64) *world {
+func newWorld(t *testing.T, seed uint64, plain bool) *world {
 	d := newDice(seed, 0)
 	w := &world{
 		plan: newPlan(d), t: t, seed: seed, latency: pick(d, time.Millisecond, 10*time.Millisecond, 40*time.Millisecond),
@@ -61,35 +63,61 @@ func newWorld(t *testing.T, seed uint64) *world {
 		fates:     fates{of: map[origin]fate{}, counts: tally{}},
 		committed: map[troupe.TopicPartition]int64{},
 	}
-	w.Cluster = testcluster.Virtual(t, kfake.SeedTopics(int32(w.Partitions), input, output), kfake.BrokerConfigs(map[string]string{
-		"group.consumer.heartbeat.interval.ms": fmt.Sprint(heartbeat.Milliseconds()),
-		"group.consumer.session.timeout.ms":    fmt.Sprint(sessionTimeout.Milliseconds()),
-	}))
-	refuseSASL(w.Fake)
+	if !plain {
+		w.twist(newDice(seed, twistStream))
+	}
 	return w
 }
 
+func (w *world) startCluster() {
+	topics := []kfake.Opt{kfake.SeedTopics(int32(w.allPartitions()), input), kfake.SeedTopics(int32(w.Partitions), output, stalledOutput)}
+	w.Cluster = testcluster.Virtual(w.t, append(topics, kfake.BrokerConfigs(map[string]string{
+		"group.consumer.heartbeat.interval.ms": fmt.Sprint(heartbeat.Milliseconds()),
+		"group.consumer.session.timeout.ms":    fmt.Sprint(sessionTimeout.Milliseconds()),
+	}))...)
+	refuseSASL(w.Fake)
+}
+
 func (w *world) run() {
-	var calm context.CancelFunc
-	w.storming, calm = context.WithTimeout(context.Background(), storm)
+	w.startCluster()
+	var calm, cure context.CancelFunc
+	w.storming, calm = context.WithTimeout(context.Background(), w.duration())
 	defer calm()
+	cureAfter := w.duration()
+	if w.Siege.Released {
+		cureAfter = time.Hour
+	}
+	w.besieging, cure = context.WithTimeout(context.Background(), cureAfter)
+	defer cure()
 	w.feeder = w.startFeeder()
-	w.join(0)
-	for d := newDice(w.seed, 1); sleep(w.storming, d.upTo(pick(d, 30*time.Millisecond, time.Second, 1500*time.Millisecond))); {
-		w.disturb(d.split())
+	w.busy.Go(w.operate)
+	d := newDice(w.seed, 1)
+	if w.besieged() {
+		w.laySiege(d)
+	} else {
+		w.join(0)
+		for sleep(w.storming, d.upTo(pick(d, 30*time.Millisecond, time.Second, 1500*time.Millisecond))) {
+			w.disturb(d.split())
+		}
 	}
 	w.write(history.Event{Kind: history.Calm})
 
 	for deadline := time.Now().Add(patience); w.quietFor() < stillness || !w.caughtUp(); time.Sleep(500 * time.Millisecond) {
 		w.join(0) // as a process manager would, if it has stopped
+		if w.Siege.Released {
+			for _, m := range w.running() {
+				m.releaseCulprits(d)
+			}
+		}
 		if time.Now().After(deadline) {
-			w.complain("the group did not catch up and settle within %v", patience)
 			w.remarkOnMembers()
+			w.complain("the group did not catch up and settle within %v", patience)
 			break
 		}
 	}
 	w.write(history.Event{Kind: history.Ended})
-	for _, m := range w.members {
+	cure()
+	for _, m := range w.running() {
 		m.leave()
 	}
 	done := make(chan struct{})
@@ -97,8 +125,8 @@ func (w *world) run() {
 	select {
 	case <-done:
 	case <-time.After(patience):
-		w.complain("a member did not stop within %v", patience)
 		w.remarkOnMembers()
+		w.complain("a member did not stop within %v", patience)
 	}
 	time.Sleep(longestHang)
 	if open := w.sockets.Load(); open > 0 {
@@ -122,11 +150,25 @@ func (w *world) caughtUp() bool {
 	return true
 }
 
+func (w *world) running() (members []*member) {
+	for slot := range slots {
+		if m := w.members[slot].Load(); m.running() {
+			members = append(members, m)
+		}
+	}
+	return members
+}
+
 func (w *world) remarkOnMembers() {
-	for _, m := range w.members {
-		if m.running() {
-			s := m.Snapshot()
-			w.remark(m.name, func() string { return fmt.Sprintf("%+v %+v", s.Member, s.Partitions) })
+	for _, m := range w.running() {
+		s := m.Snapshot()
+		w.remark(m.name, func() string {
+			return fmt.Sprintf("%+v, with %d of %d bytes in use", s.Member, s.Memory, s.MemoryLimit)
+		})
+		for _, p := range s.Partitions {
+			if p.Committed != p.End || p.Lag != 0 {
+				w.remark(m.name, func() string { return fieldsOf(p) })
+			}
 		}
 	}
 }
