@@ -19,6 +19,8 @@ type Options struct {
 	// AllCommits says that the history has every commit, as it does when the broker is the witness. Otherwise a commit
 	// may have gone unseen, so a new owner may start anywhere from the last known one to the oldest unfinished record.
 	AllCommits bool
+	// Stores says that a policy writes retries or dead letters. Later records may begin while such a write is under way.
+	Stores bool
 	// ExactlyOnce says that each record must have exactly one Log.AddOutput.
 	ExactlyOnce bool
 }

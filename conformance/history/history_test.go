@@ -91,6 +91,7 @@ func TestEachPlantedViolationIsCaughtAndItsLawfulTwinPasses(t *testing.T) {
 		{name: "gap between calls", rule: history.Order, planted: "a assigned; a handled 0; a handled 2", lawful: "a assigned; a handled 0; a handled 1"},
 		{name: "gap in a batch", rule: history.Order, planted: "a assigned; a handled 0 2", lawful: "a assigned; a handled 0 1 2"},
 		{name: "two calls at once", rule: history.Order, planted: "a assigned; a started 0; a started 1", lawful: "a assigned; a started 0; a started same 1"},
+		{name: "past a failure that is not being stored", rule: history.Order, opts: history.Options{Stores: true}, planted: "a assigned; a started 0; a failed 0; a handled 1; a handled 0", lawful: "a assigned; a started 0; a failed 0; a handled 1; a settled 0"},
 		{name: "past a failure", rule: history.Order, planted: "a assigned; a started 0; a failed 0; a handled 1", lawful: "a assigned; a started 0; a failed 0; a settled 0; a handled 1"},
 		{name: "needless repeat", rule: history.Order, planted: "a assigned; b fault; a handled 0; a handled 0", lawful: "a assigned; a fault; a handled 0; a handled 0"},
 		{name: "repeat below a commit", rule: history.Order, planted: "a assigned; a handled 0 1; a committed 1; a fault; a handled 0", lawful: "a assigned; a handled 0 1; a committed 1; a fault; a handled 1"},

@@ -10,6 +10,9 @@ type ownership struct {
 	begun, failed bool
 	// sought says that it began anew with a seek.
 	sought bool
+	// passed holds the call that went past each record that had failed. That is in order only if the record was on its
+	// way to being set aside, and so is never called again.
+	passed map[int64]Event
 	stages []stage // by offset, from floor
 }
 
@@ -119,9 +122,18 @@ func (c *Checker) checkOrder(p *partition, o *ownership, e Event) {
 	_, struck := troubled(c.faults, e.Member, o.since)
 	for offset, record := range p.within(max(e.First, o.floor), e.Last) {
 		if before := offset - int64(record.back); record.back > 0 && before >= max(o.from, o.floor) && before < e.First {
-			if s := o.stage(before); s < deferred && (s != running || !e.SameCall) {
+			switch s := o.stage(before); {
+			case s == failed && c.opts.Stores && !c.log.ByKey:
+				if o.passed == nil {
+					o.passed = map[int64]Event{}
+				}
+				o.passed[before] = e
+			case s < deferred && (s != running || !e.SameCall):
 				c.report.breach(p.skipRule(skipping), e, "offset %d comes first, and is not done with", before)
 			}
+		}
+		if later, found := o.passed[offset]; found && offset < p.cutAt {
+			c.report.breach(Order, later, "offset %d comes first, and was to be called again", offset)
 		}
 		if o.stage(offset) != unseen && offset < p.cutAt {
 			if offset < o.committed {

@@ -26,8 +26,9 @@ type call struct {
 	state  atomic.Uint32
 	// retries counts the earlier failures of what is being handled, and earlier those before a queue's record was written there.
 	retries int32
-	earlier int
-	// alone is the task's Alone, and unwatched says that whoever holds the ack applies handler_timeout.
+	earlier int32
+	// first and alone are the task's, and unwatched says that whoever holds the ack applies handler_timeout.
+	first            int64
 	alone, unwatched bool
 
 	// task and charged are for the runner's turns. task is nil once the core has the result.
@@ -169,7 +170,7 @@ func (c *call) takeOutput(t *core.Task, o *core.Outcome) *output.Output {
 // Retries returns how often what a handler was given with ctx had failed before.
 func Retries(ctx context.Context) int {
 	if c := callOf(ctx); c != nil {
-		return int(c.retries) + c.earlier
+		return int(c.retries) + int(c.earlier)
 	}
 	return 0
 }

@@ -46,6 +46,8 @@ type contributor struct {
 
 type collected struct {
 	batch wire.Batch
+	// first is the offset of the batch's task, which stays as parts of the batch are flushed.
+	first int64
 	from  *contributor
 	ack   *Ack
 	at    time.Time
@@ -66,19 +68,16 @@ func (c *Collector) Actor(p Control) Actor {
 	}
 }
 
-// outOfTurn hands a batch back untried, to follow an earlier one that failed.
-func outOfTurn(b wire.Batch) error { return core.Postpone(b.FirstOffset(), 0) }
-
 func (c *Collector) add(ctx context.Context, from *contributor, b wire.Batch) (err error) {
 	call := callOf(ctx)
 	c.change(func() {
 		// If an ack was outstanding when this call was allowed, the runner did not yet know of the failure.
 		if from.failed && !call.alone {
-			err = outOfTurn(b)
+			err = core.ErrUntried
 			return
 		}
 		from.failed, call.unwatched = false, true
-		item := collected{batch: b, from: from, ack: Defer(ctx), at: time.Now(), alone: call.retries > 0}
+		item := collected{batch: b, first: call.first, from: from, ack: Defer(ctx), at: time.Now(), alone: call.retries > 0}
 		c.pending = append(c.pending, item)
 		c.records, c.bytes = c.records+b.Len(), c.bytes+b.Bytes()
 		if item.alone {

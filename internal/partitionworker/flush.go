@@ -26,7 +26,7 @@ func (c *Collector) flush(items []collected) {
 		}
 		if o != nil {
 			for _, item := range c.remove(func(from *contributor) bool { return from.failed }) {
-				item.ack.Done(outOfTurn(item.batch))
+				item.ack.Done(core.ErrUntried)
 			}
 		}
 	})
@@ -59,6 +59,9 @@ func (c *Collector) call(items []collected) *core.Outcome {
 	batches := make([]wire.Batch, len(items))
 	for i, item := range items {
 		batches[i] = item.batch
+		if flushing := &item.from.r.watchdog.flushing; flushing.CompareAndSwap(0, item.first+1) {
+			defer flushing.Store(0)
+		}
 		defer context.AfterFunc(item.from.r.ctx, func() { cancel(ErrFenced) })()
 	}
 	return lead.workers.supervise(ctx, lead.TopicPartition, batches[0].FirstOffset(), func(ctx context.Context) error { return c.Flush(ctx, batches) })

@@ -34,7 +34,7 @@ func (c *call) invoke(t *core.Task) error {
 		if err != nil {
 			return err
 		}
-		c.earlier = e.Attempts
+		c.earlier = int32(e.Attempts) //nolint:gosec // the format keeps it below 2³¹
 		if actor.Batch != nil {
 			return actor.Batch(c, wire.BatchOf(e.Record))
 		}

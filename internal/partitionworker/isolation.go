@@ -161,7 +161,7 @@ func (m *memory) review(s *session) {
 		r.p.quota.WriteOff()
 		r.turns.signal()
 	}
-	blocked := s.status.Calling == 0 && (s.status.Crowded || s.reader.source.Starved() || s.reader.capped)
+	blocked := s.status.Calling == 0 && (s.status.Crowded || s.reader.source.Starved() || s.reader.capped || s.reader.reset.pending())
 	if s.status.Awaiting > 0 && (blocked || evicting) {
 		r.host.askForAcks()
 	}

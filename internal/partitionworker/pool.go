@@ -154,7 +154,7 @@ func (p *pool) next(c *caller) bool {
 	}
 	p.queue.Take()
 	p.highest = max(p.highest, t.First)
-	c.task, c.call = t, &call{r: p.r, session: p.session, task: t, retries: t.Retries, alone: t.Alone}
+	c.task, c.call = t, &call{r: p.r, session: p.session, task: t, retries: t.Retries, first: t.First, alone: t.Alone}
 	more := p.queue.Len() > 0
 	if more != p.backlog.Load() {
 		p.backlog.Store(more)

@@ -58,8 +58,8 @@ func (rd *reader) read() bool {
 	switch {
 	case rd.busy || r.now.Before(rd.notBefore):
 		return false
-	case rd.reset.replaced != nil:
-		return rd.reset.leaveReplacedTopic()
+	case rd.reset.pending():
+		return rd.reset.move()
 	case from < 0 || rd.capped:
 		rd.source.Rest()
 		return false
@@ -70,7 +70,7 @@ func (rd *reader) read() bool {
 		rd.failed(from, err)
 	}
 	if !ok || !rd.sameLog(run) {
-		return false
+		return rd.reset.pending() && rd.reset.move()
 	}
 	if rd.failures > 0 {
 		rd.failures = 0

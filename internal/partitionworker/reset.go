@@ -18,6 +18,8 @@ import (
 // what the core reads.
 type reset struct {
 	reader *reader
+	// truncatedTo is set once the log is known to have been cut short.
+	truncatedTo *int64
 	// replaced is set once the topic is known to have been created again.
 	replaced *newTopic
 }
@@ -27,14 +29,27 @@ type newTopic struct {
 	first int64
 }
 
+// pending reports whether the reader must read no more before it has moved.
+func (rs *reset) pending() bool { return rs.truncatedTo != nil || rs.replaced != nil }
+
 // goBack follows a truncation of the log to limit.
-func (rs *reset) goBack(limit int64) {
+func (rs *reset) goBack(limit int64) { rs.truncatedTo = &limit }
+
+// move makes the pending move, if it is time to. It reports whether it gave the core an event instead.
+func (rs *reset) move() bool {
+	if rs.replaced != nil {
+		return rs.leaveReplacedTopic()
+	}
 	s := rs.reader.s
 	p := s.r.p
+	if s.status.Calling+s.status.Awaiting > 0 {
+		return false // work that is under way would be repeated
+	}
 	event := telemetry.LogTruncated{TopicPartition: p.TopicPartition, From: s.status.Next}
-	if p.move(s.epoch, func(progress *committer.Progress) { event.To = progress.MoveBack(limit) }) {
+	if p.move(s.epoch, func(progress *committer.Progress) { event.To = progress.MoveBack(*rs.truncatedTo) }) {
 		p.workers.Bus.Emit(event)
 	}
+	return false
 }
 
 // lookUpBounds asks for the log's first offset and its high watermark, and then decides.

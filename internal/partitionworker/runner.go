@@ -58,7 +58,7 @@ func newRunner(p *Partition, worker func(any)) *runner {
 	r.host.init(r, cfg.Handler(p.aside.sourceTopic()))
 	r.pool.init(r)
 	r.memory.init(r)
-	r.watchdog = watchdog{r: r, origin: time.Now().Add(-1)}
+	r.watchdog.r, r.watchdog.origin = r, time.Now().Add(-1)
 	return r
 }
 

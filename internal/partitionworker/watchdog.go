@@ -2,6 +2,7 @@ package partitionworker
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
@@ -20,6 +21,8 @@ type watchdog struct {
 	next time.Time
 	// walks are the streams and the key functions that are running.
 	walks []*walk
+	// flushing, unless zero, follows the offset of the oldest task that a Collector is flushing. Any goroutine may set it.
+	flushing atomic.Int64
 }
 
 // walk is a job that calls the application's code for record after record, and publishes the offset in hand.
@@ -107,7 +110,8 @@ func (d *watchdog) find(offset int64) (outstanding, bool) {
 			return o, true
 		}
 	}
-	if t := d.r.session.core.Awaiting(offset); t != nil {
+	// A batch that only waits for its collection to fill stops nothing.
+	if t := d.r.session.core.Awaiting(offset); t != nil && (!t.Watch.Exempt || d.flushing.Load() == offset+1) {
 		return outstanding{session: d.r.session, first: t.First, last: t.Last}, true
 	}
 	return outstanding{}, false

@@ -83,6 +83,8 @@ func (f *failing) failed(t *Task, o *Outcome) {
 	switch {
 	case o.Terminal:
 		f.stop(t.First, o.Err)
+	case o.Untried:
+		f.retry(t, 0, false)
 	case o.Crashed:
 		f.crashed(t.First, t.Last, o, "")
 	default:

@@ -14,7 +14,7 @@ type Outcome struct {
 	// Crashed is set if the call panicked, called runtime.Goexit or timed out.
 	Crashed bool
 	// These are the verdicts that Err carries.
-	Terminal, Poison, Undecodable, Unreadable, RetryAfter, Postponed bool
+	Terminal, Poison, Undecodable, Unreadable, RetryAfter, Postponed, Untried bool
 	// Delay is the wait that RetryAfter or Postpone asked for.
 	Delay time.Duration
 	// The records below Offset are done. It is -1 if the outcome is about the whole call.
@@ -61,6 +61,8 @@ func (o *Outcome) take(v *verdict) {
 		o.Poison, o.Undecodable = true, true
 	case unreadable:
 		o.Poison, o.Unreadable = true, true
+	case untried:
+		o.Untried = true
 	case terminal:
 		o.Terminal = true
 	case inStage:
