@@ -106,6 +106,13 @@ func (d demand) roomForLongTurns() int {
 // which lets in as many partitions as may be, so that no turn can block the line.
 func nextTurnBytes(turns, bytes int) int { return min(2*bytes/max(1, turns), maxTurnBytes) }
 
+// rationed lets in only as many partitions as a response of so many bytes can serve. Otherwise the broker would choose
+// among them, and may pass the same one over each time.
+func (c credit) rationed(bytes int) credit {
+	c.turns = min(c.turns, max(1, bytes/c.wide))
+	return c
+}
+
 // responseBytes is the most that chunks for count partitions can take.
 func (c credit) responseBytes(count int) int {
 	return count*c.usual + min(count, c.behind)*(c.wide-c.usual)

@@ -96,10 +96,14 @@ func (f *fetcher) sendMain(c credit) {
 	if !ok {
 		return
 	}
+	scarce := false
+	if lease.Size() < f.largestResponse(c.responseBytes(count)) {
+		c, scarce = c.rationed(lease.Size()), true
+	}
 	out := &fetchRequest{poller: &f.main, full: f.session.epoch == 0, lease: lease, room: lease.Size()}
 	req := kmsg.NewPtrFetchRequest()
 	req.MinBytes = 1
-	f.session.fill(req, c)
+	f.session.fill(req, c, scarce)
 	// During a backlog the chunks may add up to less than min_bytes, and each would wait in vain.
 	out.longPoll = f.session.behind == 0
 	if out.longPoll {
@@ -132,8 +136,12 @@ func (f *fetcher) sendOversized() bool {
 	return false
 }
 
-// reserve leases memory for a response. A long poll keeps its
-// lease while it waits, so no broker may take more than its part.
+// largestResponse caps what one request may lease. A long poll keeps its lease while it waits, so no broker may take more than its part.
+func (f *fetcher) largestResponse(wanted int) int {
+	return min(wanted, f.shared.cfg.Budget.ShareSize()/(2*f.shared.brokers()), maxResponseBytes)
+}
+
+// reserve leases memory for a response.
 func (f *fetcher) reserve(wanted int) (Lease, bool) {
 	if wanted == 0 || f.awaited {
 		return Lease{}, false
@@ -142,8 +150,9 @@ func (f *fetcher) reserve(wanted int) (Lease, bool) {
 		f.spare = Lease{}
 		return lease, true
 	}
-	most, self := min(wanted, f.shared.cfg.Budget.ShareSize()/(2*f.shared.brokers()), maxResponseBytes), f.self
-	lease, ok := f.account.reserve(min(most, leastResponseBytes), most, func(l Lease) { self(reserved{lease: l}) })
+	// A batch that does not fit the lease is read and thrown away, so there must be room for the usual one.
+	most, self := f.largestResponse(wanted), f.self
+	lease, ok := f.account.reserve(min(most, max(leastResponseBytes, f.chunkFloor)), most, func(l Lease) { self(reserved{lease: l}) })
 	f.awaited = !ok
 	return lease, ok
 }

@@ -19,6 +19,8 @@ type session struct {
 	stale      []*fetchPartition // those whose state the broker may have wrong
 	waiting    []*fetchPartition // those that lag and are kept out, in the order of their turns
 	size       int
+	// newestLast alternates for orderByNeed.
+	newestLast bool
 	behind     int
 }
 
@@ -75,12 +77,15 @@ func (s *session) setBehind(fp *fetchPartition, behind bool) {
 }
 
 // takeTurns sends the stale partitions that lag to the back of the line, and lets in from its front as many as fit.
-func (s *session) takeTurns(c credit) {
+func (s *session) takeTurns(c credit, scarce bool) {
 	for _, fp := range s.stale {
 		s.setBehind(fp, false)
 		if !fp.waits && fp.lags() && fp.ready(c) {
 			fp.waits, s.waiting = true, append(s.waiting, fp)
 		}
+	}
+	if scarce {
+		s.orderByNeed()
 	}
 	for room := c.turns - s.behind; room > 0 && len(s.waiting) > 0; s.waiting = s.waiting[1:] {
 		if fp := s.waiting[0]; fp.waits {
@@ -93,9 +98,22 @@ func (s *session) takeTurns(c credit) {
 	}
 }
 
+// orderByNeed puts first in line the partitions that have waited longest for records. Those that have had none from
+// this feed come first only every other time: there may be thousands, each about to get stuck again.
+func (s *session) orderByNeed() {
+	s.newestLast = !s.newestLast
+	need := func(fp *fetchPartition) uint64 {
+		if s.newestLast && fp.served == 0 {
+			return math.MaxUint64
+		}
+		return fp.served
+	}
+	slices.SortStableFunc(s.waiting, func(a, b *fetchPartition) int { return cmp.Compare(need(a), need(b)) })
+}
+
 // fill puts into req what makes the session hold exactly the partitions that are ready, and need not wait.
-func (s *session) fill(req *kmsg.FetchRequest, c credit) {
-	s.takeTurns(c)
+func (s *session) fill(req *kmsg.FetchRequest, c credit, scarce bool) {
+	s.takeTurns(c, scarce)
 	var asked []*fetchPartition
 	for _, fp := range s.stale {
 		fp.queued = false

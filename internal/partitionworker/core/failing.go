@@ -128,6 +128,9 @@ func (f *failing) admits(t *Task) bool {
 	t.Retries, t.Released = int32(min(h.Failures, 1<<30)), h.Release != "" //nolint:gosec // it is capped
 	d := Decide(h, nil, f.policy)
 	if d.Next == Retry || d.Next == KeepHolding {
+		if h.Crashes > 0 && t.size() <= KeptBytes {
+			ts.keep(t, KeptBytes) // each call that hangs and is abandoned keeps only its own records
+		}
 		return true
 	}
 	f.carryOut(t, h, d)
