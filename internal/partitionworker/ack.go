@@ -16,17 +16,18 @@ var errDeferWithReuse = core.Terminal(errors.New("reuse_buffers: records would b
 func Defer(ctx context.Context) *Ack {
 	const misuse = "troupe: Defer must be called during a Record or Batch call, with that call's context"
 	c := callOf(ctx)
-	if c == nil || c.session == nil {
+	if c == nil || c.session.epoch == nil {
 		panic(misuse)
 	}
-	if c.r.p.workers.fetch.ReuseBuffers {
+	if c.session.r.p.workers.fetch.ReuseBuffers {
 		panic(errDeferWithReuse)
 	}
-	if _, state := c.set(deferred, returned); state&returned != 0 {
+	_, state := c.set(deferred, returned)
+	if state&returned != 0 {
 		panic(misuse)
 	}
-	if c.stream != nil {
-		c.stream.Pin(c.stream.Next())
+	if counter := c.session.epoch.counter; state&shared != 0 {
+		counter.Pin(counter.Next())
 	}
 	return (*Ack)(c)
 }
@@ -38,15 +39,17 @@ func (a *Ack) Done(err error) { a.finish(core.Classify(err)) }
 
 func (a *Ack) finish(o *core.Outcome) {
 	c := (*call)(a)
-	var before, after uint32
-	if o == nil {
-		before, after = c.set(acking|acked, acking|over)
-	} else if before, _ = c.set(acking, acking|over); before&(acking|over) == 0 {
-		c.ackOutcome = o
-		before, after = c.set(acked, over)
+	bits, unless := acking|acked, acking|over
+	if o != nil {
+		if before, _ := c.set(acking, unless); before&unless != 0 {
+			return
+		}
+		c.needExtras().ackOutcome = o
+		bits, unless = acked, over
 	}
-	if before&over == 0 && after&over != 0 && !c.session.epoch.Stale() {
+	if before, after := c.set(bits, unless); before&over == 0 && after&over != 0 && !c.session.epoch.Stale() {
 		c.chargeOutput()
-		c.r.report(message{result: result{call: c, outcome: o}}, o != nil)
+		r := c.session.r
+		r.wake(r.results.Put(result{call: c, outcome: o}), o != nil)
 	}
 }

@@ -7,44 +7,52 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/kafka"
 )
 
-// call is the context of one handler call. The application may keep it, and use it on any goroutine.
+// call is the context of one handler call. The application may keep it, and use it on any goroutine. There is one for
+// each task, so it is kept small.
 //
 // The calls of a stream share one until any of them uses Defer or Emit. It is that record's from then on.
 type call struct {
-	r *runner
-	// session is nil for a call that is not about records.
+	// session has no epoch if the call is not about records.
 	session *session
-	// stream is the stream's progress, if the call is shared.
-	stream *committer.Counter
-	state  atomic.Uint32
-	// retries counts the earlier failures of what is being handled, and earlier those before a queue's record was written there.
+	// task is nil in a stream, and once the core has the result. Only the runner's turns change it.
+	task  *core.Task
+	state atomic.Uint32
+	// retries counts the earlier failures of what is being handled, in all topics.
 	retries int32
-	earlier int32
-	// first and alone are the task's, and unwatched says that whoever holds the ack applies handler_timeout.
-	first            int64
-	alone, unwatched bool
-
-	// task and charged are for the runner's turns. task is nil once the core has the result.
-	task    *core.Task
-	charged int
-
-	// mu guards output. ackOutcome is written before the state says acked.
-	mu         sync.Mutex
-	output     *emitted
-	ackOutcome *core.Outcome
+	extras  atomic.Pointer[extras]
 }
 
-// emitted is what Emit has gathered, and the last topic name that it found valid.
-type emitted struct {
-	*output.Output
+// extras is what only a call that emits, or whose ack fails, needs.
+type extras struct {
+	// ackOutcome is written before the call's state says acked.
+	ackOutcome *core.Outcome
+	// charged is for the runner's turns: the bytes of output that the quota counts while the ack is outstanding.
+	charged int
+
+	mu     sync.Mutex
+	output *output.Output
+	// checkedTopic is the last name that Emit found valid.
 	checkedTopic string
+}
+
+func (c *call) needExtras() *extras {
+	if c.extras.Load() == nil {
+		c.extras.CompareAndSwap(nil, new(extras))
+	}
+	return c.extras.Load()
+}
+
+func (c *call) ackOutcome() *core.Outcome {
+	if x := c.extras.Load(); x != nil {
+		return x.ackOutcome
+	}
+	return nil
 }
 
 // The bits of a call's state.
@@ -57,19 +65,22 @@ const (
 	acked
 	// over is set once the call's result is final.
 	over
+	// shared is set for the call of a stream, and unwatched if whoever holds the ack applies handler_timeout.
+	shared
+	unwatched
 )
 
 type callKey struct{}
 
-func (c *call) Deadline() (time.Time, bool) { return c.r.ctx.Deadline() }
-func (c *call) Done() <-chan struct{}       { return c.r.ctx.Done() }
-func (c *call) Err() error                  { return c.r.ctx.Err() }
+func (c *call) Deadline() (time.Time, bool) { return c.session.r.ctx.Deadline() }
+func (c *call) Done() <-chan struct{}       { return c.session.r.ctx.Done() }
+func (c *call) Err() error                  { return c.session.r.ctx.Err() }
 
 func (c *call) Value(key any) any {
 	if key == (callKey{}) {
 		return c
 	}
-	return c.r.ctx.Value(key)
+	return c.session.r.ctx.Value(key)
 }
 
 // callOf returns the call whose handler was given ctx, or nil.
@@ -109,7 +120,7 @@ func (c *call) end(o *core.Outcome, first int64) result {
 	case state&over == 0:
 		return result{call: c, deferred: true}
 	case o == nil && state&deferred != 0:
-		o = c.ackOutcome
+		o = c.ackOutcome()
 	case state&deferred != 0 && o.Offset > first:
 		o.Offset, o.Named = -1, false // the records before it wait for that ack, so the whole batch has failed
 	}
@@ -117,44 +128,33 @@ func (c *call) end(o *core.Outcome, first int64) result {
 	return result{call: c, outcome: o}
 }
 
-// chargeOutput has the quota count the output at once, so that the next call is admitted in the knowledge of it.
-func (c *call) chargeOutput() {
+// withOutput lets edit replace the call's output, if there is any.
+func (c *call) withOutput(edit func(*output.Output) *output.Output) {
 	if c.state.Load()&hasOutput == 0 {
 		return
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.output != nil {
-		c.output.Output = c.output.Charge(c.r.p.quota)
+	x := c.extras.Load()
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.output != nil {
+		x.output = edit(x.output)
 	}
 }
 
-func (c *call) outputSize() int {
-	if c.state.Load()&hasOutput == 0 {
-		return 0
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.output == nil {
-		return 0
-	}
-	return c.output.Size()
+// chargeOutput has the quota count the output at once, so that the next call is admitted in the knowledge of it.
+func (c *call) chargeOutput() {
+	c.withOutput(func(o *output.Output) *output.Output { return o.Charge(c.session.r.p.quota) })
 }
 
 // takeOutput returns the output of the task's records that are done, or nil. The call is over.
-func (c *call) takeOutput(t *core.Task, o *core.Outcome) *output.Output {
-	if c.state.Load()&hasOutput == 0 {
+func (c *call) takeOutput(t *core.Task, o *core.Outcome) (all *output.Output) {
+	c.withOutput(func(out *output.Output) *output.Output {
+		all = out
 		return nil
-	}
-	c.mu.Lock()
-	all := c.output
-	c.output = nil
-	c.mu.Unlock()
+	})
 	switch {
-	case all == nil:
-		return nil
-	case o == nil:
-		return all.Output
+	case all == nil || o == nil:
+		return all
 	case !o.Cuts(t.First, t.Last):
 		all.Release()
 		return nil
@@ -164,13 +164,13 @@ func (c *call) takeOutput(t *core.Task, o *core.Outcome) *output.Output {
 	if done == nil {
 		return nil
 	}
-	return done.Charge(c.r.p.quota)
+	return done.Charge(c.session.r.p.quota)
 }
 
 // Retries returns how often what a handler was given with ctx had failed before.
 func Retries(ctx context.Context) int {
 	if c := callOf(ctx); c != nil {
-		return int(c.retries) + int(c.earlier)
+		return int(c.retries)
 	}
 	return 0
 }
@@ -183,32 +183,33 @@ var (
 // Emit adds a message to the output of a call, as that of the record at source.
 func Emit(ctx context.Context, source int64, to *producer.Target, m *kafka.Message) error {
 	c := callOf(ctx)
-	if c == nil || c.session == nil {
+	if c == nil || c.session.epoch == nil {
 		return errEmitOutside
 	}
-	workers := c.r.p.workers
+	workers := c.session.r.p.workers
 	if workers.fetch.ReuseBuffers && !workers.exactlyOnce() {
 		return errEmitWithReuse
 	}
 	if err := workers.Producer.Check(to, m); err != nil {
 		return core.Poison(err)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	x := c.needExtras()
+	x.mu.Lock()
+	defer x.mu.Unlock()
 	// Whoever ends the call sees hasOutput, and waits for the lock. A stream cannot pass a record that is pinned.
 	_, state := c.set(hasOutput, over|hasOutput)
-	if state&over != 0 || c.stream != nil && state&returned == 0 && !c.stream.Pin(source) {
+	if state&over != 0 || state&(shared|returned) == shared && !c.session.epoch.counter.Pin(source) {
 		return errEmitOutside
 	}
-	if c.output == nil || to.Topic() != c.output.checkedTopic {
+	if x.checkedTopic == "" || to.Topic() != x.checkedTopic {
 		if err := kafka.CheckTopic(to.Topic()); err != nil {
 			return core.Poison(err)
 		}
-		if c.output == nil {
-			c.output = &emitted{Output: output.New()}
-		}
-		c.output.checkedTopic = to.Topic()
+		x.checkedTopic = to.Topic()
 	}
-	c.output.Add(source, to, m)
+	if x.output == nil {
+		x.output = output.New()
+	}
+	x.output.Add(source, to, m)
 	return nil
 }

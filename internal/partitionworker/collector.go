@@ -72,12 +72,13 @@ func (c *Collector) add(ctx context.Context, from *contributor, b wire.Batch) (e
 	call := callOf(ctx)
 	c.change(func() {
 		// If an ack was outstanding when this call was allowed, the runner did not yet know of the failure.
-		if from.failed && !call.alone {
+		if from.failed && !call.task.Alone {
 			err = core.ErrUntried
 			return
 		}
-		from.failed, call.unwatched = false, true
-		item := collected{batch: b, first: call.first, from: from, ack: Defer(ctx), at: time.Now(), alone: call.retries > 0}
+		from.failed = false
+		call.set(unwatched, 0)
+		item := collected{batch: b, first: call.task.First, from: from, ack: Defer(ctx), at: time.Now(), alone: call.task.Retries > 0}
 		c.pending = append(c.pending, item)
 		c.records, c.bytes = c.records+b.Len(), c.bytes+b.Bytes()
 		if item.alone {

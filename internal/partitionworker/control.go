@@ -21,7 +21,7 @@ func ControlOf(ctx context.Context) (Control, bool) {
 	if c == nil {
 		return Control{}, false
 	}
-	return Control{c.r.p.TopicPartition, c.r}, true
+	return Control{c.session.r.p.TopicPartition, c.session.r}, true
 }
 
 // Position returns the oldest unfinished offset. In Init, that is where reading will start.

@@ -47,7 +47,7 @@ func (st *stream) run() {
 		// The core must know of the task before its ack can come.
 		r.inbox.Put(message{session: s, event: core.Event{Kind: core.Streamed, N: st.finished, Task: last}, run: st.walk.end})
 		if last != nil {
-			r.inbox.Put(message{result: st.call.end(o, st.inHand.Offset)})
+			r.results.Put(st.call.end(o, st.inHand.Offset))
 		} else if st.call != nil {
 			st.call.set(returned|over, 0)
 		}
@@ -77,7 +77,8 @@ func (st *stream) loop(counter *committer.Counter) error {
 			}
 			if !counter.Pass(record.Offset) {
 				// The call used Defer or Emit. If all that it did was to ack at once, the stream goes on.
-				if !ctx.state.CompareAndSwap(deferred|acking|acked, deferred|acking|acked|returned|over) || ctx.ackOutcome != nil {
+				const ackedAtOnce = shared | deferred | acking | acked
+				if !ctx.state.CompareAndSwap(ackedAtOnce, ackedAtOnce|returned|over) || ctx.ackOutcome() != nil {
 					st.stopped = true
 					return nil
 				}
@@ -93,7 +94,7 @@ func (st *stream) loop(counter *committer.Counter) error {
 }
 
 func (st *stream) newCall() *call {
-	s := st.session
-	st.call = &call{r: s.r, session: s, stream: s.epoch.counter, alone: true}
+	st.call = &call{session: st.session}
+	st.call.state.Store(shared)
 	return st.call
 }

@@ -127,7 +127,7 @@ func (h *host) call(callback func(context.Context) error, then func()) {
 	h.callback = &core.Watch{}
 	r.watchdog.arm()
 	r.launch(func() {
-		protect(func() error { return callback(&call{r: r}) }, func(o *core.Outcome) {
+		protect(func() error { return callback(&call{session: &session{r: r}}) }, func(o *core.Outcome) {
 			r.inbox.Put(message{run: func() { h.ended(o, then) }})
 		})
 	})

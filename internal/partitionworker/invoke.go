@@ -28,13 +28,13 @@ func protect(call func() error, ended func(*core.Outcome)) {
 
 // invoke calls the handler for a task.
 func (c *call) invoke(t *core.Task) error {
-	p, actor := c.r.p, &c.r.host.actor
+	p, actor := c.session.r.p, &c.session.r.host.actor
 	if p.aside.isQueue {
 		e, err := p.aside.open(t.Record)
 		if err != nil {
 			return err
 		}
-		c.earlier = int32(e.Attempts) //nolint:gosec // the format keeps it below 2³¹
+		c.retries += int32(e.Attempts) //nolint:gosec // the format keeps it below 2³¹
 		if actor.Batch != nil {
 			return actor.Batch(c, wire.BatchOf(e.Record))
 		}

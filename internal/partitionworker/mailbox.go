@@ -119,8 +119,8 @@ func (p *Partition) post(l letter) error {
 
 // Call sends a message to the handler and waits for its answer.
 func (p *Partition) Call(ctx context.Context, msg any) (any, error) {
-	if from := callOf(ctx); from != nil && from.r.host.exclusive() && from.r.p.workers == p.workers {
-		done, err := p.workers.callers.enter(from.r.p, p)
+	if from := callOf(ctx); from != nil && from.session.r.host.exclusive() && from.session.r.p.workers == p.workers {
+		done, err := p.workers.callers.enter(from.session.r.p, p)
 		if err != nil {
 			return nil, err
 		}

@@ -28,9 +28,8 @@ type (
 	ended struct{ runner *runner }
 )
 
-// message goes to the runner: the result of a call, or else an event of a session, or else a function for its turn to run.
+// message goes to the runner: an event of a session, a function for its turn to run, or both.
 type message struct {
-	result  result
 	session *session
 	event   core.Event
 	run     func()

@@ -33,7 +33,8 @@ func (s *session) write(t *core.Task, out *output.Output) {
 
 // written reports the end of a write. Any goroutine may call it.
 func (s *session) written(t *core.Task, err error, staged bool) {
-	s.r.report(message{session: s, event: core.Event{Kind: core.Written, Task: t, Outcome: core.Classify(err), Flag: staged}}, err != nil)
+	event := core.Event{Kind: core.Written, Task: t, Outcome: core.Classify(err), Flag: staged}
+	s.r.wake(s.r.inbox.Put(message{session: s, event: event}), err != nil)
 }
 
 // verdictOn says whether output that failed is its record's fault.

@@ -100,7 +100,6 @@ func (p *pool) recall(tasks []*core.Task) []*core.Task {
 
 // takeResults returns the results that have gathered. They are valid until the next call.
 func (p *pool) takeResults() []result {
-	clear(p.spare)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.results, p.spare = p.spare[:0], p.results
@@ -154,7 +153,7 @@ func (p *pool) next(c *caller) bool {
 	}
 	p.queue.Take()
 	p.highest = max(p.highest, t.First)
-	c.task, c.call = t, &call{r: p.r, session: p.session, task: t, retries: t.Retries, first: t.First, alone: t.Alone}
+	c.task, c.call = t, &call{session: p.session, task: t, retries: t.Retries}
 	more := p.queue.Len() > 0
 	if more != p.backlog.Load() {
 		p.backlog.Store(more)

@@ -27,7 +27,9 @@ type runner struct {
 	turns      turns
 	interrupts interrupts
 	inbox      inbox.Inbox[message]
-	pool       pool
+	// results has those of acks and of streams. The pool keeps its own.
+	results inbox.Inbox[result]
+	pool    pool
 	// idle is set while the runner has no record and no call.
 	idle atomic.Bool
 
@@ -40,6 +42,7 @@ type runner struct {
 	seen     interruptsSeen
 	now      time.Time
 	messages []message
+	acks     []result
 	// job is what the turn's own goroutine runs next.
 	job job
 	// overtaken is set from a seek until the calls from before it have returned.
@@ -96,9 +99,8 @@ func (r *runner) post(f func()) {
 	r.turns.signal()
 }
 
-// report brings a result to the next turn. A failure stops further calls until then.
-func (r *runner) report(m message, failed bool) {
-	first := r.inbox.Put(m)
+// wake follows the Put of a result, which may be the first of its inbox. A failure stops further calls until the next turn.
+func (r *runner) wake(first, failed bool) {
 	switch {
 	case failed:
 		r.interrupt()
@@ -156,16 +158,21 @@ func (r *runner) turn() (next job) {
 
 // takeMessages deals with results first, and then with everything else.
 func (r *runner) takeMessages() {
+	// In this order, no result is taken without the message that gave the core its task.
+	returned := r.pool.takeResults()
+	r.acks = r.results.Take(r.acks)
 	r.messages = r.inbox.Take(r.messages)
-	for _, res := range r.pool.takeResults() {
-		res.call.session.takeResult(res)
-	}
 	for i := range r.messages {
-		if m := &r.messages[i]; m.result.call != nil {
-			m.result.call.session.takeResult(m.result)
-		} else if m.session != nil {
+		if m := &r.messages[i]; m.session != nil {
 			m.session.add(m.event)
 		}
+	}
+	// The core need not hear that a call was deferred, if its ack is here too.
+	for _, results := range [][]result{r.acks, returned} {
+		for _, res := range results {
+			res.call.session.takeResult(res)
+		}
+		clear(results)
 	}
 	r.session.flush()
 	for i := range r.messages {

@@ -205,17 +205,18 @@ func (s *session) takeResult(res result) {
 		return // its ack has overtaken the news that it was deferred
 	}
 	if res.deferred {
-		if !s.closed {
-			c.charged = c.outputSize()
-			s.chargeDeferred(c.charged)
-		}
+		c.withOutput(func(o *output.Output) *output.Output {
+			c.extras.Load().charged = o.Size()
+			s.chargeDeferred(o.Size())
+			return o
+		})
 		s.r.host.deferred()
-		s.add(core.Event{Kind: core.Deferred, Task: t, Flag: c.unwatched})
+		s.add(core.Event{Kind: core.Deferred, Task: t, Flag: c.state.Load()&unwatched != 0})
 		return
 	}
 	c.task = nil
-	if !s.closed {
-		s.chargeDeferred(-c.charged)
+	if x := c.extras.Load(); x != nil {
+		s.chargeDeferred(-x.charged)
 	}
 	e := core.Event{Kind: core.Returned, Task: t, Outcome: res.outcome}
 	if out := c.takeOutput(t, res.outcome); out != nil {
@@ -228,8 +229,10 @@ func (s *session) takeResult(res result) {
 }
 
 func (s *session) chargeDeferred(bytes int) {
-	s.deferredOutput += bytes
-	s.r.p.quota.Add(bytes)
+	if !s.closed {
+		s.deferredOutput += bytes
+		s.r.p.quota.Add(bytes)
+	}
 }
 
 // charge spends an attempt of records whose call has not returned. With an action, it also releases them.

@@ -21,7 +21,8 @@ func HashKey(key []byte) uint64 { return maphash.Bytes(keySeed, key) }
 
 // byKey calls the tasks of one key in order, each once the one before it is finished. Different keys are independent.
 type byKey struct {
-	window int
+	// window is in records. depth is how many tasks are worth having out at once: more would only leave the cache.
+	window, depth int
 	newest newestByKey
 	// A task on offer is in one of these once it is the oldest of its key: ready by offset, or waiting by due.
 	ready, waiting Queue
@@ -36,12 +37,12 @@ type keyLinks struct {
 }
 
 func newByKey(concurrency int) *byKey {
-	return &byKey{window: max(minWindow, windowPerCall*concurrency)}
+	return &byKey{window: max(minWindow, windowPerCall*concurrency), depth: max(2*recordsOutAtOnce, 2*concurrency)}
 }
 
 func (*byKey) Strict() bool { return false }
 
-func (s *byKey) Room(span, _ int) int { return max(0, s.window-span) }
+func (s *byKey) Room(span, out int) int { return max(0, min(s.window-span, s.depth-out)) }
 
 func (s *byKey) Add(t, cutFrom *Task) {
 	if cutFrom != nil {

@@ -84,6 +84,14 @@ func (p *Payload) FirstRecord() kafka.Record {
 	return p.Record
 }
 
+// forget lets go of the records' memory. It writes no more pointers than it must, since each may cost a write barrier.
+func (p *Payload) forget() {
+	p.Record.Key, p.Record.Value, p.Record.Headers, p.buffer = nil, nil, kafka.Headers{}, nil
+	if p.Batch.Len() > 0 {
+		p.Batch = wire.Batch{}
+	}
+}
+
 func (p *Payload) size() int {
 	return p.Batch.Bytes() + len(p.Record.Key) + len(p.Record.Value) + len(wire.EncodedHeaders(p.Record.Headers))
 }

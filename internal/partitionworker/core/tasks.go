@@ -85,7 +85,8 @@ func (ts *tasks) unload(t *Task) {
 	if p := t.Payload; p != nil && p.buffer != nil {
 		ts.release(p.buffer)
 		ts.loaded--
-		*p, t.Payload = Payload{}, nil
+		p.forget()
+		t.Payload = nil
 		ts.spare.payloads = append(ts.spare.payloads, p)
 	}
 }
