@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/troupe-go/troupe/internal/actors"
-	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -74,10 +73,6 @@ func (s *sender) handleFailure(pt *partition, err error, now instant) {
 		s.drop(pt, b.givenUp)
 	case errors.Is(err, kafka.CorruptMessage):
 		s.handleCorrupt(pt, b, err, now)
-	case idempotent && errors.Is(err, wire.ErrNoSocket) && pt.confirmed == 0 && !b.doubt:
-		// No broker has seen this partition use the id, which may be from before a wipe that its log's id does not show.
-		pt.restart()
-		s.postpone(pt, err, now)
 	case actors.Retriable(err):
 		s.postpone(pt, err, now)
 	case refusesCodec(b, err):

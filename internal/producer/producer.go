@@ -104,7 +104,7 @@ func New(cfg Config) *Producer {
 	}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	p.mail.alarm.Store(int64(never))
-	p.sender = sender{producer: p, lane: actors.NewLane(p.life), id: noIdentity, idempotence: cfg.Idempotence, inFlight: map[string]int{}, sockets: map[string]socketState{}}
+	p.sender = sender{producer: p, lane: actors.NewLane(p.life), id: noIdentity, idempotence: cfg.Idempotence, inFlight: map[string]int{}, sockets: map[string]*socket{}}
 	p.transactor = transactor{
 		Producer:    p,
 		coordinator: cfg.Cluster.TransactionCoordinator(cfg.TransactionalID),

@@ -49,8 +49,8 @@ type sender struct {
 	active []*partition
 	// answers have been taken from the mail, and not yet applied. A crash in one loses no other.
 	answers  []answer
-	inFlight map[string]int         // requests, by broker address
-	sockets  map[string]socketState // by broker address
+	inFlight map[string]int     // requests, by broker address
+	sockets  map[string]*socket // by broker address
 	due      instant
 	// idempotence is the config's, until an id that is optional has been refused.
 	idempotence Idempotence
@@ -65,8 +65,9 @@ type sender struct {
 // delivery is the sender's part of a partition.
 type delivery struct {
 	sequencer
-	log  logID  // what its sequence numbers are for
-	addr string // where its batches in flight went
+	log    logID   // what its sequence numbers are for
+	socket *socket // where its producer id was first used
+	addr   string  // where its batches in flight went
 	// attempts counts the failures since the last success, and lastErr is the latest obstacle.
 	attempts         int
 	lastErr          error
@@ -183,7 +184,11 @@ func (s *sender) dispatch(addr string, partitions []*partition, now instant) boo
 	connected := s.connect(addr, partitions) // first, so that it overlaps the request for a producer id
 	var batches []outgoing
 	for _, pt := range partitions {
-		if b := pt.upcoming(); pt.room() && b != nil && s.prepare(pt, b, now) {
+		b := pt.upcoming()
+		if !pt.room() || b == nil || b.txn == nil && !pt.followSocket(s.sockets[addr]) {
+			continue
+		}
+		if s.prepare(pt, b, now) {
 			batches = append(batches, outgoing{pt, b})
 		}
 	}

@@ -1,14 +1,16 @@
 package producer
 
-// A cluster that has been wiped gives out the same producer ids again. It takes a batch that carries an
-// id from before for a repeat of another producer's: it acknowledges the batch, and does not write it.
+// A cluster that has been wiped, or restored from a backup, gives out the same producer ids again. It takes a batch
+// with an id from before for a repeat of another producer's: it acknowledges the batch, and does not write it.
 //
-// A wipe closes every socket. So no batch goes out on a new socket until the metadata has been read
-// again, and a partition whose cluster or topic then has another id takes a new producer id.
+// Either event closes every socket, so a partition takes a new producer id on a new socket. A batch that may
+// have been written must keep its id, unless the log is another one. To know that, no batch goes out on a
+// new socket until the ids of the cluster and the topics have been read again.
 
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/kafka"
@@ -19,22 +21,18 @@ var (
 	errNewTopic   = errors.New("the topic was deleted and created again")
 )
 
-// socketState is how far the sender's socket to one broker has come. The zero value is that it has none.
-type socketState int
-
-const (
-	socketOpening socketState = iota + 1
-	// socketReady means that the metadata is newer than the socket.
-	socketReady
-)
+// socket stands for one of the sender's sockets, from its dial until a request on it gets no response.
+type socket struct {
+	// ready is set once the metadata is newer than the socket.
+	ready bool
+}
 
 // connect reports whether batches can go to a broker, and otherwise sees to that. A failure is that of the partitions given.
 func (s *sender) connect(addr string, partitions []*partition) bool {
-	if state, ok := s.sockets[addr]; ok {
-		return state == socketReady
+	if known := s.sockets[addr]; known != nil {
+		return known.ready
 	}
-	s.sockets[addr] = socketOpening
-	s.id = noIdentity // some set-ups give a wiped cluster its old id, and a partition not yet written has no other sign
+	s.sockets[addr], s.id = new(socket), noIdentity
 	p := s.producer
 	p.inBackground(func() error {
 		if _, err := actors.Versions(p.life, p.cfg.Cluster.At(addr, s.lane)); err != nil {
@@ -48,7 +46,7 @@ func (s *sender) connect(addr string, partitions []*partition) bool {
 		return err
 	}, func(err error) {
 		if err == nil {
-			s.sockets[addr] = socketReady
+			s.sockets[addr].ready = true
 			return
 		}
 		delete(s.sockets, addr)
@@ -65,9 +63,29 @@ func (s *sender) connect(addr string, partitions []*partition) bool {
 
 // forgetSocket is for a request that got no response, and whose socket may be gone.
 func (s *sender) forgetSocket(addr string) {
-	if s.sockets[addr] == socketReady {
+	if known := s.sockets[addr]; known != nil && known.ready {
 		delete(s.sockets, addr)
 	}
+}
+
+// followSocket gives up a producer id that the partition has used on another socket, as soon
+// as no batch in doubt needs it. It reports false while that waits for the batches in flight.
+func (pt *partition) followSocket(current *socket) bool {
+	if !current.ready {
+		pt.socket = cmp.Or(pt.socket, current) // a dial that fails again and again must not spend an id each time
+		return true
+	}
+	if pt.socket != nil && pt.socket != current && pt.id != noIdentity {
+		if slices.ContainsFunc(pt.numbered(), func(b *batch) bool { return b.doubt }) {
+			return pt.upcoming().numbered
+		}
+		if pt.inFlight > 0 {
+			return false
+		}
+		pt.restart()
+	}
+	pt.socket = current
+	return true
 }
 
 // logID tells a partition's log from an earlier one of the same name. A part that the brokers do not give is zero.
@@ -99,7 +117,7 @@ func (s *sender) followLog(view *actors.View, pt *partition) bool {
 }
 
 func (s *sender) leaveLog(pt *partition, newCluster bool) {
-	pt.log = logID{}
+	pt.log, pt.socket = logID{}, nil
 	// A transaction's numbers are checked against its coordinator, which knows whose they are.
 	if pt.id == noIdentity || s.producer.cfg.TransactionalID != "" {
 		return

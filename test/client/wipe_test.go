@@ -62,6 +62,26 @@ func TestNoProducerIDFromBeforeAWipeReachesTheNewCluster(t *testing.T) {
 	}
 }
 
+// A restored cluster has its old ids, and may give out again a producer id that it gave after the backup.
+func TestANewConnectionTakesANewProducerIDUnlessABatchIsInDoubt(t *testing.T) {
+	virtually(t, func(t *testing.T, s *stage) {
+		var l link
+		client := s.connect(l.attach)
+		s.write(client, s.to, "a")
+		l.lose.Store(1)
+		s.write(client, s.to, "in doubt")
+		s.write(client, s.to, "b")
+		s.write(client, s.to, "c")
+		var isFirstID []bool
+		log := s.ReadAll(s.Topic)
+		for _, r := range log {
+			isFirstID = append(isFirstID, r.ProducerID == log[0].ProducerID)
+		}
+		equal(t, "records with the first id", isFirstID, []bool{true, true, false, false})
+		equal(t, "the last id", log[3].ProducerID, log[2].ProducerID)
+	})
+}
+
 func TestABatchThatMayBeInARecreatedTopicIsNotRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := on(t, testcluster.Virtual(t, kfake.MaxVersions(kversion.V3_8_0()), kfake.Ports(9092)), 1)
