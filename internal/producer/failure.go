@@ -48,6 +48,9 @@ func (s *sender) reasonToGiveUp(pt *partition, b *batch, now instant) error {
 	if err := cmp.Or(b.givenUp, b.txn.failed()); err != nil {
 		return err
 	}
+	if b.txn != nil && isReplaced(b.txn.cluster, s.cluster) {
+		return errNewCluster
+	}
 	if err := b.packErr.Load(); err != nil {
 		return fmt.Errorf("compressing the batch: %w", *err)
 	}

@@ -21,6 +21,7 @@ import (
 type Transaction struct {
 	transactor *transactor
 	id         identity
+	cluster    string // the id of the cluster that id comes from
 	// version2 is set when the transaction follows KIP-890.
 	version2 bool
 	send     SendFunc

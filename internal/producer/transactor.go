@@ -29,6 +29,8 @@ type transactor struct {
 	// turn is full from a Begin to the end of its transaction, which owns the rest meanwhile.
 	turn chan struct{}
 	id   identity
+	// cluster is the id of the cluster that id comes from.
+	cluster string
 	// clusterVersion2 is set when the cluster has transaction version 2, and version2 when the producer uses it.
 	clusterVersion2, version2 bool
 
@@ -55,7 +57,7 @@ func (p *Producer) begin(ctx context.Context, recoverable bool) (*Transaction, e
 		return nil, err
 	}
 	txn := &Transaction{
-		transactor: t, id: t.id, version2: t.version2, began: time.Now(), recoverable: recoverable,
+		transactor: t, id: t.id, cluster: t.cluster, version2: t.version2, began: time.Now(), recoverable: recoverable,
 		ended: make(chan struct{}), exchange: make(chan struct{}, 1), partitions: map[kafka.TopicPartition]bool{},
 	}
 	txn.send = p.sendFunc(txn)
@@ -104,7 +106,7 @@ func (t *transactor) takeTurn(ctx context.Context) error {
 
 // prepare takes the transactional id, unless the producer has it. It needs the turn.
 func (t *transactor) prepare(ctx context.Context) error {
-	if t.fatal != nil || t.id != noIdentity {
+	if t.fatal != nil || t.id != noIdentity && !isReplaced(t.cluster, t.cfg.Cluster.View().ClusterID) {
 		return t.fatal
 	}
 	if err := t.negotiate(ctx); err != nil {
@@ -138,12 +140,19 @@ func (t *transactor) negotiate(ctx context.Context) error {
 // claim gets a new epoch. The coordinator refuses unless expected is its latest, or is noIdentity.
 func (t *transactor) claim(ctx context.Context, expected identity) error {
 	err := actors.Retry(ctx, func() error {
+		view, err := t.cfg.Cluster.Refresh(ctx)
+		if err != nil {
+			return err
+		}
+		if isReplaced(t.cluster, view.ClusterID) {
+			expected = noIdentity
+		}
 		req := kmsg.NewPtrInitProducerIDRequest()
 		req.TransactionalID, req.TransactionTimeoutMillis = &t.cfg.TransactionalID, int32(t.cfg.TransactionTimeout.Milliseconds())
 		req.ProducerID, req.ProducerEpoch = expected.id, expected.epoch
 		resp, err := actors.Ask[*kmsg.InitProducerIDResponse](ctx, t.coordinator.On(nil), req)
 		if err == nil {
-			t.id = identity{resp.ProducerID, resp.ProducerEpoch}
+			t.id, t.cluster = identity{resp.ProducerID, resp.ProducerEpoch}, view.ClusterID
 		}
 		return err
 	})

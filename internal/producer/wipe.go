@@ -94,6 +94,9 @@ type logID struct {
 	topic   kafka.TopicID
 }
 
+// isReplaced reports whether two cluster ids are both known, and differ.
+func isReplaced(then, now string) bool { return then != "" && now != "" && then != now }
+
 // followCluster gives up the producer id of an earlier cluster.
 func (s *sender) followCluster(view *actors.View) {
 	if view.ClusterID != "" && view.ClusterID != s.cluster {
@@ -103,7 +106,7 @@ func (s *sender) followCluster(view *actors.View) {
 
 // followLog moves a partition to the log that now has its name. It reports false while that must wait for answers about the old one.
 func (s *sender) followLog(view *actors.View, pt *partition) bool {
-	newCluster := pt.log.cluster != "" && pt.log.cluster != s.cluster
+	newCluster := isReplaced(pt.log.cluster, s.cluster)
 	if newCluster || view.Replaced(pt.Topic, pt.log.topic) {
 		if pt.inFlight > 0 || pt.inquiring {
 			return false
@@ -118,8 +121,8 @@ func (s *sender) followLog(view *actors.View, pt *partition) bool {
 
 func (s *sender) leaveLog(pt *partition, newCluster bool) {
 	pt.log, pt.socket = logID{}, nil
-	// A transaction's numbers are checked against its coordinator, which knows whose they are.
-	if pt.id == noIdentity || s.producer.cfg.TransactionalID != "" {
+	// A transaction keeps its id, and so its numbers, for as long as its cluster lasts.
+	if pt.id == noIdentity || s.producer.cfg.TransactionalID != "" && !newCluster {
 		return
 	}
 	if newCluster {

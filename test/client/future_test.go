@@ -88,7 +88,7 @@ func TestAResultHasTheTimestampAndSizesThatAreInTheLog(t *testing.T) {
 
 func TestAResultHasTheBrokersTimestampUnderLogAppendTime(t *testing.T) {
 	s := anywhere(t, 1)
-	topic, want := s.Cluster.Topic(1, "message.timestamp.type", "LogAppendTime"), time.Now().Add(time.Minute)
+	topic, want := s.Cluster.Topic(1, "message.timestamp.type=LogAppendTime"), time.Now().Add(time.Minute)
 	if s.Fake != nil { // which ignores the setting
 		s.answerProduce(func(answer *kmsg.ProduceResponseTopicPartition) { answer.LogAppendTime = want.UnixMilli() })
 	}

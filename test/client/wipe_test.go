@@ -17,6 +17,43 @@ import (
 	"github.com/troupe-go/troupe/telemetry"
 )
 
+// beforeAWipe returns a stage, and an empty cluster with its topic. After wipe, a client with follow finds that one at the same address.
+func beforeAWipe(t *testing.T, release *kversion.Versions, newID string) (s *stage, wiped *testcluster.Cluster, follow func(*troupe.Config), wipe func()) {
+	s = on(t, testcluster.Virtual(t, kfake.MaxVersions(release), kfake.ClusterID("first"), kfake.Ports(9092)), 1)
+	wiped = testcluster.Virtual(t, kfake.MaxVersions(release), kfake.ClusterID(newID), kfake.Ports(9092))
+	wiped.CreateTopic(s.Topic, 1)
+	var current atomic.Pointer[testcluster.Cluster]
+	current.Store(s.Cluster)
+	follow = func(cfg *troupe.Config) {
+		cfg.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			return current.Load().Dial(ctx, network, addr)
+		}
+	}
+	return s, wiped, follow, func() {
+		current.Store(wiped)
+		s.Fake.Close()
+		synctest.Wait()
+	}
+}
+
+func TestAWipeAbortsATransactionAndTheNextGoesOn(t *testing.T) {
+	for name, pins := range protocols {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s, wiped, follow, wipe := beforeAWipe(t, kversion.V4_2_0(), "second")
+				client := s.connect(follow, s.transactional(pins))
+				txn := s.begin(client, "before")
+				wipe()
+				txn.Send(s.ctx, s.to, text("lost"))
+				says(t, as[*troupe.AbortableError](t, txn.Commit(s.ctx)), "the cluster has a new id")
+				is(t, s.begin(client, "after").Commit(s.ctx), nil)
+				s.Cluster = wiped
+				s.committed("after")
+			})
+		})
+	}
+}
+
 // Kafka gives the same producer ids out again after a wipe, and kfake does not. So this looks at the ids in the batches.
 func TestNoProducerIDFromBeforeAWipeReachesTheNewCluster(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -30,16 +67,8 @@ func TestNoProducerIDFromBeforeAWipeReachesTheNewCluster(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s := on(t, testcluster.Virtual(t, kfake.MaxVersions(c.release), kfake.ClusterID("first"), kfake.Ports(9092)), 1)
-				wiped := testcluster.Virtual(t, kfake.MaxVersions(c.release), kfake.ClusterID(c.newID), kfake.Ports(9092))
-				wiped.CreateTopic(s.Topic, 1)
-				var current atomic.Pointer[testcluster.Cluster]
-				current.Store(s.Cluster)
-				client := s.connect(func(cfg *troupe.Config) {
-					cfg.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
-						return current.Load().Dial(ctx, network, addr)
-					}
-				})
+				s, wiped, follow, wipe := beforeAWipe(t, c.release, c.newID)
+				client := s.connect(follow)
 				s.write(client, s.to, "before")
 				old := s.ReadAll(s.Topic)[0].ProducerID
 				watchProduce(wiped, func(req kmsg.Request) {
@@ -49,9 +78,7 @@ func TestNoProducerIDFromBeforeAWipeReachesTheNewCluster(t *testing.T) {
 						}
 					}
 				})
-				current.Store(wiped)
-				s.Fake.Close()
-				synctest.Wait()
+				wipe()
 
 				s.write(client, troupe.To(wiped.Topic(1)), "to a new topic")
 				s.write(client, s.to, "after")
