@@ -171,9 +171,11 @@ func (f *failing) carryOut(t *Task, h History, d Decision) {
 			half.hasHistory = true
 			ts.offer(half, 0)
 		}
+		f.recallIfStrict()
 	case SetAside:
 		if t.Count > 1 {
 			ts.offer(ts.cut(t, 1), 0)
+			f.recallIfStrict()
 		}
 		h.Last = h.First
 		f.setAside(t, h, d.Action)
