@@ -2,6 +2,7 @@ package producer
 
 import (
 	"runtime/debug"
+	"slices"
 	"sync"
 
 	"github.com/troupe-go/troupe/telemetry"
@@ -23,6 +24,13 @@ type callbackList struct {
 // callbackLists spares a sender with a callback on every record an allocation for each batch, and its growth.
 var callbackLists = sync.Pool{New: func() any { return new(callbackList) }}
 
+func (l *callbackList) add(c callback) {
+	if len(l.all) == cap(l.all) {
+		l.all = slices.Grow(l.all, len(l.all)) // append alone grows a long list by quarters, and so copies it far more often
+	}
+	l.all = append(l.all, c)
+}
+
 func (l *callbackList) recycle() {
 	clear(l.all)
 	l.all, l.called = l.all[:0], 0
@@ -35,7 +43,7 @@ func (o *outcome) addCallback(c callback) {
 	if o.callbacks == nil {
 		o.callbacks = callbackLists.Get().(*callbackList)
 	}
-	o.callbacks.all = append(o.callbacks.all, c)
+	o.callbacks.add(c)
 	o.startCallbacks()
 }
 

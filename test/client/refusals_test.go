@@ -34,8 +34,8 @@ func batchesOf(req kmsg.Request) (batches []kmsg.RecordBatch) {
 }
 
 // refuseBatches fails every Produce request that has such a batch.
-func (s *stage) refuseBatches(err *kerr.Error, such func(kmsg.RecordBatch) bool) *kfake.FaultHandle {
-	return s.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: err, Count: -1, When: func(req kmsg.Request) bool {
+func (s *stage) refuseBatches(err *kerr.Error, such func(kmsg.RecordBatch) bool) {
+	s.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: err, Count: -1, When: func(req kmsg.Request) bool {
 		return slices.ContainsFunc(batchesOf(req), such)
 	}})
 }
