@@ -33,7 +33,7 @@ type pool struct {
 	starting bool
 	// refused is set while the gates have a call of this pool waiting.
 	refused bool
-	// highest is the offset of the newest task whose call has begun.
+	// highest is the highest offset whose call has begun. Batches by key interleave, so it may lie past a later one.
 	highest int64
 	results []result
 	spare   []result
@@ -152,7 +152,7 @@ func (p *pool) next(c *caller) bool {
 		return false
 	}
 	p.queue.Take()
-	p.highest = max(p.highest, t.First)
+	p.highest = max(p.highest, t.Last)
 	c.task, c.call = t, &call{session: p.session, task: t, retries: t.Retries}
 	more := p.queue.Len() > 0
 	if more != p.backlog.Load() {
