@@ -52,6 +52,8 @@ type collected struct {
 	ack   *Ack
 	at    time.Time
 	alone bool
+	// released marks part of a batch that an operator has released.
+	released bool
 	// partial marks the front of a batch whose rest is still pending.
 	partial bool
 }
@@ -79,6 +81,7 @@ func (c *Collector) add(ctx context.Context, from *contributor, b wire.Batch) (e
 		from.failed = false
 		call.set(unwatched, 0)
 		item := collected{batch: b, first: call.task.First, from: from, ack: Defer(ctx), at: time.Now(), alone: call.task.Retries > 0}
+		item.released = call.task.Released
 		c.pending = append(c.pending, item)
 		c.records, c.bytes = c.records+b.Len(), c.bytes+b.Bytes()
 		if item.alone {

@@ -53,8 +53,12 @@ func (c *Collector) call(items []collected) *core.Outcome {
 	cfg := &lead.workers.Config
 	ctx, cancel := context.WithCancelCause(cfg.Base)
 	defer cancel(nil)
-	if cfg.HandlerTimeout > 0 {
-		defer time.AfterFunc(cfg.HandlerTimeout, func() { cancel(ErrHandlerTimeout) }).Stop()
+	timeout := cfg.HandlerTimeout
+	if items[0].released && (timeout == 0 || cfg.SlowAfter < timeout) {
+		timeout = cfg.SlowAfter // it is flushed alone, and must not hang again for ever
+	}
+	if timeout > 0 {
+		defer time.AfterFunc(timeout, func() { cancel(ErrHandlerTimeout) }).Stop()
 	}
 	batches := make([]wire.Batch, len(items))
 	for i, item := range items {
