@@ -277,7 +277,7 @@ func (m *model) endCall(t *core.Task) {
 	e := core.Event{Kind: core.Returned, Task: t}
 	if m.faulty && m.oneIn(3) {
 		at := pick(m, records...).Offset
-		e.Outcome = core.Classify(pick(m, errBoom, errBoom, core.Poison(errBoom), core.RetryAfter(time.Hour, errBoom),
+		e.Outcome = core.Classify(pick(m, errBoom, errBoom, core.ErrUntried, core.Poison(errBoom), core.RetryAfter(time.Hour, errBoom),
 			core.FailedAt(at, errBoom), core.FailedAt(at, core.Poison(errBoom)), core.Postpone(at, time.Minute)))
 		if m.oneIn(20) {
 			e.Outcome = core.Crash(errBoom)

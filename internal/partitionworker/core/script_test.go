@@ -208,6 +208,8 @@ func outcomeOf(offset int64, args arguments) *core.Outcome {
 		err = core.RetryAfter(duration(delay), err)
 	}
 	switch at, delay := int64(args.number("at", -1)), args.text("postpone", ""); {
+	case args.has("untried"):
+		err = core.ErrUntried
 	case args.has("panic"):
 		return core.Crash(err)
 	case delay != "":
