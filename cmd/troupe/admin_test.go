@@ -20,7 +20,7 @@ import (
 func TestATopicIsCreatedListedShownAndDeleted(t *testing.T) {
 	s := newShell(t, 1)
 	topic := s.Name("made")
-	s.run("topics", "create", topic, "-p", "2", "-r", "1", "--set", "cleanup.policy=delete").exits(0, "with 2 partitions")
+	s.run("topics", "create", topic, "-p", "2", "-r", "1", "--set", "cleanup.policy=delete", "--set", "min.insync.replicas=1").exits(0, "with 2 partitions")
 	s.run("topics", "delete", topic).exits(exitUsage, "--execute")
 	s.pipe("a", "produce", topic, "-p", "1").exits(0)
 	s.run("topics").exits(0, topic+" 2 1 0")

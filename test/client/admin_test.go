@@ -15,7 +15,7 @@ import (
 func TestATopicIsCreatedGrownAndDeleted(t *testing.T) {
 	s := anywhere(t, 1)
 	client := s.connect()
-	spec := troupe.TopicSpec{Name: s.Name("made"), Partitions: 2, Replicas: 1, Configs: map[string]string{"max.message.bytes": "500"}}
+	spec := troupe.TopicSpec{Name: s.Name("made"), Partitions: 2, Replicas: 1, Configs: map[string]string{"max.message.bytes": "500", "min.insync.replicas": "1"}}
 	describe := func() (int, error) {
 		cluster, err := client.Metadata(s.ctx, spec.Name)
 		is(t, err, nil)

@@ -39,7 +39,7 @@ func TestKafkasConsoleConsumerAndKcatReadEachCodecWithKeysWhereJavaPutsThem(t *t
 	is(t, err, nil)
 	defer stdin.Close()
 	tool := exec.Command("../../scripts/kafka", "tool", "org.apache.kafka.tools.ConsoleProducer", "--bootstrap-server", brokers, "--topic", java, "--property", "parse.key=true")
-	tool.Stdin = stdin
+	tool.Stdin, tool.Env = stdin, append(os.Environ(), "KAFKA_VERSION=") // the default release has this class
 	output, err := tool.CombinedOutput()
 	placed := s.ReadAll(java)
 	if err != nil || len(placed) != keys {

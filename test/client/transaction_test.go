@@ -21,6 +21,9 @@ func underBothProtocols(t *testing.T, test func(*testing.T, *stage, func(*troupe
 	for name, pins := range protocols {
 		t.Run(name, func(t *testing.T) {
 			s := anywhere(t, 2)
+			if pins != nil && s.Fake == nil && s.FeatureLevel("transaction.version") < 2 {
+				t.Skip("the brokers have only the older transactions, which the case with no pin then uses")
+			}
 			s.to = s.to.Partition(0)
 			test(t, s, s.transactional(pins))
 		})

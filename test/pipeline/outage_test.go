@@ -167,7 +167,8 @@ func TestAConsumerWhoseIDWasTakenDuringItsOutageStopsAndLeavesItsRivalAlone(t *t
 // kfake differs from Kafka in how it raises epochs, and in what it tells of a transaction that has ended.
 func TestOutagesThatOutlastATransactionOnRealKafka(t *testing.T) {
 	t.Parallel()
-	testcluster.Real(t)
+	// Without this API, a producer whose transaction is overdue cannot tell a rival from a timeout.
+	seesRivals := testcluster.Real(t).Serves(kmsg.DescribeTransactions)
 	const timeout = 5 * time.Second
 	// The cases mostly wait for the coordinator, so more run at once than there are cores.
 	var running sync.WaitGroup
@@ -177,6 +178,9 @@ func TestOutagesThatOutlastATransactionOnRealKafka(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				s := newScene(t, testcluster.Real(t), 2, 50)
 				s.Use(c.protocol)
+				if c.older && s.FeatureLevel("transaction.version") < 2 {
+					t.Skip("the brokers have only the older transactions, which the cases with no pin then use")
+				}
 				l, cfg := s.linked(c.outageSetup)
 				cfg.Producer.TransactionTimeout = timeout
 				test(s, l, cfg, c.outageStart, func() {
@@ -192,6 +196,10 @@ func TestOutagesThatOutlastATransactionOnRealKafka(t *testing.T) {
 	for _, older := range []bool{false, true} {
 		run(fmt.Sprint("consumer protocol,older=", older), outageCase{outageSetup{troupe.ConsumerProtocol, older}, outageStart{api: kmsg.EndTxn}}, (*scene).rideOut)
 		run(fmt.Sprint("assign,older=", older), outageCase{outageSetup{"", older}, outageStart{api: kmsg.EndTxn}}, (*scene).rideOut)
+		if !seesRivals {
+			t.Log("no rival is tried, since the brokers lack DescribeTransactions")
+			continue
+		}
 		for _, applied := range []bool{false, true} {
 			run(fmt.Sprintf("rival,older=%v,applied=%v", older, applied), outageCase{outageSetup{"", older}, outageStart{kmsg.EndTxn, applied}}, (*scene).yieldToRival)
 		}
