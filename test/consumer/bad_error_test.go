@@ -35,7 +35,7 @@ func TestAnErrorWhoseMethodsPanicStillGetsItsPolicy(t *testing.T) {
 				var letters rig.Log[int64]
 				cfg.Failure.Then = troupe.DeadLetter
 				cfg.Failure.DeadLetterSink = func(_ context.Context, e troupe.DeadLetterEntry) error {
-					letters.Add(e.Record.Offset)
+					letters.Add(e.Offset)
 					return nil
 				}
 				m := r.Start(cfg, kind.handler(new(rig.Sink), func(ctx context.Context, rec troupe.Record) error {

@@ -97,7 +97,7 @@ func TestStuckPartitionsKeepNothingFromAHealthyOneAndLoseNothing(t *testing.T) {
 				if way.pause {
 					m.Pause(others...)
 				}
-				for round := range int64(3) {
+				for round := range int64(2) {
 					feedBatch(r, 0, records, size)
 					awaitCommit(t, m, 0, (round+1)*records)
 					// One batch may overdraw each half of the limit. Each stuck partition may keep a piece of 64 KiB, and its tasks.

@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -33,20 +34,22 @@ func TestAfterASeekNoCallBeginsBesideOneFromBefore(t *testing.T) {
 
 // A fence cancels the calls, whose errors then race with the news of it. Many rounds let them win sometimes.
 func TestACallThatFailsBecauseItWasFencedSpendsNoAttempt(t *testing.T) {
-	const partitions, calls, rounds = 20, 4, 4
+	const partitions, calls, rounds = 100, 8, 4
 	virtual(t, partitions, calls, func(t *testing.T, r *rig.Rig) {
 		cfg := r.Config()
 		cfg.Concurrency, cfg.Failure.Attempts, cfg.Failure.Then, cfg.Logger = calls, 1, troupe.Skip, zap.NewNop()
-		var begun rig.Log[struct{}]
+		var begun atomic.Int64
+		var lastRound atomic.Bool
 		m := r.Start(cfg, troupe.Each(func(ctx context.Context, _ troupe.Record) error {
-			begun.Add(struct{}{})
-			if len(begun.All()) <= rounds*partitions*calls {
+			begun.Add(1)
+			if !lastRound.Load() {
 				<-ctx.Done()
 			}
 			return ctx.Err()
 		}))
-		for range rounds {
+		for round := range rounds {
 			time.Sleep(2 * time.Second)
+			lastRound.Store(round == rounds-1)
 			for partition := range int32(partitions) {
 				equal(t, "killed", m.Kill("consumer/member/partitions/"+r.TP(partition).String()), true)
 			}
@@ -54,7 +57,7 @@ func TestACallThatFailsBecauseItWasFencedSpendsNoAttempt(t *testing.T) {
 		m.CatchUp()
 		m.Close()
 		equal(t, "skipped", skipped(m), nil)
-		equal(t, "calls", len(begun.All()), (rounds+1)*partitions*calls)
+		equal(t, "calls", begun.Load(), (rounds+1)*partitions*calls)
 	})
 }
 

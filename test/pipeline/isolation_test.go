@@ -123,7 +123,7 @@ func TestDeadLettersToAStalledTopicStopNoOtherPartition(t *testing.T) {
 		j.finish(m)
 		var values []string
 		for _, e := range j.deadLetters() {
-			values = append(values, string(testcluster.Value(e.Record.Partition, e.Record.Offset)))
+			values = append(values, string(testcluster.Value(e.Partition, e.Offset)))
 		}
 		j.expectEachOnce(values)
 	})

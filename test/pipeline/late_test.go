@@ -52,10 +52,10 @@ func TestAnEmitAfterItsCallIsWrittenUntilTheAckAndOtherwiseRefused(t *testing.T)
 				ack := acks.WaitLen(t, 1)[0]
 				time.Sleep(time.Second)
 				finished, deferred := emits.All()[0], emits.All()[1]
-				rig.ErrorAs[error](t, finished(), "troupe.Emit must be called")
+				_ = rig.ErrorAs[error](t, finished(), "troupe.Emit must be called")
 				rig.Is(t, deferred(), nil)
 				ack.Done(nil)
-				rig.ErrorAs[error](t, deferred(), "troupe.Emit must be called")
+				_ = rig.ErrorAs[error](t, deferred(), "troupe.Emit must be called")
 				s.finish(m)
 				rig.Equal(t, "output", s.values(s.out), s.inputs(2, 0))
 			})

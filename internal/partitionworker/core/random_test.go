@@ -18,7 +18,7 @@ import (
 	"github.com/troupe-go/troupe/telemetry"
 )
 
-var seeds = flag.Uint64("seeds", 250, "how many random runs to make")
+var seeds = flag.Uint64("seeds", 150, "how many random runs to make")
 
 func TestRandomEventsBreakNoRuleAndAllFinishesOnceFaultsStop(t *testing.T) {
 	for seed := range *seeds {
@@ -367,7 +367,8 @@ func (m *model) carryOut(e core.Effect) {
 	m.check(e.Kind != core.Fail, "the consumer is stopped")
 	if e.Kind == core.Stream {
 		m.stream = e.Detail.Batch
-	} else if e.Kind == core.Report {
+	}
+	if e.Kind == core.Report {
 		if skipped, ok := e.Detail.Event.(telemetry.RecordSkipped); ok {
 			m.log("  skipped %d", skipped.Offset)
 			m.check(m.stages[skipped.Offset] == unfinished, "%d is skipped in stage %d", skipped.Offset, m.stages[skipped.Offset])

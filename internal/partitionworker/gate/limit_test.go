@@ -54,8 +54,9 @@ func TestCloseReturnsThePermitsOfRunningCallsOnce(t *testing.T) {
 	a.Close()
 	a.Done(nil)
 	expect(t, a.Admit(false), false)
-	expect(t, b.Admit(false) && b.Admit(false), true)
-	expect(t, b.Admit(false), false)
+	for _, want := range []bool{true, true, false} {
+		expect(t, b.Admit(false), want)
+	}
 }
 
 func TestARunnerWithNoRoomForOutputKeepsNoPermitButFinishesWhatWasOvertaken(t *testing.T) {
