@@ -107,6 +107,7 @@ func TestOutputToAStalledTopicStopsNoOtherPartition(t *testing.T) {
 		cure := j.stall(j.out)
 		m := j.start(j.emit)
 		cure()
+		m.CatchUp()
 		j.finish(m)
 		j.expectEachOnce(j.values(j.out))
 	})
@@ -120,6 +121,7 @@ func TestDeadLettersToAStalledTopicStopNoOtherPartition(t *testing.T) {
 		cure := j.stall(topic)
 		m := j.start(func(context.Context, troupe.Record) error { return troupe.Poison(errBoom) })
 		cure()
+		m.CatchUp()
 		j.finish(m)
 		var values []string
 		for _, e := range j.deadLetters() {
@@ -139,6 +141,7 @@ func TestOutputThatIsStagedBehindAHeldRecordStopsNoOtherPartition(t *testing.T) 
 			return j.emit(ctx, r)
 		})
 		cured.Store(true)
+		m.CatchUp()
 		j.finish(m)
 		j.expectEachOnce(j.values(j.out))
 	})

@@ -94,7 +94,7 @@ func TestInitSeesTheOutputOfItsPredecessor(t *testing.T) {
 			}
 		}))
 		m.CatchUp()
-		s.finish(m)
+		m.Close()
 		// At least once, records whose output was not yet acknowledged come again, and get new numbers.
 		numbers := s.values(s.out)
 		for i, number := range numbers {
