@@ -126,7 +126,7 @@ func TestStuckPartitionsKeepNothingFromAHealthyOneAndLoseNothing(t *testing.T) {
 }
 
 func TestALargeBatchGetsItsTurnDuringABacklog(t *testing.T) {
-	const busy, each = 12, 200
+	const busy, each = 12, 500
 	virtual(t, busy+1, 0, func(t *testing.T, r *rig.Rig) {
 		for partition := int32(1); partition <= busy; partition++ {
 			for range each / 25 {
