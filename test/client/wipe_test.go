@@ -116,8 +116,10 @@ func TestABatchThatMayBeInARecreatedTopicIsNotRepeated(t *testing.T) {
 		s.write(client, s.to, "old")
 		s.DeleteTopic(s.Topic)
 		s.CreateTopic(s.Topic, 1)
-		s.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.RequestTimedOut}) // which is written
+		// Each such request is written. They go on until the client has seen the new topic.
+		fault := s.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.RequestTimedOut, Count: -1})
 		is(t, s.failure(client.Send(s.ctx, s.to, text("in doubt"))), troupe.ErrOutcomeUnknown, "created again")
+		fault.Remove()
 		s.write(client, s.to, "new")
 		equal(t, "log", s.values(), []string{"in doubt", "new"})
 	})
