@@ -8,7 +8,8 @@ import (
 
 // Emit copies m into the output of from, which is the record that a handler was
 // given with ctx, or one of its batch. For a summary of a whole batch, name the
-// first. Call it during the handler's call, from one goroutine at a time.
+// first. Call it from one goroutine at a time, during the handler's call, or
+// after [Defer] until the Ack is done. Any later it is refused, with a [Terminal] error.
 //
 // The output is written only if its record succeeds, and the record's offset is
 // committed only once it has been. With producer.transactional_id the two commit
@@ -35,3 +36,9 @@ func (a *Ack) Done(err error) { (*partitionworker.Ack)(a).Done(err) }
 
 // Retries returns how often the record or batch that a handler has been given with ctx has failed before.
 func Retries(ctx context.Context) int { return partitionworker.Retries(ctx) }
+
+// Requeued reports whether the record that a handler has been given with ctx is a retried or replayed one. It keeps
+// its first topic and offset; at and offset are where it was read this time. An [OffsetStore] has a position for both.
+func Requeued(ctx context.Context) (at TopicPartition, offset int64, ok bool) {
+	return partitionworker.Requeued(ctx)
+}

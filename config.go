@@ -47,6 +47,8 @@ type Config struct {
 	// may have at once, in order per key. MaxConcurrency caps them across partitions.
 	Concurrency    int `yaml:"concurrency,omitempty"`
 	MaxConcurrency int `yaml:"max_concurrency,omitempty"`
+	// MaxBatchRecords, unless zero, is the most records that a batch handler or a pipeline gets in one call.
+	MaxBatchRecords int `yaml:"max_batch_records,omitempty"`
 	// MemoryLimit caps fetched and decompressed bytes, and MaxBatchBytes one record batch.
 	MemoryLimit   Size `yaml:"memory_limit,omitempty"`
 	MaxBatchBytes Size `yaml:"max_batch_bytes,omitempty"`
@@ -166,6 +168,9 @@ type CommitConfig struct {
 	Manual bool `yaml:"manual,omitempty"`
 	// Store, if set, keeps the offsets in place of Kafka.
 	Store OffsetStore `yaml:"-"`
+	// AcceptRequeued says that the handler does not drop a retried or replayed record for lying below the offset
+	// in Store; see [Requeued]. With a Store and without this, retry_delays is refused and replays are held.
+	AcceptRequeued bool `yaml:"accept_requeued,omitempty"`
 }
 
 // RestartConfig holds the restart policy of each kind of actor. Connection also covers the fetchers and metadata.

@@ -96,9 +96,10 @@ func (c *Consumer) Commit(ctx context.Context) error {
 	}
 }
 
-// Release ends the hold on one record by setting it aside with action: Skip,
-// DeadLetter or DeadLetterAndStop. The offset is the one that the Snapshot and PartitionHeld give.
+// Release gets a partition or a key past the record that stops it, by setting that aside with action: Skip,
+// DeadLetter or DeadLetterAndStop. The offset is the one that the Snapshot, PartitionHeld and HandlerSlow give.
 // If a batch is held there, it is split, and only the records that fail alone are set aside.
+// A call that is running gets one more second to end, and is then cancelled as by handler_timeout.
 func (c *Consumer) Release(ctx context.Context, tp TopicPartition, offset int64, action Action) error {
 	p, err := c.member.Partition(ctx, tp)
 	if err != nil {
@@ -110,7 +111,7 @@ func (c *Consumer) Release(ctx context.Context, tp TopicPartition, offset int64,
 // Call gives msg to the Call function of a partition's Actor, between records,
 // and returns its answer. It waits for request_timeout at most.
 func (c *Consumer) Call(ctx context.Context, tp TopicPartition, msg any) (any, error) {
-	p, err := c.member.Partition(ctx, tp)
+	p, err := c.withActor(ctx, tp)
 	if err != nil {
 		return nil, err
 	}
@@ -119,11 +120,20 @@ func (c *Consumer) Call(ctx context.Context, tp TopicPartition, msg any) (any, e
 
 // Cast queues msg for the Cast function of a partition's Actor, and does not wait for it.
 func (c *Consumer) Cast(ctx context.Context, tp TopicPartition, msg any) error {
-	p, err := c.member.Partition(ctx, tp)
+	p, err := c.withActor(ctx, tp)
 	if err != nil {
 		return err
 	}
 	return p.Cast(msg)
+}
+
+// withActor returns an owned partition, or for one of a retry or replay topic its source.
+func (c *Consumer) withActor(ctx context.Context, tp TopicPartition) (*partitionworker.Partition, error) {
+	p, err := c.member.Partition(ctx, tp)
+	if err != nil {
+		return nil, err
+	}
+	return p.Source(ctx)
 }
 
 // Subscription is what a consumer reads. Its fields are those of Config.

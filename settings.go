@@ -188,6 +188,8 @@ func (s *settings) checkReading(p *schema.Problems) {
 	if s.HandlerTimeout != 0 {
 		check.Millis(p, "handler_timeout", s.HandlerTimeout)
 	}
+	p.Check(s.Commit.refusal() == nil || len(s.Failure.RetryDelays) == 0, "failure.retry_delays", errOldOffsets.Error())
+	p.Check(s.MaxBatchRecords >= 0, "max_batch_records", "must not be negative")
 	p.Check(!s.Commit.Manual || s.Commit.Every == 0, "commit.every", "has no effect with commit.manual; remove one of them")
 }
 

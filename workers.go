@@ -2,6 +2,7 @@ package troupe
 
 import (
 	"context"
+	"errors"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/envelope"
@@ -22,6 +23,7 @@ func (c *Consumer) newWorkers(base context.Context, handlers route, fetchers *ac
 		Failure: core.Policy{Attempts: f.Attempts, Backoff: f.Backoff.Delay, Then: core.Action(f.Then), OnDecode: core.Action(f.OnDecode)},
 		Aside: partitionworker.Aside{
 			Queues: c.aside.queues, Sink: f.DeadLetterSink, Protection: s.protection, Producer: c.aside.producer,
+			Refusal: s.Commit.refusal(),
 		},
 		OutOfRange:     outOfRange,
 		Concurrency:    s.Concurrency,
@@ -40,7 +42,22 @@ func (c *Consumer) newWorkers(base context.Context, handlers route, fetchers *ac
 		StartProducer:  startProducer,
 		Room:           c.outputRoom,
 		Fail:           c.fail,
+		MaxBatch:       s.MaxBatchRecords,
+		Owned: func(ctx context.Context, tp TopicPartition) (*partitionworker.Partition, error) {
+			return c.member.Partition(ctx, tp)
+		},
 	})
+}
+
+var errOldOffsets = errors.New("a retried or replayed record has an offset below the one in commit.store, so a handler that passes over " +
+	"such offsets would drop it; have the handler check troupe.Requeued, and then set commit.accept_requeued")
+
+// refusal returns why the handler must not be given retried or replayed records, or nil.
+func (c CommitConfig) refusal() error {
+	if c.Store != nil && !c.AcceptRequeued {
+		return errOldOffsets
+	}
+	return nil
 }
 
 // aside is a consumer's retry, replay and dead-letter topics, and their producer.

@@ -36,6 +36,18 @@ func (StartOffsetIgnored) Kind() Kind {
 	return Kind{"start_offset_ignored", zap.WarnLevel, "start_offsets does not apply, since the partition has a committed offset"}
 }
 
+// RetriesWaiting reports that a retry or replay partition has entries that are overdue, and that its offset does not
+// move. Only the owner of its source reads it, and that is another client, or has it held or paused.
+type RetriesWaiting struct {
+	kafka.TopicPartition
+	Offset, Records int64
+}
+
+// Kind implements Event.
+func (RetriesWaiting) Kind() Kind {
+	return Kind{"retries_waiting", zap.WarnLevel, "retries or replays are overdue: their source belongs to another client, or to a member that does not get on with them"}
+}
+
 // OffsetReset reports that out_of_range moved a partition. Passed counts the
 // offsets that will never be delivered.
 type OffsetReset struct {

@@ -32,6 +32,7 @@ func run(ctx context.Context, cfg troupe.Config) error {
 		return err
 	}
 	s := store{pool, cfg.Group}
-	cfg.Commit.Store, cfg.Membership.InstanceID, cfg.HandlerTimeout = s, *instance, time.Minute
+	cfg.Commit.Store, cfg.Commit.AcceptRequeued = s, true
+	cfg.Membership.InstanceID, cfg.HandlerTimeout = *instance, time.Minute
 	return troupe.Run(ctx, cfg, troupe.Batches(s.insert))
 }

@@ -25,23 +25,28 @@ type store struct {
 // insert writes a batch's rows and its next offset in one transaction.
 func (s store) insert(ctx context.Context, b troupe.Batch) error {
 	const partition = ` where grp = $1 and topic = $2 and partition = $3`
+	// A retried or replayed record keeps its old offset, so it is checked against the position in its own topic.
+	tp, shift := troupe.TopicPartition{Topic: b.Topic(), Partition: b.Partition()}, int64(0)
+	if at, offset, ok := troupe.Requeued(ctx); ok {
+		tp, shift = at, offset-b.FirstOffset()
+	}
 	err := pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
 		// The row exists, since Troupe saves a partition's start before it delivers anything. It may be ahead of the
 		// batch: a commit's answer was lost, or an earlier owner's last transaction ended after Load.
 		var next int64
-		if err := tx.QueryRow(ctx, `select next from offsets`+partition+` for update`, s.group, b.Topic(), b.Partition()).Scan(&next); err != nil {
+		if err := tx.QueryRow(ctx, `select next from offsets`+partition+` for update`, s.group, tp.Topic, tp.Partition).Scan(&next); err != nil {
 			return err
 		}
 		var rows [][]any
 		for r := range b.All() {
-			if r.Offset >= next {
+			if r.Offset+shift >= next {
 				rows = append(rows, []any{r.Topic, r.Partition, r.Offset, r.Key, r.Value})
 			}
 		}
 		if _, err := tx.CopyFrom(ctx, pgx.Identifier{"records"}, []string{"topic", "partition", "offset", "key", "value"}, pgx.CopyFromRows(rows)); err != nil {
 			return err
 		}
-		_, err := tx.Exec(ctx, `update offsets set next = $4`+partition, s.group, b.Topic(), b.Partition(), max(next, b.LastOffset()+1))
+		_, err := tx.Exec(ctx, `update offsets set next = $4`+partition, s.group, tp.Topic, tp.Partition, max(next, b.LastOffset()+shift+1))
 		return err
 	})
 	if err != nil {

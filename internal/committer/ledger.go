@@ -146,6 +146,25 @@ func (l *Ledger) Suspend() {
 }
 
 // setScope ends the present scope. It needs the lock.
+// Renew commits offsets again that were just loaded, of partitions that the member does not own, and returns those that
+// it stored. It stores none under exactly-once, where overwriting an owner's newer commit would repeat output, nor
+// in the application's store, where they do not expire.
+func (l *Ledger) Renew(ctx context.Context, offsets map[kafka.TopicPartition]kafka.Offset) (stored []kafka.TopicPartition) {
+	l.mu.Lock()
+	in := l.scope
+	l.mu.Unlock()
+	if _, expires := l.cfg.Store.(*KafkaStore); !expires || l.cfg.Transactions != nil || in == nil || len(offsets) == 0 {
+		return nil
+	}
+	errs := l.cfg.Store.Save(ctx, Request{Identity: in.Identity, Offsets: offsets})
+	for tp := range offsets {
+		if errs[tp] == nil {
+			stored = append(stored, tp)
+		}
+	}
+	return stored
+}
+
 func (l *Ledger) setScope(next *scope) {
 	if l.scope != nil {
 		l.scope.cancel()

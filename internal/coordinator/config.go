@@ -81,7 +81,7 @@ type Config struct {
 	Group        Group
 	Subscription Subscription
 	Start        Start
-	// Queues finds the retry and replay topics. They are read along with the subscription, each from its beginning.
+	// Queues finds the retry and replay topics. They are read along with their sources, each from its beginning.
 	Queues       *envelope.Queues
 	DrainTimeout time.Duration
 	// MetadataInterval is how often to look for new topics and partitions.

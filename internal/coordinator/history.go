@@ -25,7 +25,7 @@ func surveyOf(s subscribed) survey {
 	}
 	var identities []string
 	for _, name := range s.topics {
-		if topic := s.view.Topics[name]; !s.queues[name] && !errors.Is(topic.Err, kafka.UnknownTopicOrPartition) {
+		if topic := s.view.Topics[name]; !errors.Is(topic.Err, kafka.UnknownTopicOrPartition) {
 			found.existing, identities = append(found.existing, name), append(identities, name, string(topic.ID[:]))
 		}
 	}

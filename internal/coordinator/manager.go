@@ -18,6 +18,7 @@ type manager struct {
 	alarm   supervisor.Timer
 	topicWatch
 	ownerships map[kafka.TopicPartition]*ownership
+	companions companions
 	// leaving holds the partitions whose worker is still in the tree, each with what to start after it.
 	leaving map[kafka.TopicPartition]func()
 	hasLeft bool
@@ -30,6 +31,9 @@ func (m *manager) Receive(ctx actor.Context) {
 		status, _ := m.member.Snapshot()
 		m.session = newSession(m.member.cfg.Group, status.ID, m.member.cfg.Subscription.Assign != nil)
 		background(ctx, m.member.watchEnds)
+		if m.member.cfg.Subscription.Assign == nil {
+			background(ctx, m.member.watchUnowned)
+		}
 		m.wake(ctx)
 	case wake:
 		m.wake(ctx)
@@ -99,9 +103,9 @@ func (m *manager) do(ctx actor.Context, a action) {
 	case refresh:
 		m.poll(ctx)
 	case assign:
-		m.assign(ctx, a.partitions)
+		m.gain(ctx, a.partitions)
 	case revoke:
-		m.revoke(ctx, a.partitions)
+		m.revoke(ctx, m.withCompanions(a.partitions))
 	case lose:
 		m.lose(ctx, a.cause)
 	case resume:

@@ -11,6 +11,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
@@ -33,6 +34,8 @@ type Member struct {
 	// and noted the latest version of the subscription that it has looked at.
 	original map[string]committer.Stamp
 	noted    int
+	// queues are the retry and replay topics that the latest poll has found.
+	queues []envelope.Queue
 	// survey is what that version had when this consumer first looked.
 	survey survey
 	// A partition is paused if pausedAll differs from whether it is in exceptions.

@@ -8,6 +8,7 @@ import (
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/coordinator/assignor"
+	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -21,8 +22,8 @@ type (
 	// subscribed brings the subscription, and fresh metadata for it.
 	subscribed struct {
 		Subscription
-		topics []string        // sorted
-		queues map[string]bool // the retry and replay topics among them
+		topics []string // sorted
+		queues []envelope.Queue
 		view   *actors.View
 	}
 	// answered is the outcome of a send.

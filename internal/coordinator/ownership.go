@@ -31,7 +31,9 @@ type assignment struct {
 
 // ownership is one partition, from its assignment until it is revoked or lost.
 type ownership struct {
-	partition  kafka.TopicPartition
+	partition kafka.TopicPartition
+	// source is nil unless the partition is a companion.
+	source     *ownership
 	assignment *assignment
 	worker     *partitionworker.Partition // nil until its start is known
 	revoking   bool
@@ -48,8 +50,8 @@ func partitionsOf(ownerships []*ownership) []kafka.TopicPartition {
 	return partitions
 }
 
-func (m *manager) assign(ctx actor.Context, partitions []kafka.TopicPartition) {
-	a, self := &assignment{}, supervisor.Self(ctx)
+func (m *manager) assign(ctx actor.Context, gained []*ownership) {
+	a, self, partitions := &assignment{}, supervisor.Self(ctx), partitionsOf(gained)
 	r := &resolver{
 		member:  m.member,
 		pending: make(map[kafka.TopicPartition]bool, len(partitions)),
@@ -57,8 +59,9 @@ func (m *manager) assign(ctx actor.Context, partitions []kafka.TopicPartition) {
 		found:   func(starts []start) { self(resolved{a, starts}) },
 	}
 	m.member.update(func() {
-		for _, tp := range partitions {
-			m.ownerships[tp], m.member.owned[tp], r.pending[tp] = &ownership{partition: tp, assignment: a}, nil, true
+		for _, o := range gained {
+			tp := o.partition
+			o.assignment, m.ownerships[tp], m.member.owned[tp], r.pending[tp] = a, o, nil, true
 		}
 	})
 	m.emit(telemetry.Assigned{Partitions: partitions})
@@ -126,19 +129,21 @@ func (m *manager) startWorkers(ctx actor.Context, msg resolved) {
 	})
 }
 
-func (m *manager) revoke(ctx actor.Context, partitions []kafka.TopicPartition) {
+func (m *manager) revoke(ctx actor.Context, ownerships []*ownership) {
+	if len(ownerships) == 0 {
+		supervisor.Self(ctx)(handedOver{})
+		return
+	}
 	reason := partitionworker.Revoked
 	if m.session.stopping {
 		reason = partitionworker.Shutdown
 	}
 	aborted, abort := context.WithCancelCause(context.Background())
-	var ownerships []*ownership
+	partitions := partitionsOf(ownerships)
 	drains := map[*partitionworker.Partition]<-chan struct{}{}
-	for _, tp := range partitions {
-		o := m.ownerships[tp]
+	for _, o := range ownerships {
 		o.revoking, o.abort = true, abort
-		o.assignment.dropped.Store(tp, true)
-		ownerships = append(ownerships, o)
+		o.assignment.dropped.Store(o.partition, true)
 		if o.worker != nil {
 			drains[o.worker] = o.worker.Drain(reason)
 		}
@@ -228,9 +233,7 @@ func (m *manager) lose(ctx actor.Context, cause error) {
 func (m *manager) reload(ctx actor.Context, cause error) {
 	kept := sorted(m.session.owned)
 	m.lose(ctx, cause)
-	if len(kept) > 0 {
-		m.assign(ctx, kept)
-	}
+	m.gain(ctx, kept)
 }
 
 // drop ends ownerships, and reports whether any had progress that is not committed.

@@ -81,6 +81,7 @@ func (m *manager) polled(ctx actor.Context, msg polled) {
 		complete = !unready(found.view, found.topics) && !unready(found.view, m.others)
 		// A leader's plan may have seen a later view than this poll.
 		found.view, m.polledVersion = m.member.cfg.Workers.Cluster.View(), msg.version
+		m.followQueues(ctx, found.queues)
 		m.step(ctx, found)
 	}
 	delay := m.member.cfg.MetadataInterval
@@ -109,9 +110,8 @@ func (m *manager) noteTopics(s subscribed, version int) error {
 		} else if err != nil && !actors.Retriable(err) {
 			return fmt.Errorf("topic %q: %w", name, err)
 		}
-		// A queue is among the topics because it has just been found, which the view may not show yet.
 		missing[name] = errors.Is(err, kafka.UnknownTopicOrPartition)
-		if missing[name] && !m.missing[name] && !s.queues[name] {
+		if missing[name] && !m.missing[name] {
 			m.emit(telemetry.TopicMissing{Topic: name})
 		}
 	}
@@ -122,12 +122,15 @@ func (m *manager) noteTopics(s subscribed, version int) error {
 	for _, name := range s.topics {
 		topic := s.view.Topics[name]
 		switch _, seen := m.member.original[name]; {
-		case missing[name], s.queues[name], !seen && m.member.noted == version && !slices.Contains(named, name):
-			// A topic that is missing, or that a pattern finds only later, is new: all of it is read, as is all of a queue.
+		case missing[name], !seen && m.member.noted == version && !slices.Contains(named, name):
+			// A topic that is missing, or that a pattern finds only later, is new: all of it is read.
 			m.member.original[name] = committer.Stamp{}
 		case !seen && topic.Err == nil:
 			m.member.original[name] = committer.Stamp{Original: int32(len(topic.Partitions)), TopicID: s.view.Identity(name)}
 		}
+	}
+	for _, q := range s.queues {
+		m.member.original[q.Topic] = committer.Stamp{} // all of it is read
 	}
 	if m.member.noted != version && m.member.cfg.Start.passesRecords() {
 		m.member.survey = surveyOf(s)

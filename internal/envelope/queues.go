@@ -69,8 +69,7 @@ func (qs *Queues) EnsureDeadLetters(ctx context.Context) error {
 
 // Find lists the queues of the sources, whose partitions are in view. It creates the retry
 // topics that the config asks for. Of the others it lists only those that exist: the replay
-// topic, and any that a longer retry_delays has left. The group thus subscribes to no missing
-// topic, which another client, as its leader, might create or fail on.
+// topic, and any that a longer retry_delays has left.
 func (qs *Queues) Find(ctx context.Context, view *actors.View, sources []string) (found []Queue, _ error) {
 	if qs.NeedsDeadLetters {
 		if err := qs.EnsureDeadLetters(ctx); err != nil {
@@ -108,6 +107,14 @@ func (qs *Queues) candidate(source string, retry int) Queue {
 		return Queue{Topic: ReplayTopic(qs.Group, source), Source: source}
 	}
 	return Queue{Topic: RetryTopic(qs.Group, source, retry), Source: source, Retry: retry}
+}
+
+// Delay returns how long a queue's entries wait. For a retry topic that the config no longer asks for, it is a guess.
+func (qs *Queues) Delay(q Queue) time.Duration {
+	if q.Retry == 0 || len(qs.Delays) == 0 {
+		return 0
+	}
+	return qs.Delays[min(q.Retry, len(qs.Delays))-1]
 }
 
 // configured reports whether the config asks for a queue.

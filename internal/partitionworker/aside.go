@@ -23,6 +23,8 @@ type Aside struct {
 	// Sink, unless nil, takes the dead letters in place of the topic.
 	Sink       func(context.Context, envelope.Entry) error
 	Protection envelope.Protection
+	// Refusal, unless nil, is why the handler must not be given retried or replayed records. They are held.
+	Refusal error
 	// Producer writes the entries, unless they are part of a transaction.
 	Producer *producer.Producer
 }

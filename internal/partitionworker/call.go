@@ -32,6 +32,9 @@ type call struct {
 type extras struct {
 	// ackOutcome is written before the call's state says acked.
 	ackOutcome *core.Outcome
+	// offset is that of the entry that a queue's call is for, or of the record that has ended a stream. It is written
+	// before the call begins, or before its state says returned.
+	offset int64
 	// charged is for the runner's turns: the bytes of output that the quota counts while the ack is outstanding.
 	charged int
 
@@ -180,6 +183,26 @@ var (
 	errEmitWithReuse = core.Terminal(errors.New("reuse_buffers: records would be overwritten before their output is acknowledged; set it to false"))
 )
 
+// claim reports whether a stream's call is still about the record that ctx was given for, and keeps it so.
+func (c *call) claim(ctx context.Context, offset int64, state uint32) bool {
+	if own, ok := ctx.Value(recordKey{}).(*recordContext); ok && own.call == c {
+		offset = own.offset
+	}
+	if state&returned != 0 {
+		return offset == c.extras.Load().offset
+	}
+	return c.session.epoch.counter.Pin(offset)
+}
+
+// Requeued returns the entry of a retry or replay topic that a handler was given with ctx.
+func Requeued(ctx context.Context) (tp kafka.TopicPartition, offset int64, ok bool) {
+	c := callOf(ctx)
+	if c == nil || c.session.epoch == nil || !c.session.r.p.aside.isQueue {
+		return tp, 0, false
+	}
+	return c.session.r.p.TopicPartition, c.extras.Load().offset, true
+}
+
 // Emit adds a message to the output of a call, as that of the record at source.
 func Emit(ctx context.Context, source int64, to *producer.Target, m *kafka.Message) error {
 	c := callOf(ctx)
@@ -198,7 +221,7 @@ func Emit(ctx context.Context, source int64, to *producer.Target, m *kafka.Messa
 	defer x.mu.Unlock()
 	// Whoever ends the call sees hasOutput, and waits for the lock. A stream cannot pass a record that is pinned.
 	_, state := c.set(hasOutput, over|hasOutput)
-	if state&over != 0 || state&(shared|returned) == shared && !c.session.epoch.counter.Pin(source) {
+	if state&over != 0 || state&shared != 0 && !c.claim(ctx, source, state) {
 		return errEmitOutside
 	}
 	if x.checkedTopic == "" || to.Topic() != x.checkedTopic {

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/partitionworker/gate"
 	"github.com/troupe-go/troupe/internal/producer"
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 )
 
@@ -27,6 +28,8 @@ type Config struct {
 	Concurrency int
 	// MaxConcurrency, unless zero, caps the calls of stateless handlers across all partitions.
 	MaxConcurrency int
+	// MaxBatch, unless zero, is the most records in a batch.
+	MaxBatch       int
 	HandlerTimeout time.Duration
 	// SlowAfter is how long a call may run before it is reported.
 	SlowAfter time.Duration
@@ -45,6 +48,8 @@ type Config struct {
 	Producer      *producer.Producer
 	StartProducer func()
 	Room          *output.Room
+	// Owned returns one of the consumer's partitions, once its start is known.
+	Owned func(context.Context, kafka.TopicPartition) (*Partition, error)
 	// Fail stops the consumer cleanly, with an error. It must not block.
 	Fail func(error)
 }

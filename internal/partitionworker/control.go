@@ -21,7 +21,8 @@ func ControlOf(ctx context.Context) (Control, bool) {
 	if c == nil {
 		return Control{}, false
 	}
-	return Control{c.session.r.p.TopicPartition, c.session.r}, true
+	r := c.session.r.withActor()
+	return Control{r.p.TopicPartition, r}, true
 }
 
 // Position returns the oldest unfinished offset. In Init, that is where reading will start.

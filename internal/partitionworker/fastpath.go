@@ -1,6 +1,8 @@
 package partitionworker
 
 import (
+	"context"
+
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/wire"
@@ -40,7 +42,7 @@ func (st *stream) run() {
 		called := st.finished
 		if o != nil || st.stopped {
 			last, called = core.RecordTask(st.inHand), called+1
-			st.call.task = last
+			st.call.task, st.call.needExtras().offset = last, last.First
 		}
 		r.p.meter.endStream(s.epoch, st.finished, st.inHand)
 		r.p.meter.stopWatch(watch, st.records.FirstOffset(), called, called, o)
@@ -56,10 +58,13 @@ func (st *stream) run() {
 
 func (st *stream) loop(counter *committer.Counter) error {
 	r := st.session.r
-	if r.interrupts.anyUrgent(st.seen) {
+	if r.interrupts.urgentSince(st.seen) {
 		return nil
 	}
 	handle, ctx := r.host.actor.Record, st.newCall()
+	if !r.host.handler.Stateless {
+		handle = st.withRecordContexts(handle)
+	}
 	next := st.records.FirstOffset()
 	for cursor := wire.NewCursor(st.records); ; {
 		decoded := cursor.Fill(st.decoded[:])
@@ -86,7 +91,7 @@ func (st *stream) loop(counter *committer.Counter) error {
 				ctx = st.newCall()
 			}
 			st.finished++
-			if r.interrupts.any(st.seen) {
+			if r.interrupts.since(st.seen) {
 				return nil
 			}
 		}
@@ -97,4 +102,32 @@ func (st *stream) newCall() *call {
 	st.call = &call{session: st.session}
 	st.call.state.Store(shared)
 	return st.call
+}
+
+// recordContext is a stream's call, for one record. An Actor may emit on behalf of an earlier record, so only its
+// context can tell whether an Emit comes too late.
+type recordContext struct {
+	*call
+	offset int64
+}
+
+type recordKey struct{}
+
+func (c *recordContext) Value(key any) any {
+	if key == (recordKey{}) {
+		return c
+	}
+	return c.call.Value(key)
+}
+
+func (st *stream) withRecordContexts(handle func(context.Context, kafka.Record) error) func(context.Context, kafka.Record) error {
+	var unused []recordContext
+	return func(_ context.Context, record kafka.Record) error {
+		if len(unused) == 0 {
+			unused = make([]recordContext, min(st.records.Len(), 256))
+		}
+		ctx := &unused[0]
+		*ctx, unused = recordContext{st.call, record.Offset}, unused[1:]
+		return handle(ctx, record)
+	}
 }

@@ -34,6 +34,8 @@ type host struct {
 	// letters is how many messages the handler gets before records have their turn again. recordsDue is set once it has had them.
 	letters    int
 	recordsDue bool
+	// lastLetters counts down the messages that were waiting when a drain began.
+	lastLetters int
 }
 
 type phase int
@@ -52,6 +54,9 @@ var errOneKind = core.Terminal(errors.New("the handler's Actor must set exactly 
 
 func (h *host) init(r *runner, handler Handler) {
 	h.r, h.handler = r, handler
+	if r.relay.init(r, handler) {
+		h.handler.New = r.relay.actor
+	}
 	h.waiting, h.stopWaiting = context.WithCancel(r.ctx)
 }
 
@@ -63,7 +68,9 @@ func (h *host) committing() bool { return h.commitRunning || h.commitWanted.Load
 func (h *host) live() bool { return h.phase != exited && h.r.ctx.Err() == nil }
 
 // quiet reports whether nothing but Terminate is left for the handler.
-func (h *host) quiet() bool { return !h.calling() && !h.commitRunning && !h.drainFlushDue }
+func (h *host) quiet() bool {
+	return !h.calling() && !h.commitRunning && !h.drainFlushDue && !h.hasMail() && !h.r.companions.linked()
+}
 
 func (h *host) mayStart() { h.phase = mayStart }
 func (h *host) stop()     { h.stopping = true }
@@ -71,7 +78,7 @@ func (h *host) deferred() { h.unflushed = true }
 
 func (h *host) beginDrain() {
 	h.stopWaiting()
-	h.drainFlushDue = true
+	h.drainFlushDue, h.lastLetters = true, h.r.p.mail.waiting()
 }
 
 // askForAcks has the handler's Flush called, unless it has deferred nothing since the last time.
@@ -82,7 +89,14 @@ func (h *host) exclusive() bool { return h.r.pool.limit == 1 }
 
 // wantsTurn reports whether a callback is to come before any more records.
 func (h *host) wantsTurn() bool {
-	return h.flushDue || h.drainFlushDue || !h.recordsDue && h.r.p.mail.waiting() > 0
+	return h.flushDue || h.drainFlushDue || !h.recordsDue && h.hasMail()
+}
+
+// hasMail reports whether a message is to be delivered. Those that come during a drain do not prolong it.
+func (h *host) hasMail() bool {
+	s := h.r.session
+	drained := s != nil && s.status.Drained && h.lastLetters <= 0 && !h.r.companions.linked()
+	return !drained && h.r.p.mail.waiting() > 0
 }
 
 func (h *host) allowsRecords() bool { return !h.exclusive() || !h.calling() && !h.wantsTurn() }
@@ -90,7 +104,7 @@ func (h *host) allowsRecords() bool { return !h.exclusive() || !h.calling() && !
 // recordsHadTurn lets the messages that are waiting come after the next call for records.
 func (h *host) recordsHadTurn() {
 	h.recordsDue = false
-	if h.exclusive() && h.r.p.mail.waiting() > 0 {
+	if h.exclusive() && h.hasMail() {
 		h.r.interrupts.mail()
 	}
 }
@@ -178,20 +192,28 @@ func (h *host) serve() {
 		}
 		return
 	}
+	if !h.hasMail() {
+		return
+	}
 	if h.letters == 0 {
 		h.letters = h.r.p.mail.waiting()
 	}
 	if l, ok := h.r.p.mail.take(); ok {
 		h.letters--
+		h.lastLetters--
 		h.recordsDue = h.letters <= 0
-		h.call(func(ctx context.Context) error { return l.deliver(ctx, h.r, &h.actor) }, nil)
+		if l.relayed != nil {
+			h.r.companions.serve(l.relayed)
+		} else {
+			h.call(func(ctx context.Context) error { return l.deliver(ctx, h.r, &h.actor) }, nil)
+		}
 	}
 }
 
 // commitIfAsked commits once no call is running, and none is to begin that would close a gap.
 func (h *host) commitIfAsked() {
 	s := h.r.session
-	if s != nil && s.mode.committing && s.status.Quiet && !h.r.calling() && !h.commitRunning {
+	if s != nil && s.mode.committing && s.status.Quiet && s.status.Writing == 0 && !h.r.calling() && !h.commitRunning {
 		h.commit()
 	}
 }
@@ -203,6 +225,7 @@ func (h *host) commit() {
 		return
 	}
 	h.commitRunning = true
+	r.companions.commitAfter()
 	r.background(func() func() {
 		_ = r.p.workers.Ledger.Commit(r.ctx, r.p.TopicPartition) // the committer reports a failure
 		return func() { h.commitRunning = false }
@@ -238,6 +261,7 @@ func (h *host) terminate() {
 		r.memory.close()
 		r.memory.account.Forget()
 		r.turns.stopAlarm()
+		r.relay.drained.Store(r.ctx.Err() == nil)
 		r.markExited()
 		r.worker(ended{r})
 	}

@@ -28,22 +28,39 @@ func protect(call func() error, ended func(*core.Outcome)) {
 
 // invoke calls the handler for a task.
 func (c *call) invoke(t *core.Task) error {
-	p, actor := c.session.r.p, &c.session.r.host.actor
-	if p.aside.isQueue {
-		e, err := p.aside.open(t.Record)
-		if err != nil {
-			return err
-		}
-		c.retries += int32(e.Attempts) //nolint:gosec // the format keeps it below 2³¹
+	r := c.session.r
+	switch actor := &r.host.actor; {
+	case r.p.aside.isQueue:
+		return c.invokeEntry(t)
+	case actor.Batch != nil:
+		return actor.Batch(c, t.Batch)
+	default:
+		return actor.Record(c, t.Record)
+	}
+}
+
+// invokeEntry calls the handler for the record that a queue's entry holds.
+func (c *call) invokeEntry(t *core.Task) error {
+	r := c.session.r
+	if err := r.p.aside.Refusal; err != nil {
+		return core.Unreadable(err)
+	}
+	e, err := r.p.aside.open(t.Record)
+	if err != nil {
+		return err
+	}
+	c.retries += int32(e.Attempts) // the format keeps it below 2³¹
+	c.needExtras().offset = t.First
+	handle := func(actor *Actor) error {
 		if actor.Batch != nil {
 			return actor.Batch(c, wire.BatchOf(e.Record))
 		}
 		return actor.Record(c, e.Record)
 	}
-	if actor.Batch != nil {
-		return actor.Batch(c, t.Batch)
+	if r.relay.active {
+		return r.relay.call(c.session, t.First, handle)
 	}
-	return actor.Record(c, t.Record)
+	return handle(&r.host.actor)
 }
 
 // supervise makes a call that belongs to no runner, and waits for it. It reports the call if it is slow, and abandons

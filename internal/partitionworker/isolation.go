@@ -147,7 +147,7 @@ func (m *memory) review(s *session) {
 		evicting = *seen == m.movement() && !s.closed
 	}
 	if evicting {
-		starved := s.reader.source.Starved()
+		starved := s.reader.source.Starved() && r.host.allowsRecords() && !r.overtaken
 		s.recall()
 		s.add(core.Event{Kind: core.Evicted})
 		s.flush()
@@ -162,6 +162,7 @@ func (m *memory) review(s *session) {
 		r.turns.signal()
 	}
 	blocked := s.status.Calling == 0 && (s.status.Crowded || s.reader.source.Starved() || s.reader.capped || s.reader.reset.pending())
+	blocked = blocked || s.deferredOutput > 0 && r.pool.gated() && r.p.workers.Room.Waiting(nil)
 	if s.status.Awaiting > 0 && (blocked || evicting) {
 		r.host.askForAcks()
 	}

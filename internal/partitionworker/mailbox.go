@@ -12,11 +12,13 @@ import (
 // MailLimit is how many casts and calls may wait for one handler.
 const MailLimit = 10_000
 
-// letter goes to the handler: a cast, a timer's message, or a call.
+// letter goes to the handler: a cast, a timer's message, a call, or a retried record.
 type letter struct {
 	msg   any
 	reply chan<- answer // nil unless it is a call
 	timer *timer
+	// relayed is a call from a companion partition.
+	relayed *relayed
 }
 
 type answer struct {
@@ -70,7 +72,7 @@ func (m *mailbox) put(l letter) error {
 	switch {
 	case m.closed:
 		return committer.ErrNotOwned
-	case l.timer != nil:
+	case l.timer != nil, l.relayed != nil:
 	case len(m.letters) >= MailLimit:
 		return ErrMailboxFull
 	case l.reply != nil && m.noCalls || l.reply == nil && m.noCasts:
@@ -120,7 +122,7 @@ func (p *Partition) post(l letter) error {
 // Call sends a message to the handler and waits for its answer.
 func (p *Partition) Call(ctx context.Context, msg any) (any, error) {
 	if from := callOf(ctx); from != nil && from.session.r.host.exclusive() && from.session.r.p.workers == p.workers {
-		done, err := p.workers.callers.enter(from.session.r.p, p)
+		done, err := p.workers.callers.enter(from.session.r.withActor().p, p)
 		if err != nil {
 			return nil, err
 		}

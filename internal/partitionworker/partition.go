@@ -186,6 +186,9 @@ func (p *Partition) moved() {
 	p.renewEpoch()
 }
 
+// releaseGrace is how long Release lets a call run on, so that a stale request passes no healthy record.
+const releaseGrace = time.Second
+
 // Release applies action to the record at offset, if that stops the partition or its key: it is held, waits for
 // another call, or is in a call that has not ended. A batch is split, and only the records that fail alone are set aside.
 func (p *Partition) Release(offset int64, action core.Action) error {
@@ -195,10 +198,15 @@ func (p *Partition) Release(offset int64, action core.Action) error {
 	if action != core.Skip && !p.aside.takesDeadLetters() {
 		return errNowhere
 	}
-	released := false
+	inCall, released := false, false
 	p.inTurn(func(r *runner) {
-		released = r != nil && r.releaseCall(offset, action) || p.releaseFailure(offset, action)
+		_, inCall = r.outstanding(offset)
+		released = !inCall && p.releaseFailure(offset, action)
 	})
+	if inCall {
+		time.Sleep(releaseGrace)
+		p.inTurn(func(r *runner) { released = r.releaseCall(offset, action) || p.releaseFailure(offset, action) })
+	}
 	if !released {
 		return fmt.Errorf("%v at offset %d: %w", p.TopicPartition, offset, ErrNotHeld)
 	}

@@ -70,7 +70,7 @@ func (p *pool) resume(s *session) {
 	clear(s.calls)
 	s.calls = s.calls[:0]
 	p.suspended, p.seen = false, p.r.seen
-	if p.queue.Len() == 0 || len(p.callers) == p.limit || p.r.interrupts.anyUrgent(p.seen) {
+	if p.queue.Len() == 0 || len(p.callers) == p.limit || p.r.interrupts.urgentSince(p.seen) {
 		p.yield()
 	} else if c := new(caller); p.begin(c) {
 		p.r.launch(func() { p.serve(c) })
@@ -111,6 +111,13 @@ func (p *pool) running() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return len(p.callers) > 0 || len(p.results) > 0
+}
+
+// gated reports whether a call is waiting at a gate.
+func (p *pool) gated() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.refused
 }
 
 // calls yields the calls that are running, under the lock.
@@ -184,7 +191,7 @@ func (p *pool) join() {
 }
 
 // open needs the lock.
-func (p *pool) open() bool { return !p.suspended && !p.r.interrupts.any(p.seen) }
+func (p *pool) open() bool { return !p.suspended && !p.r.interrupts.since(p.seen) }
 
 // serve makes a goroutine's calls, until it has to leave the pool.
 func (p *pool) serve(c *caller) {

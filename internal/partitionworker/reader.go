@@ -22,6 +22,8 @@ type reader struct {
 	busy bool
 	// capped is set while the partition may take no more records until some are finished.
 	capped bool
+	// keyCrashes is set if the key function has crashed at the next record. That waits for those before it.
+	keyCrashes bool
 	// notBefore is the end of a backoff, after so many failures to read.
 	notBefore time.Time
 	failures  int
@@ -60,7 +62,7 @@ func (rd *reader) read() bool {
 		return false
 	case rd.reset.pending():
 		return rd.reset.move()
-	case from < 0 || rd.capped:
+	case from < 0 || rd.capped || rd.keyCrashes && from == s.status.Next && !s.status.Empty:
 		rd.source.Rest()
 		return false
 	}
@@ -149,6 +151,10 @@ func (rd *reader) keyOf(record kafka.Record) []byte {
 
 func (rd *reader) keysComputed(run *core.Run, offset int64, o *core.Outcome) {
 	s := rd.s
+	if rd.keyCrashes = o != nil && len(run.Keys) > 0; rd.keyCrashes {
+		run.Batch, _ = wire.Split(run.Batch, len(run.Keys))
+		run.Next, o = offset, nil
+	}
 	rd.busy = o != nil
 	if o == nil {
 		s.add(core.Event{Kind: core.Read, Run: run})

@@ -30,19 +30,21 @@ type runner struct {
 	// results has those of acks and of streams. The pool keeps its own.
 	results inbox.Inbox[result]
 	pool    pool
+	relay   relay
 	// idle is set while the runner has no record and no call.
 	idle atomic.Bool
 
 	// The rest is for its turns alone.
-	host     host
-	watchdog watchdog
-	memory   memory
-	commands commands
-	session  *session // nil before Init has returned, and once the runner is ending
-	seen     interruptsSeen
-	now      time.Time
-	messages []message
-	acks     []result
+	host       host
+	watchdog   watchdog
+	memory     memory
+	companions companions
+	commands   commands
+	session    *session // nil before Init has returned, and once the runner is ending
+	seen       interruptsSeen
+	now        time.Time
+	messages   []message
+	acks       []result
 	// job is what the turn's own goroutine runs next.
 	job job
 	// overtaken is set from a seek until the calls from before it have returned.
@@ -61,6 +63,7 @@ func newRunner(p *Partition, worker func(any)) *runner {
 	r.host.init(r, cfg.Handler(p.aside.sourceTopic()))
 	r.pool.init(r)
 	r.memory.init(r)
+	r.companions.r = r
 	r.watchdog.r, r.watchdog.origin = r, time.Now().Add(-1)
 	return r
 }
@@ -135,8 +138,7 @@ func (r *runner) launch(j job) {
 func (r *runner) turn() (next job) {
 	defer func() {
 		if v := recover(); v != nil { // a fault of Troupe's own restarts the partition, like any other
-			r.session = nil
-			r.crash(core.Crash(supervisor.Recovered(v)), ErrFenced, false)
+			r.abort(supervisor.Recovered(v))
 		}
 		next, r.job = r.job, nil
 	}()
@@ -154,6 +156,21 @@ func (r *runner) turn() (next job) {
 	}
 	r.rest()
 	return nil
+}
+
+// abort follows a panic in a turn. The core cannot be trusted, but whoever waits for a message still hears.
+func (r *runner) abort(err error) {
+	if s := r.session; s != nil {
+		r.session = nil
+		s.reader.source.Drop()
+	}
+	r.crash(core.Crash(err), ErrFenced, false)
+	for _, m := range r.messages {
+		if m.run != nil {
+			r.post(m.run)
+		}
+	}
+	clear(r.messages)
 }
 
 // takeMessages deals with results first, and then with everything else.
@@ -177,6 +194,7 @@ func (r *runner) takeMessages() {
 	r.session.flush()
 	for i := range r.messages {
 		if run := r.messages[i].run; run != nil {
+			r.messages[i].run = nil
 			run()
 		}
 	}
@@ -251,7 +269,9 @@ func (r *runner) rest() {
 		return
 	}
 	s.rest(idle)
-	r.turns.signalAt(s.status.Due, r.now)
+	if s.status.Due.After(r.now) { // or else it waits for a call, whose end brings a turn
+		r.turns.signalAt(s.status.Due, r.now)
+	}
 	r.turns.signalAt(s.reader.due(), r.now)
 	if s.mode.draining && !s.mode.impatient {
 		r.turns.signalAt(r.drainingSince.Add(r.p.workers.DrainGrace), r.now)
@@ -264,6 +284,7 @@ func (r *runner) crash(o *core.Outcome, cause error, replace bool) {
 		return
 	}
 	r.crashed = true
+	replace = r.companions.blame(o) || replace
 	r.worker(crashed{r, supervisor.Reason{Kind: supervisor.Crash, Err: o.Err}, replace})
 	r.p.fence(r, cause)
 }
@@ -276,13 +297,18 @@ func (r *runner) callCrashed(o *core.Outcome, first, last int64, reported bool) 
 	r.crash(o, ErrFenced, false)
 }
 
+// outstanding finds the call, ack or write for the records from offset on. There may be no runner.
+func (r *runner) outstanding(offset int64) (outstanding, bool) {
+	if r == nil || r.session == nil || r.ctx.Err() != nil {
+		return outstanding{}, false
+	}
+	return r.watchdog.find(offset)
+}
+
 // releaseCall ends the incarnation if a call, ack or write for the record at offset is outstanding. Its successor
 // applies action. A call can be cancelled only with all others, and an Actor that hangs takes no further call.
 func (r *runner) releaseCall(offset int64, action core.Action) bool {
-	if r.session == nil || r.ctx.Err() != nil {
-		return false
-	}
-	call, found := r.watchdog.find(offset)
+	call, found := r.outstanding(offset)
 	if found {
 		o := core.Crash(errReleased)
 		call.session.charge(call.first, call.last, o, action)

@@ -44,7 +44,7 @@ func newSession(r *runner, epoch *Epoch) *session {
 	s := &session{r: r, epoch: epoch, acker: &offsetAcker{progress: p.progress, ledger: cfg.Ledger, counter: epoch.counter}}
 	shape := core.Config{
 		Partition: p.TopicPartition, Concurrency: r.pool.limit, OverlapStores: p.aside.overlaps(),
-		Batches: r.host.actor.Batch != nil && !p.aside.isQueue,
+		Batches: r.host.actor.Batch != nil && !p.aside.isQueue, MaxBatch: cfg.MaxBatch,
 	}
 	if r.host.actor.Record != nil && !p.aside.isQueue && r.pool.limit == 1 && !r.pool.capped {
 		shape.StreamLimit = math.MaxInt

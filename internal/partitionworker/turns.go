@@ -65,7 +65,7 @@ func (t *turns) signalAt(at, now time.Time) {
 	default:
 		t.alarm.Reset(at.Sub(now))
 	}
-	t.alarmAt = at
+	t.alarmAt = now.Add(at.Sub(now)) // on the monotonic clock, as the timer is
 }
 
 func (t *turns) stopAlarm() {
@@ -119,6 +119,6 @@ func (i *interrupts) mail()   { i.count.Add(1 << 32) }
 
 func (i *interrupts) read() interruptsSeen { return interruptsSeen(i.count.Load()) }
 
-func (i *interrupts) any(since interruptsSeen) bool { return i.read() != since }
+func (i *interrupts) since(seen interruptsSeen) bool { return i.read() != seen }
 
-func (i *interrupts) anyUrgent(since interruptsSeen) bool { return (i.read()-since)<<32 != 0 }
+func (i *interrupts) urgentSince(seen interruptsSeen) bool { return (i.read()-seen)<<32 != 0 }

@@ -23,7 +23,7 @@ func HashKey(key []byte) uint64 { return maphash.Bytes(keySeed, key) }
 type byKey struct {
 	// window is in records. depth is how many tasks are worth having out at once: more would only leave the cache.
 	window, depth int
-	newest newestByKey
+	newest        newestByKey
 	// A task on offer is in one of these once it is the oldest of its key: ready by offset, or waiting by due.
 	ready, waiting Queue
 }

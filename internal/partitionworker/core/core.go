@@ -14,6 +14,8 @@ type Config struct {
 	Partition kafka.TopicPartition
 	// Batches makes a task a batch, and not a record.
 	Batches bool
+	// MaxBatch, unless zero, is the most records in a call.
+	MaxBatch int
 	// Concurrency above 1 orders calls by key.
 	Concurrency int
 	// StreamLimit is the most records of one Stream effect. Zero allows none.
@@ -75,6 +77,9 @@ func (c *Core) Step(now time.Time, events ...Event) []Effect {
 }
 
 func (c *Core) apply(e *Event) {
+	if e.Task == c.input.unsettled {
+		c.input.unsettled = nil
+	}
 	switch e.Kind {
 	case Tick:
 		c.schedule()
@@ -149,7 +154,7 @@ func (c *Core) returned(t *Task, o *Outcome, output Memory) {
 // schedule hands out the tasks that may be called, and makes more from the records that have been read.
 func (c *Core) schedule() {
 	c.input.wanted, c.input.crowded = nil, false
-	for !c.failing.stopped && !c.failing.blocksCalls() && !c.input.streaming {
+	for !c.failing.stopped && !c.failing.blocksCalls() && !c.input.streaming && c.input.unsettled == nil {
 		t := c.nextTask()
 		switch {
 		case t == nil:
@@ -259,6 +264,8 @@ type Status struct {
 	Due time.Time
 	// Calling counts the tasks that are in a call or queued for one, and Awaiting those that await an ack or a write.
 	Calling, Awaiting int
+	// Writing counts those of Awaiting whose output is on its way.
+	Writing int
 	// Loaded counts the tasks whose records are in memory, and Crowded is set if more would be if Allowed.
 	Loaded  int
 	Crowded bool
@@ -282,7 +289,7 @@ func (c *Core) Status() Status {
 	s := Status{
 		ReadFrom: -1, Next: in.next, Calling: ts.in[calling], Awaiting: ts.in[awaitingAck] + ts.in[writingOutput] + ts.in[settingAside],
 		Loaded: ts.loaded, Spares: len(ts.spare.tasks), Crowded: in.crowded, Kept: ts.keptBytes(), Ahead: max(0, ts.span()-ts.unfinished),
-		Handled: ts.handled, Finished: ts.finished, Empty: ts.head == nil && in.buffer == nil,
+		Writing: ts.in[writingOutput], Handled: ts.handled, Finished: ts.finished, Empty: ts.head == nil && in.buffer == nil,
 	}
 	if c.wantsRecords() {
 		s.ReadFrom = in.cursor

@@ -21,7 +21,8 @@ func (c *Core) evictIfStalled() {
 	}
 	t := c.waiting()
 	stalled := c.mode.paused && !c.mode.draining || t != nil && (t.held || t.due-c.now >= LongWait)
-	if stalled && c.tasks.evictable {
+	// An eviction visits every task, so one for each that comes back would be quadratic.
+	if stalled && (c.tasks.evictable || c.tasks.offered > c.tasks.count()/16) {
 		c.evict()
 	}
 }
@@ -48,7 +49,7 @@ func (c *Core) evict() {
 			ts.drop(t)
 		}
 	}
-	ts.spare, ts.evictable = spares{}, false
+	ts.spare, ts.evictable, ts.offered = spares{}, false, 0
 	switch {
 	case in.streaming || in.wanted != nil:
 	case in.buffer != nil && !failed && in.keepRest(room):

@@ -110,6 +110,9 @@ func (f *failing) admits(t *Task) bool {
 		ts.finish(t)
 		return false
 	}
+	if limit := f.cfg.MaxBatch; 0 < limit && limit < int(t.Count) {
+		ts.offer(ts.cut(t, limit), 0)
+	}
 	if !t.hasHistory && f.batchLimit == 0 {
 		return true
 	}

@@ -26,6 +26,8 @@ type input struct {
 	wanted *Task
 
 	streaming bool
+	// unsettled is the task that ended a stream, until the core hears how its call ended.
+	unsettled *Task
 	// streamEnded is set once a record of rest has ended a stream. Its neighbours are likely to do the same.
 	streamEnded bool
 	// allowed limits the tasks that are loaded, and crowded is set while that is what keeps records waiting.
@@ -162,7 +164,7 @@ func (in *input) streamed(n int, last *Task) {
 		last.state, last.index = calling, ts.read+n
 		ts.load(last, in.buffer)
 		ts.insert(last, nil)
-		in.streamEnded = true
+		in.streamEnded, in.unsettled = true, last
 		n++
 	}
 	_, rest := wire.Split(in.rest, n)
@@ -183,7 +185,10 @@ func (in *input) reload(t *Task) {
 func (in *input) refill(records []kafka.Record, run *Run, b *buffer) {
 	var dropped []*Task
 	for t := range in.tasks.all {
-		if t.Payload == nil && !t.gone && run.From <= t.First && t.First < run.Next {
+		if t.First >= run.Next {
+			break
+		}
+		if t.Payload == nil && !t.gone && run.From <= t.First {
 			dropped = append(dropped, t)
 		}
 	}

@@ -38,7 +38,7 @@ type EventKind uint8
 const (
 	// Tick starts whatever may start. No other event starts a call.
 	Tick EventKind = iota
-	// Read brings a Run from where WantsRecords said.
+	// Read brings a Run from where Status.ReadFrom said.
 	Read
 	// Streamed ends a Stream effect: N records are finished. Task, if set, is the next, which was called too.
 	Streamed

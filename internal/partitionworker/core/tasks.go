@@ -19,8 +19,9 @@ type tasks struct {
 	// loaded counts the tasks that have a Payload, and copied is the size of the buffers that the core made itself.
 	loaded, copied    int
 	handled, finished int
-	// evictable is set if records have been read or have come back since the last eviction.
+	// evictable is set if records have been read since the last eviction, and offered counts the tasks that have come back.
 	evictable bool
+	offered   int
 }
 
 // buffer is the memory that some records point into.
@@ -99,7 +100,8 @@ func (ts *tasks) insert(t, cutFrom *Task) {
 
 // offer makes a task wait for a call, from due on. Zero is at once.
 func (ts *tasks) offer(t *Task, due time.Duration) {
-	t.due, ts.evictable = due, true
+	t.due = due
+	ts.offered++
 	ts.setState(t, pending)
 	ts.scheduler.Offer(t)
 }
@@ -158,10 +160,13 @@ func (ts *tasks) room() int { return ts.scheduler.Room(ts.span(), ts.in[calling]
 // droppedTaskBytes is about the size of a Task with no payload.
 const droppedTaskBytes = 160
 
-func (ts *tasks) keptBytes() int {
-	count := 0
+func (ts *tasks) count() (count int) {
 	for _, n := range ts.in {
 		count += n
 	}
-	return ts.copied + max(0, count-ts.loaded)*droppedTaskBytes
+	return count
+}
+
+func (ts *tasks) keptBytes() int {
+	return ts.copied + max(0, ts.count()-ts.loaded)*droppedTaskBytes
 }

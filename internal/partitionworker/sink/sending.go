@@ -68,9 +68,9 @@ func (s *Sending) run(due []*delivery) {
 			go s.run(due[1:])
 		}
 	}()
-	s.Start()
 	for !finished {
 		for ; len(due) > 0; due = due[1:] {
+			s.Start()
 			due[0].send()
 		}
 		s.mu.Lock()

@@ -1,0 +1,187 @@
+package partitionworker
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/troupe-go/troupe/internal/partitionworker/core"
+	"github.com/troupe-go/troupe/kafka"
+)
+
+// A retry or replay partition is a companion of its source. It has a position, failures and a runner of its own, but
+// no Actor: it relays its calls to the source's, through the mailbox. The first such call links the two runners. From
+// then on they restart together, since the Actor may hold the companion's acks, and the source is the last to drain.
+
+var errLinkedRestart = errors.New("a partition that shares the actor has restarted")
+
+// relay is the companion's side.
+type relay struct {
+	r *runner
+	// active is set if the runner is a companion's, and the handler has state.
+	active bool
+	// source is the linked runner, or nil.
+	source atomic.Pointer[runner]
+	// drained is set if the runner has ended with no call or ack outstanding.
+	drained atomic.Bool
+}
+
+// relayed is one call.
+type relayed struct {
+	from *runner
+	// session is nil, and offset -1, if the call is not for a record.
+	session *session
+	offset  int64
+	call    func(*Actor) error
+	// claimed is set by whichever comes first: the call, or the end of the wait for it.
+	claimed atomic.Bool
+	reply   chan answer
+}
+
+// init reports whether the runner relays its calls.
+func (y *relay) init(r *runner, handler Handler) bool {
+	y.r, y.active = r, r.p.aside.isQueue && !handler.Stateless
+	return y.active
+}
+
+// actor stands in for the application's. Records go through call.
+func (y *relay) actor(Control) Actor {
+	return Actor{
+		Record: func(context.Context, kafka.Record) error { return nil },
+		Flush: func(ctx context.Context, draining bool) {
+			if y.source.Load() == nil {
+				return
+			}
+			_ = y.call(nil, -1, func(actor *Actor) error { // it fails only if the actor is gone
+				if actor.Flush != nil {
+					actor.Flush(ctx, draining)
+				}
+				return nil
+			})
+		},
+	}
+}
+
+// call has the source's runner call its Actor, and waits for that. If the source has crashed or gone, this runner
+// is about to be stopped too, and no attempt is spent here.
+func (y *relay) call(s *session, offset int64, call func(*Actor) error) error {
+	ctx, c := y.r.ctx, &relayed{from: y.r, session: s, offset: offset, call: call, reply: make(chan answer, 1)}
+	source, err := y.r.p.Source(ctx)
+	if err != nil || source.post(letter{relayed: c, reply: c.reply}) != nil {
+		return core.Postpone(offset, abandonAfter)
+	}
+	var a answer
+	select {
+	case a = <-c.reply:
+	case <-ctx.Done():
+		if !c.claimed.Swap(true) {
+			return ctx.Err()
+		}
+		a = <-c.reply // the record's memory is in use until then
+	}
+	if !c.claimed.Load() {
+		return core.Postpone(offset, abandonAfter) // the mailbox was closed
+	}
+	if errors.Is(a.err, errLinkedRestart) {
+		<-ctx.Done()
+	}
+	return a.err
+}
+
+// Source returns the partition that has the Actor: p itself, unless it is a companion.
+func (p *Partition) Source(ctx context.Context) (*Partition, error) {
+	if !p.aside.isQueue {
+		return p, nil
+	}
+	return p.workers.Owned(ctx, kafka.TopicPartition{Topic: p.aside.sourceTopic(), Partition: p.Partition})
+}
+
+// withActor returns the runner whose Actor r's calls go to.
+func (r *runner) withActor() *runner {
+	if source := r.relay.source.Load(); source != nil {
+		return source
+	}
+	return r
+}
+
+// companions is the source's side. Only the runner's turns use it.
+type companions struct {
+	r       *runner
+	runners map[*runner]struct{}
+	// running is the relayed call that the Actor is in, or nil.
+	running *relayed
+	// culprit is the relayed call that crashed the runner, with cause.
+	culprit *relayed
+	cause   *core.Outcome
+}
+
+func (cs *companions) linked() bool { return len(cs.runners) > 0 }
+
+// serve begins a relayed call, unless its runner has ended or is about to.
+func (cs *companions) serve(c *relayed) {
+	r := cs.r
+	if c.claimed.Swap(true) || !cs.link(c.from) {
+		c.reply <- answer{err: errLinkedRestart}
+		r.turns.signal()
+		return
+	}
+	cs.running = c
+	r.host.call(func(context.Context) error {
+		err := errLinkedRestart
+		defer func() { c.reply <- answer{err: err} }()
+		err = c.call(&r.host.actor)
+		return nil
+	}, func() { cs.running = nil })
+}
+
+// link reports false if the companion is linked to an earlier runner of the source.
+func (cs *companions) link(companion *runner) bool {
+	r := cs.r
+	if !companion.relay.source.CompareAndSwap(nil, r) {
+		return companion.relay.source.Load() == r
+	}
+	if cs.runners == nil {
+		cs.runners = map[*runner]struct{}{}
+	}
+	cs.runners[companion] = struct{}{}
+	unlink := context.AfterFunc(r.ctx, func() { r.post(func() { cs.restart(companion) }) })
+	context.AfterFunc(companion.ctx, func() {
+		unlink()
+		r.post(func() {
+			delete(cs.runners, companion)
+			if !companion.relay.drained.Load() && r.ctx.Err() == nil {
+				cs.running = nil // it is not to blame
+				r.crash(core.Crash(errLinkedRestart), ErrFenced, true)
+			}
+		})
+	})
+	return true
+}
+
+// blame reports whether a crash is that of a relayed call. Its companion then spends the attempt and the restart.
+func (cs *companions) blame(o *core.Outcome) bool {
+	cs.culprit, cs.cause = cs.running, o
+	return cs.culprit != nil
+}
+
+// restart passes the end of the source's runner on.
+func (cs *companions) restart(companion *runner) {
+	culprit, o, cause := cs.culprit, cs.cause, context.Cause(cs.r.ctx)
+	companion.post(func() {
+		switch {
+		case companion.ctx.Err() != nil:
+		case culprit != nil && culprit.from == companion:
+			culprit.session.charge(culprit.offset, culprit.offset, o, "")
+			companion.crash(o, cause, false)
+		default:
+			companion.crash(core.Crash(errLinkedRestart), ErrFenced, true)
+		}
+	})
+}
+
+// commitAfter passes on a commit that the Actor has asked for.
+func (cs *companions) commitAfter() {
+	for companion := range cs.runners {
+		Control{r: companion}.CommitAfter()
+	}
+}
