@@ -8,6 +8,7 @@
 //	├── pool        the goroutines that call the handler for tasks                       pool.go
 //	├── stream      record after record, while the core has nothing pending              fastpath.go
 //	├── host        the handler's other functions: Init, Cast, Flush, Terminate          host.go
+//	├── relay       a retry partition's calls, on their way to its source's Actor        companion.go
 //	├── watchdog    reports slow calls, and ends hung ones                               watchdog.go
 //	└── memory      what the runner holds, and gives up when it is not moving            isolation.go
 //
@@ -17,6 +18,5 @@
 // application's code: that happens after the turn, always through protect in invoke.go. So a runner answers even while
 // its handler hangs.
 //
-// Locks are taken in this order: the Collector's; the Partition's or a pool's; a call's or a Progress's; and then any
-// one of the others. None is held across I/O or the application's code.
+// docs/architecture.md follows a failing record through the code, and gives the order of the locks.
 package partitionworker

@@ -107,6 +107,7 @@ func (s series) consumer(c troupe.Snapshot) {
 	s.flag(up, !c.Stopped)
 	s.flag(rebalancing, !c.Stopped && !c.Member.Settled)
 	s.put(memory, float64(c.Memory))
+	s.put(pinnedMemory, float64(c.PinnedMemory))
 	s.put(memoryLimit, float64(c.MemoryLimit))
 	if c.Stopped {
 		c.Partitions = nil

@@ -39,6 +39,7 @@ var (
 	rebalancing     = define("consumer_rebalancing", "Whether the consumer is waiting for an assignment.")
 	assigned        = define("consumer_partitions", "Partitions that the consumer owns.")
 	memory          = define("consumer_memory_bytes", "Bytes that count against memory_limit.")
+	pinnedMemory    = define("consumer_pinned_memory_bytes", "Bytes that stuck partitions keep outside memory_limit.")
 	memoryLimit     = define("consumer_memory_limit_bytes", "The memory_limit setting.")
 	fetchedBytes    = define("consumer_fetched_bytes_total", "Bytes that were fetched, before decompression.", "topic")
 	handlerDuration = define("consumer_handler_duration_seconds", "Time in a handler call. Calls made in one run count at their mean.", "topic")
