@@ -152,6 +152,9 @@ func (b *Budget) grant(c *claim, blocked bool) Lease {
 	a := c.account
 	lease := Lease{account: a, share: c.share, writeOffs: a.writeOffs}
 	free := b.size - b.used[c.share]
+	if c.share == Fetched {
+		free -= max(0, b.used[Decoded]-b.size) // chunks move there without waiting for room
+	}
 	if c.hoards() {
 		free -= b.size / 4
 	}

@@ -100,9 +100,9 @@ func TestStuckPartitionsKeepNothingFromAHealthyOneAndLoseNothing(t *testing.T) {
 				for round := range int64(2) {
 					feedBatch(r, 0, records, size)
 					awaitCommit(t, m, 0, (round+1)*records)
-					// A batch may overdraw each half of the limit, and fetched chunks join the decoded half without waiting.
+					// A batch may overdraw each half of the limit.
 					// Each stuck partition may keep a piece of 64 KiB, and its tasks.
-					if s := m.Snapshot(); s.Memory > 2*limit || s.PinnedMemory > limit+stuck*96<<10 {
+					if s := m.Snapshot(); s.Memory > limit+2*records*(size+100) || s.PinnedMemory > limit+stuck*96<<10 {
 						t.Fatalf("%d KiB are in use, and %d KiB pinned", s.Memory>>10, s.PinnedMemory>>10)
 					}
 				}
