@@ -1,8 +1,8 @@
 package kafka
 
 import (
-	"fmt"
 	"net/url"
+	"strconv"
 	"time"
 )
 
@@ -45,9 +45,12 @@ type DeadLetterEntry struct {
 // tells apart records that had one offset in two lives of a topic; the count of
 // replays keeps a replay's tombstone from deleting the entry of its next failure.
 func (e DeadLetterEntry) ID() string {
-	id := fmt.Sprintf("%s/%s/%d/%d/%d", url.PathEscape(e.Group), e.Topic, e.Partition, e.Offset, e.Timestamp.UnixMilli())
-	if e.Replays > 0 {
-		id += fmt.Sprintf("/r%d", e.Replays)
+	id := append(append(append(make([]byte, 0, 256), url.PathEscape(e.Group)...), '/'), e.Topic...)
+	for _, n := range []int64{int64(e.Partition), e.Offset, e.Timestamp.UnixMilli()} {
+		id = strconv.AppendInt(append(id, '/'), n, 10)
 	}
-	return id
+	if e.Replays > 0 {
+		id = strconv.AppendInt(append(id, "/r"...), int64(e.Replays), 10)
+	}
+	return string(id)
 }

@@ -14,6 +14,8 @@ type Failures struct {
 	// histories is by first offset, and nil while there are none.
 	histories map[int64]History
 	latest    failure
+	// pruned is the position of the last prune.
+	pruned int64
 }
 
 type failure struct {
@@ -46,6 +48,10 @@ func (f *Failures) set(h History) {
 // prune drops histories that the position has passed. Stopping at a live one keeps it cheap, and a map's random
 // order keeps the stale ones few.
 func (f *Failures) prune(position int64) {
+	if position == f.pruned && len(f.histories) > 0 {
+		return
+	}
+	f.pruned = position
 	for first := range f.histories {
 		if first >= position {
 			return
