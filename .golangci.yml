@@ -38,12 +38,12 @@ linters:
           files: ["${base-path}/{kafka,sasl,telemetry,supervisor}/*.go", "${base-path}/internal/{rawheaders,apperr,brief,inbox,wire}/**", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/troupe-go/troupe, desc: &up imports point down the layers}]
-          allow: [github.com/troupe-go/troupe/kafka, github.com/troupe-go/troupe/internal/apperr, github.com/troupe-go/troupe/internal/rawheaders]
+          allow: [github.com/troupe-go/troupe/kafka, github.com/troupe-go/troupe/internal/apperr, github.com/troupe-go/troupe/internal/inbox, github.com/troupe-go/troupe/internal/rawheaders]
         mechanisms:
           files: ["${base-path}/sasl/*/*.go", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/troupe-go/troupe, desc: *up}]
-          allow: [github.com/troupe-go/troupe/sasl, github.com/troupe-go/troupe/internal/auth, github.com/troupe-go/troupe/internal/keyfile, github.com/troupe-go/troupe/internal/schema, github.com/troupe-go/troupe/internal/wire]
+          allow: [github.com/troupe-go/troupe/kafka, github.com/troupe-go/troupe/sasl, github.com/troupe-go/troupe/internal/auth, github.com/troupe-go/troupe/internal/keyfile, github.com/troupe-go/troupe/internal/schema, github.com/troupe-go/troupe/internal/wire]
         below-events:
           files: ["${base-path}/internal/{schema,keyfile,auth}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/events, desc: *up}]

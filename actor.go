@@ -89,7 +89,7 @@ func PartitionOf(ctx context.Context) (Partition, bool) {
 func (p Partition) Position() int64 { return p.control.Position() }
 
 // SeekTo makes offset the next record to be delivered. The call in progress does not count as finished.
-// In a retry or replay topic it does nothing, since the offsets that a handler sees there are the source's.
+// An Actor's Partition is always the source. That of any other handler does not move in a retry or replay topic.
 func (p Partition) SeekTo(offset int64) error { return p.control.SeekTo(offset) }
 
 // CommitAfter asks for a synchronous commit: once the call in progress has

@@ -208,6 +208,8 @@ func (f *fetcher) take(req *fetchRequest, reply wire.Reply) {
 			p.Topic = f.names[p.TopicID]
 		}
 		fp := f.session.partitions[kafka.TopicPartition{Topic: p.Topic, Partition: p.Partition}]
+		// The broker may keep a partition of a deleted topic though it was told to forget it, and would then answer every request at once.
+		req.spoiled = req.spoiled || fp == nil && p.ErrorCode != 0
 		if fp == nil || !req.covers(fp) {
 			p.Chunk.Release()
 			continue

@@ -145,7 +145,6 @@ func (l *Ledger) Suspend() {
 	l.setScope(nil)
 }
 
-// setScope ends the present scope. It needs the lock.
 // Renew commits offsets again that were just loaded, of partitions that the member does not own, and returns those that
 // it stored. It stores none under exactly-once, where overwriting an owner's newer commit would repeat output, nor
 // in the application's store, where they do not expire.
@@ -165,6 +164,7 @@ func (l *Ledger) Renew(ctx context.Context, offsets map[kafka.TopicPartition]kaf
 	return stored
 }
 
+// setScope ends the present scope. It needs the lock.
 func (l *Ledger) setScope(next *scope) {
 	if l.scope != nil {
 		l.scope.cancel()

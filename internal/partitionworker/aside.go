@@ -63,7 +63,8 @@ func (a *setAside) takesDeadLetters() bool { return a.Queues.DeadLetterTopic != 
 func (a *setAside) deadLetterTopic() string { return a.Queues.StoredName(a.Queues.DeadLetterTopic) }
 
 // overlaps reports whether several records may be on their way at once. The application's sink gets a partition's in order.
-func (a *setAside) overlaps() bool { return a.Sink == nil }
+// A handler that stores offsets itself would move them past a record that is not yet stored.
+func (a *setAside) overlaps() bool { return a.Sink == nil && !a.p.workers.handlerStoresOffsets() }
 
 // open returns the entry that a queue's record holds. No policy may pass one that
 // cannot be opened: the cure is a key, or a newer release.

@@ -28,6 +28,9 @@ type call struct {
 	extras  atomic.Pointer[extras]
 }
 
+// newCallback returns the context of a call that is not about records.
+func newCallback(r *runner) *call { return &call{session: &session{r: r}} }
+
 // extras is what only a call that emits, or whose ack fails, needs.
 type extras struct {
 	// ackOutcome is written before the call's state says acked.

@@ -22,6 +22,8 @@ type relay struct {
 	active bool
 	// source is the linked runner, or nil.
 	source atomic.Pointer[runner]
+	// running is set while the Actor is in one of this runner's calls. Until then, a call only waits for its turn.
+	running atomic.Bool
 	// drained is set if the runner has ended with no call or ack outstanding.
 	drained atomic.Bool
 }
@@ -33,6 +35,8 @@ type relayed struct {
 	session *session
 	offset  int64
 	call    func(*Actor) error
+	// seen is the last reading of the interrupts that let the call begin.
+	seen interruptsSeen
 	// claimed is set by whichever comes first: the call, or the end of the wait for it.
 	claimed atomic.Bool
 	reply   chan answer
@@ -49,23 +53,37 @@ func (y *relay) actor(Control) Actor {
 	return Actor{
 		Record: func(context.Context, kafka.Record) error { return nil },
 		Flush: func(ctx context.Context, draining bool) {
-			if y.source.Load() == nil {
-				return
+			if y.source.Load() != nil {
+				y.flush(ctx, draining)
 			}
-			_ = y.call(nil, -1, func(actor *Actor) error { // it fails only if the actor is gone
-				if actor.Flush != nil {
-					actor.Flush(ctx, draining)
-				}
-				return nil
-			})
 		},
 	}
 }
 
+func (y *relay) flush(ctx context.Context, draining bool) {
+	_ = y.call(&relayed{offset: -1, call: func(actor *Actor) error { // it fails only if the actor is gone
+		if actor.Flush != nil {
+			actor.Flush(ctx, draining)
+		}
+		return nil
+	}})
+}
+
+// record relays the call for a task.
+func (y *relay) record(s *session, t *core.Task, call func(*Actor) error) error {
+	c := &relayed{session: s, offset: t.First, call: call, seen: y.r.pool.lastSeen()}
+	if t.Retries > 0 && y.source.Load() == nil {
+		// It may crash the Actor again, and would take the source's deferred work with it each time.
+		y.flush(newCallback(y.r), false)
+	}
+	return y.call(c)
+}
+
 // call has the source's runner call its Actor, and waits for that. If the source has crashed or gone, this runner
 // is about to be stopped too, and no attempt is spent here.
-func (y *relay) call(s *session, offset int64, call func(*Actor) error) error {
-	ctx, c := y.r.ctx, &relayed{from: y.r, session: s, offset: offset, call: call, reply: make(chan answer, 1)}
+func (y *relay) call(c *relayed) error {
+	ctx, offset := y.r.ctx, c.offset
+	c.from, c.reply = y.r, make(chan answer, 1)
 	source, err := y.r.p.Source(ctx)
 	if err != nil || source.post(letter{relayed: c, reply: c.reply}) != nil {
 		return core.Postpone(offset, abandonAfter)
@@ -120,18 +138,42 @@ func (cs *companions) linked() bool { return len(cs.runners) > 0 }
 // serve begins a relayed call, unless its runner has ended or is about to.
 func (cs *companions) serve(c *relayed) {
 	r := cs.r
-	if c.claimed.Swap(true) || !cs.link(c.from) {
-		c.reply <- answer{err: errLinkedRestart}
+	var refusal error
+	switch {
+	case c.claimed.Swap(true), !cs.link(c.from):
+		refusal = errLinkedRestart
+	case c.session != nil && c.from.interrupts.urgentSince(c.seen):
+		refusal = core.ErrUntried // a pause, a seek or a drain has come while it waited
+	}
+	if refusal != nil {
+		c.reply <- answer{err: refusal}
 		r.turns.signal()
 		return
 	}
 	cs.running = c
+	c.from.relay.running.Store(true)
 	r.host.call(func(context.Context) error {
 		err := errLinkedRestart
-		defer func() { c.reply <- answer{err: err} }()
+		defer func() {
+			c.from.relay.running.Store(false)
+			c.reply <- answer{err: err}
+		}()
 		err = c.call(&r.host.actor)
 		return nil
-	}, func() { cs.running = nil })
+	}, func() {
+		cs.running = nil
+		if c.from.ctx.Err() != nil {
+			cs.ended(c.from) // before the Actor, whose call was cancelled, gets another
+		}
+	})
+}
+
+// ended replaces the source's runner, unless the companion's has drained.
+func (cs *companions) ended(companion *runner) {
+	delete(cs.runners, companion)
+	if r := cs.r; !companion.relay.drained.Load() && r.ctx.Err() == nil {
+		r.crash(core.Crash(errLinkedRestart), ErrFenced, true)
+	}
 }
 
 // link reports false if the companion is linked to an earlier runner of the source.
@@ -147,18 +189,12 @@ func (cs *companions) link(companion *runner) bool {
 	unlink := context.AfterFunc(r.ctx, func() { r.post(func() { cs.restart(companion) }) })
 	context.AfterFunc(companion.ctx, func() {
 		unlink()
-		r.post(func() {
-			delete(cs.runners, companion)
-			if !companion.relay.drained.Load() && r.ctx.Err() == nil {
-				cs.running = nil // it is not to blame
-				r.crash(core.Crash(errLinkedRestart), ErrFenced, true)
-			}
-		})
+		r.post(func() { cs.ended(companion) })
 	})
 	return true
 }
 
-// blame reports whether a crash is that of a relayed call. Its companion then spends the attempt and the restart.
+// blame reports whether a callback that has crashed was a relayed call. Its companion then spends the attempt and the restart.
 func (cs *companions) blame(o *core.Outcome) bool {
 	cs.culprit, cs.cause = cs.running, o
 	return cs.culprit != nil
@@ -166,13 +202,13 @@ func (cs *companions) blame(o *core.Outcome) bool {
 
 // restart passes the end of the source's runner on.
 func (cs *companions) restart(companion *runner) {
-	culprit, o, cause := cs.culprit, cs.cause, context.Cause(cs.r.ctx)
+	culprit, o := cs.culprit, cs.cause
 	companion.post(func() {
 		switch {
 		case companion.ctx.Err() != nil:
 		case culprit != nil && culprit.from == companion:
 			culprit.session.charge(culprit.offset, culprit.offset, o, "")
-			companion.crash(o, cause, false)
+			companion.crash(o, ErrFenced, false)
 		default:
 			companion.crash(core.Crash(errLinkedRestart), ErrFenced, true)
 		}

@@ -82,3 +82,9 @@ func NewWorkers(cfg Config) *Workers {
 func (w *Workers) TakeActive() []*Partition { return w.active.Take() }
 
 func (w *Workers) exactlyOnce() bool { return w.Ledger.Config().Transactions != nil }
+
+// handlerStoresOffsets reports whether offsets are in the application's store, where its handler may read and move them.
+func (w *Workers) handlerStoresOffsets() bool {
+	_, is := w.Ledger.Config().Store.(committer.AppStore)
+	return is
+}

@@ -141,7 +141,7 @@ func (h *host) call(callback func(context.Context) error, then func()) {
 	h.callback = &core.Watch{}
 	r.watchdog.arm()
 	r.launch(func() {
-		protect(func() error { return callback(&call{session: &session{r: r}}) }, func(o *core.Outcome) {
+		protect(func() error { return callback(newCallback(r)) }, func(o *core.Outcome) {
 			r.inbox.Put(message{run: func() { h.ended(o, then) }})
 		})
 	})
@@ -155,6 +155,8 @@ func (h *host) ended(o *core.Outcome, then func()) {
 	case o == nil:
 	case o.Terminal:
 		r.fail(r.p.Position(), o.Err)
+	case !r.crashed && r.companions.blame(o):
+		r.crash(o, ErrFenced, true)
 	case o.Crashed || r.ctx.Err() == nil:
 		r.callCrashed(o, -1, -1, false)
 	}

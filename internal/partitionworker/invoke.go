@@ -58,7 +58,7 @@ func (c *call) invokeEntry(t *core.Task) error {
 		return actor.Record(c, e.Record)
 	}
 	if r.relay.active {
-		return r.relay.call(c.session, t.First, handle)
+		return r.relay.record(c.session, t, handle)
 	}
 	return handle(&r.host.actor)
 }

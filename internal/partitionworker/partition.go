@@ -3,6 +3,7 @@ package partitionworker
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -31,6 +32,8 @@ type Partition struct {
 	meter  meter
 	mail   mailbox
 	listed active.Item[*Partition]
+	// moveUnsaved is set from a seek or a reset until the application's store, if there is one, has the new position.
+	moveUnsaved atomic.Bool
 
 	mu       sync.Mutex
 	epoch    *Epoch
@@ -181,6 +184,7 @@ func (p *Partition) move(e *Epoch, move func(*committer.Progress)) bool {
 // moved needs the lock.
 func (p *Partition) moved() {
 	p.failures.Clear()
+	p.moveUnsaved.Store(p.workers.handlerStoresOffsets())
 	p.unreadable = nil
 	p.meter.forgetRecord()
 	p.renewEpoch()

@@ -113,6 +113,12 @@ func (p *pool) running() bool {
 	return len(p.callers) > 0 || len(p.results) > 0
 }
 
+func (p *pool) lastSeen() interruptsSeen {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.seen
+}
+
 // gated reports whether a call is waiting at a gate.
 func (p *pool) gated() bool {
 	p.mu.Lock()

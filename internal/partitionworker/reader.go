@@ -62,6 +62,9 @@ func (rd *reader) read() bool {
 		return false
 	case rd.reset.pending():
 		return rd.reset.move()
+	case r.p.moveUnsaved.Load():
+		rd.saveMove()
+		return false
 	case from < 0 || rd.capped || rd.keyCrashes && from == s.status.Next && !s.status.Empty:
 		rd.source.Rest()
 		return false
@@ -86,6 +89,24 @@ func (rd *reader) read() bool {
 	}
 	s.add(core.Event{Kind: core.Read, Run: read})
 	return true
+}
+
+// saveMove commits a seek or a reset before anything is read. Until then the handler would pass over records, for
+// lying below the offset in its store.
+func (rd *reader) saveMove() {
+	r := rd.s.r
+	rd.busy = true
+	r.background(func() func() {
+		err := r.p.workers.Ledger.Commit(r.ctx, r.p.TopicPartition) // the committer reports a failure
+		return func() {
+			rd.busy = false
+			if err != nil {
+				rd.notBefore = r.now.Add(time.Second)
+			} else if !rd.s.epoch.Stale() {
+				r.p.moveUnsaved.Store(false)
+			}
+		}
+	})
 }
 
 // sameLog notes a run's leader epoch. If records that are read again now have another, the log was truncated while

@@ -284,7 +284,6 @@ func (r *runner) crash(o *core.Outcome, cause error, replace bool) {
 		return
 	}
 	r.crashed = true
-	replace = r.companions.blame(o) || replace
 	r.worker(crashed{r, supervisor.Reason{Kind: supervisor.Crash, Err: o.Err}, replace})
 	r.p.fence(r, cause)
 }

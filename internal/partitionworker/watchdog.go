@@ -41,8 +41,6 @@ type outstanding struct {
 	first, last int64
 	watch       *core.Watch
 	released    bool
-	// relayed is set for a call that the source partition makes, and times.
-	relayed bool
 }
 
 func (d *watchdog) beginWalk(s *session, inHand func() int64) *walk {
@@ -70,7 +68,7 @@ func (d *watchdog) arm() {
 
 // nextLook returns when a turn has to call look, or zero.
 func (d *watchdog) nextLook() time.Time {
-	if s := d.r.session; s != nil && s.status.Calling+s.status.Awaiting > 0 {
+	if s := d.r.session; s != nil && s.status.Calling+s.status.Awaiting > 0 || d.r.host.calling() {
 		d.arm()
 	}
 	return d.next
@@ -79,7 +77,9 @@ func (d *watchdog) nextLook() time.Time {
 // all yields the calls, and then the acks.
 func (d *watchdog) all(yield func(outstanding) bool) {
 	r := d.r
-	if watch := r.host.callback; watch != nil && !yield(outstanding{first: -1, last: -1, watch: watch, relayed: r.relay.active}) {
+	// A relayed call is its companion's to watch, and only from when the Actor has it.
+	queued := r.relay.active && !r.relay.running.Load()
+	if watch := r.host.callback; watch != nil && !queued && r.companions.running == nil && !yield(outstanding{first: -1, last: -1, watch: watch}) {
 		return
 	}
 	for _, w := range d.walks {
@@ -92,13 +92,13 @@ func (d *watchdog) all(yield func(outstanding) bool) {
 	}
 	for c, t := range r.pool.calls {
 		// A call that has ended, but is still listed, may have had its task reused.
-		if c.task != nil && !yield(outstanding{c.session, t.First, t.Last, &t.Watch, t.Released, r.relay.active}) {
+		if c.task != nil && !queued && !yield(outstanding{c.session, t.First, t.Last, &t.Watch, t.Released}) {
 			return
 		}
 	}
 	if s := r.session; s != nil {
 		for t := range s.core.AwaitingAcks {
-			if !t.Watch.Exempt && !yield(outstanding{s, t.First, t.Last, &t.Watch, t.Released, false}) {
+			if !t.Watch.Exempt && !yield(outstanding{s, t.First, t.Last, &t.Watch, t.Released}) {
 				return
 			}
 		}
@@ -128,9 +128,6 @@ func (d *watchdog) look() {
 	now := r.now.Sub(d.origin)
 	var oldest outstanding
 	for o := range d.all {
-		if o.relayed {
-			continue
-		}
 		if o.watch.Since == 0 {
 			o.watch.Since = now
 		}
@@ -150,17 +147,10 @@ func (d *watchdog) look() {
 	// Part of a batch that an operator has released must not hang again for ever.
 	if cfg.HandlerTimeout > 0 && age >= cfg.HandlerTimeout || oldest.released && age >= cfg.SlowAfter {
 		o := core.Crash(ErrHandlerTimeout)
-		if oldest.session != nil {
-			r.companions.running = nil // it is not to blame
-		}
 		oldest.session.charge(oldest.first, oldest.last, o, "")
 		r.crash(o, ErrHandlerTimeout, cfg.HandlerTimeout == 0)
 	} else if age >= cfg.SlowAfter<<oldest.watch.Reports {
 		oldest.watch.Reports++
-		slow := telemetry.HandlerSlow{TopicPartition: r.p.TopicPartition, Offset: oldest.first, Running: age}
-		if call := r.companions.running; call != nil && oldest.session == nil {
-			slow.TopicPartition, slow.Offset = call.from.p.TopicPartition, call.offset
-		}
-		r.p.workers.reportSlow(ownerOf(r), slow)
+		r.p.workers.reportSlow(ownerOf(r.withActor()), telemetry.HandlerSlow{TopicPartition: r.p.TopicPartition, Offset: oldest.first, Running: age})
 	}
 }

@@ -25,7 +25,7 @@ func reads[T comparable](t *testing.T, parse func(string) (T, error), valid map[
 
 func TestWholeNumbers(t *testing.T) {
 	reads(t, func(text string) (int64, error) { return schema.ParseInt(text, 64) }, map[string]int64{
-		"1.048576e+06": 1 << 20, "1E3": 1000, "4.0": 4, "4.000000": 4, " +1_000 ": 1000, "010": 10, "-3": -3, "9223372036854775807": math.MaxInt64,
+		"1.048576e+06": 1 << 20, "1E3": 1000, "4.0": 4, "4.000000": 4, "\t+1_000\n": 1000, "010": 10, "-3": -3, "9223372036854775807": math.MaxInt64,
 	}, "", "1.5", "1e-1", "1.000", "1,000", "1 000", "0x10", "1/1", "4 ms", "9223372036854775808", "1e99", "1e999999999", "nan")
 	reads(t, func(text string) (int64, error) { return schema.ParseInt(text, 16) }, map[string]int64{"32767": 32767}, "32768")
 }

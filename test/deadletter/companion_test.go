@@ -257,7 +257,7 @@ func TestAHandlerWithAnOffsetStoreGetsOldOffsetsOnlyIfItAcceptsThem(t *testing.T
 	virtually(t, 1, func(t *testing.T, s *scene) {
 		s.cfg.Commit.Store = forgetful{}
 		_, err := troupe.Start(t.Context(), s.cfg, s.failing())
-		rig.ErrorAs[*troupe.ConfigError](t, err, "failure.retry_delays", "commit.accept_requeued")
+		_ = rig.ErrorAs[*troupe.ConfigError](t, err, "failure.retry_delays", "commit.accept_requeued")
 
 		s.cfg.Failure.RetryDelays = nil
 		s.Feed(3)
@@ -280,5 +280,104 @@ func TestAHandlerWithAnOffsetStoreGetsOldOffsetsOnlyIfItAcceptsThem(t *testing.T
 			return nil
 		}))
 		rig.Equal(t, "offsets in the replay topic and the source", requeued.WaitLen(t, 1)[0], []int64{0, 1})
+	})
+}
+
+func TestARetryThatWaitsForTheActorCanBePausedAndNotReleased(t *testing.T) {
+	virtually(t, 1, func(t *testing.T, s *scene) {
+		s.Feed(3)
+		m := s.Start(s.cfg, troupe.Actors(func(troupe.Partition) troupe.Actor {
+			return troupe.Actor{Record: func(ctx context.Context, r troupe.Record) error {
+				if r.Offset == 1 && troupe.Retries(ctx) == 0 {
+					return errBoom
+				} else if r.Offset == 2 {
+					time.Sleep(time.Minute)
+				}
+				return s.sink.Handle(ctx, r)
+			}}
+		}))
+		time.Sleep(30 * time.Second)
+		retries := troupe.TopicPartition{Topic: s.retryTopic(1)}
+		rig.Is(t, m.Release(t.Context(), retries, 0, troupe.Skip), troupe.ErrNotHeld)
+		m.Pause(retries)
+		time.Sleep(time.Minute)
+		rig.Equal(t, "handled while paused", s.sink.Offsets(0), []int64{0, 2})
+		m.Resume(retries)
+		s.sink.WaitLen(t, 3)
+	})
+}
+
+func TestARetryThatKeepsPanickingLetsItsSourceFlush(t *testing.T) {
+	virtually(t, 1, func(t *testing.T, s *scene) {
+		s.cfg.Failure.Then = troupe.Hold
+		s.Feed(4)
+		s.Start(s.cfg, s.retrying(func(context.Context) error { panic("boom") }, func(_ troupe.Partition, a *troupe.Actor) {
+			var acks []*troupe.Ack
+			handle := a.Record
+			a.Record = func(ctx context.Context, r troupe.Record) error {
+				if r.Offset > 1 {
+					acks = append(acks, troupe.Defer(ctx))
+				}
+				return handle(ctx, r)
+			}
+			a.Flush = func(context.Context, bool) {
+				for _, ack := range acks {
+					ack.Done(nil)
+				}
+			}
+		}))
+		time.Sleep(5 * time.Minute)
+		rig.Equal(t, "committed", s.Offsets()[0], 4)
+	})
+}
+
+// lastSaved is a store that takes a second to save, and remembers the last offset.
+type lastSaved struct {
+	forgetful
+	next *atomic.Int64
+}
+
+func (s lastSaved) Save(_ context.Context, offsets map[troupe.TopicPartition]troupe.StoredOffset) error {
+	time.Sleep(time.Second)
+	for _, offset := range offsets {
+		s.next.Store(offset.Next)
+	}
+	return nil
+}
+
+func TestAnOffsetStoreIsNeverPastARecordThatIsOwed(t *testing.T) {
+	virtually(t, 1, func(t *testing.T, s *scene) {
+		store := lastSaved{next: new(atomic.Int64)}
+		s.cfg.Commit.Store, s.cfg.Failure.RetryDelays = store, nil
+		s.Feed(10)
+		var calls rig.Log[int64]
+		m := s.Start(s.cfg, troupe.Each(func(_ context.Context, r troupe.Record) error {
+			if next := store.next.Load(); next > r.Offset {
+				t.Errorf("record %d came while the store was at %d", r.Offset, next)
+			}
+			if stored := s.Ends(s.dlq())[0]; stored != int64(len(calls.All())) {
+				t.Errorf("record %d came while only %d dead letters were stored", r.Offset, stored)
+			}
+			calls.Add(r.Offset)
+			return errBoom
+		}))
+		time.Sleep(time.Minute)
+		rig.Is(t, m.SeekTo(t.Context(), troupe.Earliest, s.TP(0)), nil)
+		calls.WaitLen(t, 20)
+	})
+}
+
+// On a virtual clock, fetches that are answered at once and for ever would keep time from passing.
+func TestASpareRetryTopicCanBeDeletedWhileItIsRead(t *testing.T) {
+	virtually(t, 2, func(t *testing.T, s *scene) {
+		s.CreateTopic(s.retryTopic(2), 2)
+		m := s.Start(s.cfg, s.failing())
+		time.Sleep(10 * time.Second)
+		rig.Equal(t, "partitions", len(m.Snapshot().Partitions), 6)
+		s.DeleteTopic(s.retryTopic(2))
+		time.Sleep(2 * time.Minute)
+		rig.Equal(t, "partitions", len(m.Snapshot().Partitions), 4)
+		s.Feed(1)
+		s.sink.WaitLen(t, 2)
 	})
 }

@@ -119,7 +119,7 @@ func (n *newestByKey) replace(hash uint64, t *Task) (was *Task) {
 	if n.count >= len(n.buckets) {
 		n.grow()
 	}
-	link := &n.buckets[hash&uint64(len(n.buckets)-1)] //nolint:gosec // a length
+	link := &n.buckets[hash&uint64(len(n.buckets)-1)] // a length
 	for *link != nil && (*link).key.hash != hash {
 		link = &(*link).key.sameBucket
 	}

@@ -332,9 +332,6 @@ func (c *Core) OldestTimestamp() (time.Time, bool) {
 	return time.Time{}, false
 }
 
-// HasRecords reports whether any unfinished record is in memory.
-func (c *Core) HasRecords() bool { return c.tasks.loaded > 0 || c.input.buffer != nil }
-
 // AwaitingAcks yields the tasks whose ack is outstanding, oldest first.
 func (c *Core) AwaitingAcks(yield func(*Task) bool) {
 	if c.tasks.in[awaitingAck] == 0 {

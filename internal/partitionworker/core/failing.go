@@ -128,7 +128,7 @@ func (f *failing) admits(t *Task) bool {
 		return false
 	}
 	ts.failures.set(h)
-	t.Retries, t.Released = int32(min(h.Failures, 1<<30)), h.Release != "" //nolint:gosec // it is capped
+	t.Retries, t.Released = int32(min(h.Failures, 1<<30)), h.Release != "" // it is capped
 	d := Decide(h, nil, f.policy)
 	if d.Next == Retry || d.Next == KeepHolding {
 		if h.Crashes > 0 && t.size() <= KeptBytes {

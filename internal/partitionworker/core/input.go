@@ -139,7 +139,7 @@ func (in *input) dealBatches() {
 	var dealt []*Task
 	records, n := map[uint64][]kafka.Record{}, 0
 	for record := range in.rest.All() {
-		group := in.hash(n, &record) % uint64(in.cfg.Concurrency) //nolint:gosec // it is positive
+		group := in.hash(n, &record) % uint64(in.cfg.Concurrency) // it is positive
 		if records[group] == nil {
 			t := ts.newTask(in.buffer, ts.read+n)
 			t.key.hash, dealt = group, append(dealt, t)
@@ -223,7 +223,7 @@ func (in *input) refillTask(t *Task, records []kafka.Record, end int64, b *buffe
 		}
 		return
 	}
-	rest := &Task{First: end, Last: t.Last, Count: max(1, t.Count-int32(len(records))), offsets: t.offsets} //nolint:gosec // part of a batch
+	rest := &Task{First: end, Last: t.Last, Count: max(1, t.Count-int32(len(records))), offsets: t.offsets} // part of a batch
 	ts.load(t, b)
 	ts.resize(t, func() {
 		if in.cfg.Batches {

@@ -105,7 +105,7 @@ func (p *Payload) copyOut() {
 }
 
 func (t *Task) setBatch(b wire.Batch) {
-	t.Batch, t.First, t.Last, t.Count = b, b.FirstOffset(), b.LastOffset(), int32(b.Len()) //nolint:gosec // a batch is below 2 GiB
+	t.Batch, t.First, t.Last, t.Count = b, b.FirstOffset(), b.LastOffset(), int32(b.Len()) // a batch is below 2 GiB
 }
 
 // noteRecord takes the offsets from the task's Record.

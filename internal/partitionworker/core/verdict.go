@@ -35,7 +35,7 @@ var (
 	errPostponed = errors.New("the handler postponed the record")
 )
 
-// ErrUntried hands records back that were not tried, to follow earlier ones that have failed. It counts for nothing.
+// ErrUntried hands records back that were not tried, such as to follow earlier ones that have failed. It counts for nothing.
 var ErrUntried error = &verdict{kind: untried, err: errors.New("earlier records of the partition have to be handled first")}
 
 func (v *verdict) Error() string {
