@@ -109,7 +109,7 @@ func (a *setAside) entryOf(t *core.Task, h *core.History) envelope.Entry {
 // store begins to write a task's record. The session hears how that ended.
 func (a *setAside) store(s *session, t *core.Task, d *core.Detail) {
 	e, tp, offset, cause := a.entryOf(t, &d.History), a.p.TopicPartition, t.First, d.History.Cause.Err
-	w := entryWrite{a: a, s: s, task: t, offset: offset}
+	w := entryWrite{a: a, s: s, task: t, history: &d.History}
 	if d.Action == core.RetryLater {
 		delay := a.Queues.Delays[a.queue.Retry]
 		e.Retries, e.Due = a.queue.Retry+1, s.r.now.Add(delay)
@@ -137,7 +137,7 @@ type entryWrite struct {
 	a          *setAside
 	s          *session
 	task       *core.Task
-	offset     int64
+	history    *core.History
 	event      telemetry.Event
 	deadLetter bool
 }
@@ -160,9 +160,9 @@ func (w entryWrite) send(to producer.Target, m *kafka.Message) {
 		return
 	}
 	entry := output.New()
-	entry.Add(w.offset, &to, m)
+	entry.Add(w.history.First, &to, m)
 	entry = entry.Charge(a.p.quota)
-	entry.First, entry.Last = w.offset, w.offset
+	entry.First, entry.Last = w.history.First, w.history.First
 	staged := a.sink.Write(sink.Write{Output: entry, Counter: w.s.epoch.counter, Done: func(failure *sink.Failure) {
 		if failure != nil {
 			w.end(failure.Err, false)
@@ -183,7 +183,7 @@ func (w entryWrite) giveToSink(encoded []byte) {
 		timeout := fmt.Errorf("no answer within request_timeout: %w", context.DeadlineExceeded)
 		ctx, cancel := context.WithTimeoutCause(w.s.r.ctx, workers.RequestTimeout, timeout)
 		defer cancel()
-		if o := workers.supervise(ctx, w.a.p.TopicPartition, w.offset, func(ctx context.Context) error { return w.a.Sink(ctx, entry) }); o != nil {
+		if o := workers.supervise(ctx, w.a.p.TopicPartition, w.history.First, func(ctx context.Context) error { return w.a.Sink(ctx, entry) }); o != nil {
 			err = o.Err
 		}
 	}
@@ -193,6 +193,9 @@ func (w entryWrite) giveToSink(encoded []byte) {
 func (w entryWrite) end(err error, staged bool) {
 	if w.deadLetter {
 		w.a.topicExists.Store(err == nil)
+	}
+	if err == nil && !staged {
+		w.a.p.withFailures(w.s.epoch, func(failures *core.Failures, _ bool) { failures.Stored(w.history) })
 	}
 	if err == nil && (!staged || !w.s.epoch.Stale()) {
 		w.a.p.workers.Bus.Emit(w.event)

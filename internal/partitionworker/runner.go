@@ -77,6 +77,9 @@ func (r *runner) start(predecessorExited <-chan struct{}) {
 		case <-predecessorExited:
 		case <-time.After(abandonAfter):
 		}
+		if !r.p.workers.exactlyOnce() {
+			r.p.aside.sink.Flush(waiting) // so that no entry is written twice
+		}
 		if !r.host.handler.Stateless {
 			r.p.output.Flush(waiting) // Init may restore its state from that output
 		}

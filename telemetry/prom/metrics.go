@@ -63,7 +63,7 @@ var (
 func all() []metric {
 	return []metric{
 		reachable, events, requestDuration, requestFailures, sentRecords, sentBytes, unsentRecords, sendDuration,
-		up, rebalancing, assigned, memory, memoryLimit, fetchedBytes, handlerDuration, handlerFailures, skipped,
+		up, rebalancing, assigned, memory, pinnedMemory, memoryLimit, fetchedBytes, handlerDuration, handlerFailures, skipped,
 		retried, deadLetters, asideFailures,
 		state, position, committed, handled, restarts, lag, lagTime, stalled, heldOffset,
 	}

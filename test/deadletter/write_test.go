@@ -189,3 +189,18 @@ func TestTheManualsConfigsLoad(t *testing.T) {
 		rig.Is(t, loadConfig(t, "group: billing\ntopics: [orders]\n"+string(config[1])), nil)
 	}
 }
+
+func TestARestartWritesNoEntryAgainThatWasOnItsWay(t *testing.T) {
+	virtually(t, 1, func(t *testing.T, s *scene) {
+		s.cfg.Failure.RetryDelays = []time.Duration{time.Hour}
+		s.Feed(40)
+		s.Start(s.cfg, troupe.Each(func(_ context.Context, r troupe.Record) error {
+			if r.Offset%10 == 9 {
+				panic("boom")
+			}
+			return errBoom
+		}))
+		time.Sleep(5 * time.Minute)
+		rig.Equal(t, "entries", s.Ends(s.retryTopic(1))[0], 40)
+	})
+}

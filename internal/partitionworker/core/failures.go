@@ -61,6 +61,15 @@ func (f *Failures) prune(position int64) {
 	f.histories = nil
 }
 
+// Stored notes that a record with this history has been set aside. The core that asked for it may have been closed
+// meanwhile, and the next must not store it again.
+func (f *Failures) Stored(stored *History) {
+	if h, found := f.histories[stored.First]; found && h.Cause == stored.Cause && h.action(f.policy) != DeadLetterAndStop {
+		h.Passed = true
+		f.set(h)
+	}
+}
+
 // Release has action apply to the records that failed, or were postponed, at offset. It reports whether there are any.
 func (f *Failures) Release(offset int64, action Action) bool {
 	h, found := f.histories[offset]
