@@ -79,7 +79,8 @@ type Partition struct {
 
 func partitionOf(c partitionworker.Control) Partition { return Partition{c.TopicPartition, c} }
 
-// PartitionOf returns the partition whose handler was given ctx.
+// PartitionOf returns the partition whose handler was given ctx. For a retried or replayed record, that is the one
+// in the retry or replay topic; an Actor's own Partition is always the source.
 func PartitionOf(ctx context.Context) (Partition, bool) {
 	c, ok := partitionworker.ControlOf(ctx)
 	return partitionOf(c), ok
@@ -89,7 +90,7 @@ func PartitionOf(ctx context.Context) (Partition, bool) {
 func (p Partition) Position() int64 { return p.control.Position() }
 
 // SeekTo makes offset the next record to be delivered. The call in progress does not count as finished.
-// An Actor's Partition is always the source. That of any other handler does not move in a retry or replay topic.
+// In a retry or replay topic it does nothing, since the offsets that a handler sees there are the source's.
 func (p Partition) SeekTo(offset int64) error { return p.control.SeekTo(offset) }
 
 // CommitAfter asks for a synchronous commit: once the call in progress has

@@ -21,8 +21,7 @@ func ControlOf(ctx context.Context) (Control, bool) {
 	if c == nil {
 		return Control{}, false
 	}
-	r := c.session.r.withActor()
-	return Control{r.p.TopicPartition, r}, true
+	return Control{c.session.r.p.TopicPartition, c.session.r}, true
 }
 
 // Position returns the oldest unfinished offset. In Init, that is where reading will start.
@@ -52,10 +51,11 @@ type timer struct {
 
 // After sends msg to the handler's Cast after d. Once stop has been called, it is not delivered.
 func (c Control) After(d time.Duration, msg any) (stop func()) {
-	t := &timer{owner: c.r}
+	r := c.r.withActor()
+	t := &timer{owner: r}
 	clock := time.AfterFunc(d, func() {
-		if c.r.ctx.Err() == nil {
-			_ = c.r.p.post(letter{msg: msg, timer: t}) // refused only if the handler is gone
+		if r.ctx.Err() == nil {
+			_ = r.p.post(letter{msg: msg, timer: t}) // refused only if the handler is gone
 		}
 	})
 	return func() {

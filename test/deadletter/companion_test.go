@@ -58,8 +58,8 @@ func TestRetriesAndReplaysReachTheirPartitionsOwnActor(t *testing.T) {
 				var seen []int64 // with no lock
 				return troupe.Actor{
 					Record: func(ctx context.Context, r troupe.Record) error {
-						if own, _ := troupe.PartitionOf(ctx); own.TopicPartition != p.TopicPartition {
-							t.Errorf("the actor of %v is told that it is that of %v", p, own)
+						if r.Topic != p.Topic || r.Partition != p.Partition {
+							t.Errorf("the actor of %v got a record of %s-%d", p, r.Topic, r.Partition)
 						}
 						if r.Offset == 1 && troupe.Retries(ctx) == 0 || r.Offset == 2 && !s.fixed.Load() {
 							return errBoom

@@ -31,7 +31,12 @@ func TestMembersThatComeAndGoReadKafkasOwnRecordsOnceAndInOrder(t *testing.T) {
 			protocols := rig.Protocols(c)
 			for _, protocol := range protocols {
 				r := &rig.Rig{Cluster: c, T: t, Topic: topic, Group: c.Name("group"), Partitions: churnPartitions, Protocol: protocol}
-				readWhileChurning(t, r)
+				readWhileChurning(t, r, 1)
+				if codec == "none" {
+					byKey := *r
+					byKey.Group = c.Name("by-key")
+					readWhileChurning(t, &byKey, 16)
+				}
 				describe = append(describe, "--group", r.Group)
 			}
 			var lags []string
@@ -45,23 +50,30 @@ func TestMembersThatComeAndGoReadKafkasOwnRecordsOnceAndInOrder(t *testing.T) {
 	}
 }
 
-func readWhileChurning(t *testing.T, r *rig.Rig) {
+// churnKeys is how many keys there are under concurrency. A record's is its offset, modulo that.
+const churnKeys = 100
+
+func readWhileChurning(t *testing.T, r *rig.Rig, concurrency int) {
 	total := int64(*churnRecords)
 	var handled, allowed, wrong atomic.Int64
-	var next [churnPartitions]atomic.Int64
+	cfg, keys := r.Config(), int64(1)
+	if concurrency > 1 {
+		cfg.Concurrency, keys = concurrency, churnKeys
+	}
+	var counts [churnPartitions][churnKeys]atomic.Int64
 	seen := make([]atomic.Bool, total) // the producer numbers its values
 	handler := troupe.Each(func(_ context.Context, record troupe.Record) error {
 		n, err := strconv.ParseInt(string(record.Value), 10, 64)
-		if err != nil || n >= total || seen[n].Swap(true) || next[record.Partition].Swap(record.Offset+1) != record.Offset {
+		if err != nil || n >= total || seen[n].Swap(true) || counts[record.Partition][record.Offset%keys].Add(1) != record.Offset/keys+1 {
 			wrong.Add(1)
 		}
 		if handled.Add(1) > allowed.Load() {
 			time.Sleep(20 * time.Millisecond) // a trickle, so that every rebalance meets running calls and a backlog
 		}
 		return nil
-	})
+	}).OrderedBy(func(record troupe.Record) []byte { return []byte{byte(record.Offset % keys)} })
 	var members []*rig.Member
-	join := func() { members = append(members, r.Start(r.Config(), handler)) }
+	join := func() { members = append(members, r.Start(cfg, handler)) }
 	leave := func() { members[0].Close(); members = members[1:] }
 	changes := []func(){join, join, join, leave, join, leave, join}
 	for _, change := range changes {

@@ -52,7 +52,9 @@ super.users=User:ANONYMOUS
 
 func startSecuredKafka(t *testing.T, realm *kdc) *testcluster.Kafka {
 	id := ca.Issue("broker", "127.0.0.1")
-	properties := listeners + "ssl.keystore.location=" + file(t, slices.Concat(id.Key, id.Cert)) + "\nssl.truststore.location=" + file(t, ca.Cert) + "\n"
+	// Kafka 2.8 takes a key with no password only inline.
+	inline := strings.NewReplacer("\n", " ").Replace
+	properties := listeners + "ssl.keystore.key=" + inline(string(id.Key)) + "\nssl.keystore.certificate.chain=" + inline(string(id.Cert)) + "\nssl.truststore.location=" + file(t, ca.Cert) + "\n"
 	if !testcluster.Real(t).Serves(kmsg.DescribeQuorum) {
 		// ZooKeeper has the controller's port, and keeps the ACLs.
 		properties = strings.Replace(properties, "CONTROLLER://127.0.0.1:@PORT1@,", "", 1) + "authorizer.class.name=kafka.security.authorizer.AclAuthorizer\n"
