@@ -97,9 +97,9 @@ func (a *Account) addWrittenOff(n int) {
 	a.budget.writtenOff += n
 	switch is := a.writtenOff > tolerated; {
 	case is && !was:
-		a.budget.overdue.Add(1)
+		a.budget.restrictors.Add(1)
 	case was && !is:
-		a.budget.overdue.Add(-1)
+		a.budget.restrictors.Add(-1)
 	}
 }
 

@@ -34,8 +34,8 @@ type Budget struct {
 	OnWait func()
 
 	size int // of each share
-	// overdue counts the accounts that have more than tolerated written off.
-	overdue atomic.Int32
+	// restrictors counts the accounts that have more than tolerated written off.
+	restrictors atomic.Int32
 
 	mu       sync.Mutex
 	used     [shares]int
@@ -69,7 +69,7 @@ func (b *Budget) Used() (leased, writtenOff int) {
 }
 
 // Restricted reports whether an account has more than a little written off.
-func (b *Budget) Restricted() bool { return b.overdue.Load() > 0 }
+func (b *Budget) Restricted() bool { return b.restrictors.Load() > 0 }
 
 // Starved reports whether a fetch is waiting for memory.
 func (b *Budget) Starved() bool {
@@ -124,9 +124,9 @@ func (c *claim) line() *list.List {
 	return &waiting.small
 }
 
-// hoards reports whether the claim's account has deferred work piling up. The last quarter of the decoded share is
+// overFairPart reports whether the claim's account has deferred work piling up. The last quarter of the decoded share is
 // kept for the others, and its claims hold up none of theirs.
-func (c *claim) hoards() bool {
+func (c *claim) overFairPart() bool {
 	b := c.account.budget
 	return c.share == Decoded && c.account.held[Decoded] > b.size/b.accounts/2
 }
@@ -155,7 +155,7 @@ func (b *Budget) grant(c *claim, blocked bool) Lease {
 	if c.share == Fetched {
 		free -= max(0, b.used[Decoded]-b.size) // chunks move there without waiting for room
 	}
-	if c.hoards() {
+	if c.overFairPart() {
 		free -= b.size / 4
 	}
 	switch {
@@ -173,7 +173,7 @@ func (b *Budget) serve(share Share) (blocked bool) {
 	for place := b.waiting[share].small.Front(); place != nil && !blocked; {
 		c := place.Value.(*claim)
 		place = place.Next()
-		blocked = !b.offer(c, false) && !c.hoards()
+		blocked = !b.offer(c, false) && !c.overFairPart()
 	}
 	for place := b.waiting[share].large.Front(); place != nil; {
 		c := place.Value.(*claim)

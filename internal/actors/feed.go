@@ -114,8 +114,7 @@ type FeedSpec struct {
 }
 
 // Feed is one partition's stream of chunks from one position. It is never
-// repositioned: a reader that moves opens another, and knows late deliveries
-// from the old one by their Feed.
+// repositioned: a reader that moves opens another.
 type Feed struct {
 	FeedSpec
 	fetchers *Fetchers

@@ -58,7 +58,8 @@ func (c *Counter) Set(next int64) { c.next.Store(next) }
 // Pass says that the record at offset, which is the next one, is finished. It fails if that record has been pinned.
 func (c *Counter) Pass(offset int64) bool { return c.next.CompareAndSwap(offset, offset+1) }
 
-// Pin keeps Pass from passing offset, until the next Set. It fails unless that is the next one. Any goroutine may call it.
+// Pin keeps Pass from passing offset, until the next Set. It fails unless that is the next one, pinned already or
+// not. Any goroutine may call it.
 func (c *Counter) Pin(offset int64) bool {
 	return c.next.CompareAndSwap(offset, offset|pinned) || c.next.Load() == offset|pinned
 }

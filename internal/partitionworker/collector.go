@@ -10,7 +10,7 @@ import (
 	"github.com/troupe-go/troupe/internal/wire"
 )
 
-// Limits says when a collection is flushed: as soon as any one is reached. A zero limit does not apply.
+// Limits says when a collection is flushed: as soon as any one is reached. Zero Records or Bytes is no limit.
 type Limits struct {
 	Records int
 	// Bytes is about the size of the keys, values and headers.

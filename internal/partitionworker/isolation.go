@@ -147,7 +147,7 @@ func (m *memory) review(s *session) {
 		evicting = *seen == m.movement() && !s.closed
 	}
 	if evicting {
-		starved := s.reader.source.Starved() && r.host.allowsRecords() && !r.overtaken
+		starved := s.reader.source.Starved() && r.host.allowsRecords() && !r.staleCalls
 		s.recall()
 		s.add(core.Event{Kind: core.Evicted})
 		s.flush()

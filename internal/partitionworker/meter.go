@@ -58,7 +58,7 @@ func (m *meter) beginStream(e *Epoch, records wire.Batch) {
 		return // its successor may be streaming by now
 	}
 	if m.streaming != nil { // it was abandoned
-		finished, _ := m.walk()
+		finished, _ := m.countStream()
 		m.handled.Add(finished)
 	}
 	m.streaming, m.stream = e, records
@@ -77,8 +77,8 @@ func (m *meter) endStream(e *Epoch, finished int, last *kafka.Record) {
 	}
 }
 
-// walk counts the stream's finished records, and returns the timestamp of the one in hand. It needs the lock.
-func (m *meter) walk() (finished int64, inHand time.Time) {
+// countStream counts the stream's finished records, and returns the timestamp of the one in hand. It needs the lock.
+func (m *meter) countStream() (finished int64, inHand time.Time) {
 	var record kafka.Record
 	for next, cursor := m.streaming.counter.Next(), wire.NewCursor(m.stream); cursor.Next(&record) && record.Offset < next; {
 		finished++
@@ -131,7 +131,7 @@ func (m *meter) read(s *telemetry.Partition) {
 	s.Moving = now.Sub(m.moved) < movingFor
 	oldest := time.UnixMilli(m.oldest.Load())
 	if m.streaming != nil {
-		s.Handled, oldest = m.walk()
+		s.Handled, oldest = m.countStream()
 	}
 	s.Handled += m.handled.Load()
 	due := m.due.Load()

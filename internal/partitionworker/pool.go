@@ -16,9 +16,9 @@ import (
 type pool struct {
 	r     *runner
 	limit int
-	// capped is set if max_concurrency applies.
-	capped bool
-	gates  gate.All
+	// limited is set if max_concurrency applies.
+	limited bool
+	gates   gate.All
 	// backlog is set while tasks are queued and goroutines are taking them. Results may then gather.
 	backlog atomic.Bool
 
@@ -50,9 +50,9 @@ func (p *pool) init(r *runner) {
 	p.r, p.limit = r, 1
 	p.gates = gate.All{gate.Output{Quota: r.p.quota, Wake: r.turns.signal}}
 	if r.host.handler.Stateless {
-		p.limit, p.capped = workers.Concurrency, workers.limit != nil
+		p.limit, p.limited = workers.Concurrency, workers.limit != nil
 	}
-	if p.capped {
+	if p.limited {
 		p.gates = append(p.gates, workers.limit.Gate(r.turns.signal))
 	}
 }

@@ -47,8 +47,8 @@ type runner struct {
 	acks       []result
 	// job is what the turn's own goroutine runs next.
 	job job
-	// overtaken is set from a seek until the calls from before it have returned.
-	overtaken bool
+	// staleCalls is set from a seek until the calls from before it have returned.
+	staleCalls bool
 	// drainingSince is zero until a drain begins.
 	drainingSince time.Time
 	crashed       bool
@@ -215,7 +215,7 @@ func (r *runner) obey() {
 	}
 	if r.session != nil && r.session.epoch != c.epoch {
 		r.session.close(c.epoch == nil)
-		r.session, r.overtaken = nil, true
+		r.session, r.staleCalls = nil, true
 	}
 	switch {
 	case c.epoch == nil:
@@ -230,17 +230,17 @@ func (r *runner) obey() {
 	if c.releases != was.releases {
 		s.add(core.Event{Kind: core.Released})
 	}
-	impatient := c.drain != "" && r.now.Sub(r.drainingSince) >= r.p.workers.DrainGrace
-	s.setMode(mode{paused: c.paused, draining: c.drain != "", impatient: impatient, committing: r.host.committing()})
+	graceOver := c.drain != "" && r.now.Sub(r.drainingSince) >= r.p.workers.DrainGrace
+	s.setMode(mode{paused: c.paused, draining: c.drain != "", graceOver: graceOver, committing: r.host.committing()})
 }
 
 // work starts the calls that may start: for records, and the handler's other functions.
 func (r *runner) work(s *session) {
-	r.overtaken = r.overtaken && r.calling()
+	r.staleCalls = r.staleCalls && r.calling()
 	if r.host.wantsTurn() {
 		r.host.advance()
 	}
-	if !r.overtaken && r.host.allowsRecords() && r.session == s && !s.epoch.Stale() {
+	if !r.staleCalls && r.host.allowsRecords() && r.session == s && !s.epoch.Stale() {
 		s.advance()
 		r.pool.resume(s)
 		r.host.recordsHadTurn()
@@ -249,7 +249,7 @@ func (r *runner) work(s *session) {
 	}
 	r.memory.review(s)
 	r.host.advance()
-	if s.status.Drained && !r.overtaken && r.host.quiet() && !s.epoch.Stale() {
+	if s.status.Drained && !r.staleCalls && r.host.quiet() && !s.epoch.Stale() {
 		s.close(true)
 		r.session = nil
 		r.host.stop()
@@ -262,7 +262,7 @@ func (r *runner) calling() bool { return len(r.watchdog.walks) > 0 || r.pool.run
 // rest says when the next turn is due, if nothing happens before.
 func (r *runner) rest() {
 	s := r.session
-	idle := s != nil && s.status.Empty && !s.reader.source.Holding() && !r.host.calling() && !r.overtaken
+	idle := s != nil && s.status.Empty && !s.reader.source.Holding() && !r.host.calling() && !r.staleCalls
 	r.idle.Store(idle)
 	r.p.markActive()
 	if r.host.live() {
@@ -276,7 +276,7 @@ func (r *runner) rest() {
 		r.turns.signalAt(s.status.Due, r.now)
 	}
 	r.turns.signalAt(s.reader.due(), r.now)
-	if s.mode.draining && !s.mode.impatient {
+	if s.mode.draining && !s.mode.graceOver {
 		r.turns.signalAt(r.drainingSince.Add(r.p.workers.DrainGrace), r.now)
 	}
 }

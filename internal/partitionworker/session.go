@@ -32,7 +32,7 @@ type session struct {
 }
 
 // mode is what the core has been told to hold back for.
-type mode struct{ paused, draining, impatient, committing bool }
+type mode struct{ paused, draining, graceOver, committing bool }
 
 type crashedCall struct {
 	outcome     *core.Outcome
@@ -46,7 +46,7 @@ func newSession(r *runner, epoch *Epoch) *session {
 		Partition: p.TopicPartition, Concurrency: r.pool.limit, OverlapStores: p.aside.overlaps(),
 		Batches: r.host.actor.Batch != nil && !p.aside.isQueue, MaxBatch: cfg.MaxBatch,
 	}
-	if r.host.actor.Record != nil && !p.aside.isQueue && r.pool.limit == 1 && !r.pool.capped {
+	if r.host.actor.Record != nil && !p.aside.isQueue && r.pool.limit == 1 && !r.pool.limited {
 		shape.StreamLimit = math.MaxInt
 		if every := cfg.Ledger.Config().Every; every > 0 {
 			shape.StreamLimit = every
@@ -172,8 +172,8 @@ func (s *session) setMode(m mode) {
 	if m.committing != was.committing {
 		s.add(core.Event{Kind: core.Committing, Flag: m.committing})
 	}
-	if m.draining != was.draining || m.impatient != was.impatient {
-		s.add(core.Event{Kind: core.Draining, Flag: m.impatient})
+	if m.draining != was.draining || m.graceOver != was.graceOver {
+		s.add(core.Event{Kind: core.Draining, Flag: m.graceOver})
 	}
 	s.flush()
 }

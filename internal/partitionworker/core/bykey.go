@@ -107,8 +107,8 @@ func (s *byKey) Reconsider() {
 	}
 }
 
-// newestByKey is a hash table of each key's newest task, chained through the tasks. With a Go map, this was a third
-// of the cost of a record.
+// newestByKey is a hash table of each key's newest task, chained through the tasks. Unlike a Go map, it hashes
+// no key a second time.
 type newestByKey struct {
 	buckets []*Task
 	count   int

@@ -38,7 +38,7 @@ type Core struct {
 
 // mode is what keeps calls from starting.
 type mode struct {
-	paused, committing, draining, impatient, closed bool
+	paused, committing, draining, graceOver, closed bool
 	// frozen is the time at which a drain began. No backoff ends after it.
 	frozen time.Duration
 }
@@ -109,7 +109,7 @@ func (c *Core) apply(e *Event) {
 			c.tasks.noteCalls()
 			c.input.drop()
 		}
-		c.mode.impatient = e.Flag
+		c.mode.graceOver = e.Flag
 	case Committing:
 		c.mode.committing = e.Flag
 		c.tasks.noteCalls()
@@ -191,7 +191,7 @@ func (c *Core) nextTask() *Task {
 		now = m.frozen
 	}
 	t := s.Next(now, c.tasks.in[calling])
-	if t == nil || t.First > c.tasks.highest || m.impatient && t.Payload == nil {
+	if t == nil || t.First > c.tasks.highest || m.graceOver && t.Payload == nil {
 		return nil
 	}
 	return t
@@ -299,7 +299,7 @@ func (c *Core) Status() Status {
 	}
 	s.Quiet = s.Calling == 0 && !in.streaming && (c.failing.stopped || c.failing.blocksCalls() || c.nextTask() == nil)
 	unstored := 0
-	if c.mode.impatient {
+	if c.mode.graceOver {
 		unstored = ts.in[settingAside]
 	}
 	s.Drained = c.mode.draining && s.Quiet && s.Awaiting == unstored
