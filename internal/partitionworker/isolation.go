@@ -80,6 +80,8 @@ type memory struct {
 	tasks  actors.Lease
 	claim  *actors.Claim
 	closed bool
+	// madeRoomAt is the count of moves at which the runner last evicted for its own sake.
+	madeRoomAt int64
 }
 
 func (m *memory) init(r *runner) {
@@ -154,6 +156,12 @@ func (m *memory) review(s *session) {
 		if !starved && s.reader.source.Holding() { // one that waits for its turn to decode is a victim, not a cause
 			s.reader.source.Drop()
 		}
+	}
+	// Later tasks may have the memory that the one whose turn it is needs, so a partition can be in its own way.
+	if s.status.Rereading && s.status.Calling == 0 && s.reader.source.Starved() && m.madeRoomAt != m.moves.Load() {
+		m.madeRoomAt = m.moves.Load()
+		s.add(core.Event{Kind: core.Evicted})
+		s.flush()
 	}
 	m.trim(s, evicting)
 	if evicting {

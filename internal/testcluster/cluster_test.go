@@ -8,7 +8,6 @@ import (
 	"testing/synctest"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
 	"github.com/troupe-go/troupe/internal/testcluster"
@@ -90,11 +89,7 @@ func TestPrivateKafkaTakesPropertiesAndSurvivesAKill(t *testing.T) {
 	k.Kill(1)
 	k.Up(1)
 	wantValues(t, k.Cluster, topic, "0/0", "0/1")
-	tool := "org.apache.kafka.tools.BrokerApiVersionsCommand"
-	if !k.Serves(kmsg.ShareGroupHeartbeat) {
-		tool = "kafka.admin.BrokerApiVersionsCommand" // as it was before Kafka 4
-	}
-	out := testcluster.Tool(t, tool, "--bootstrap-server", k.Addr(1, 0))
+	out := testcluster.Tool(t, "org.apache.kafka.tools.BrokerApiVersionsCommand", "--bootstrap-server", k.Addr(1, 0))
 	if !strings.Contains(out, "rack: rack-1") {
 		t.Fatalf("the broker does not report its rack:\n%s", out)
 	}
