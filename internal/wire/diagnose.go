@@ -38,6 +38,8 @@ func recognise(head []byte) error {
 	return nil
 }
 
+const checkClientCertificate = "if it wants a client certificate, check tls.cert_file and tls.key_file"
+
 // explainTLS turns the TLS failures that no retry can mend into a SetupError.
 func explainTLS(err error) error {
 	if header, ok := errors.AsType[tls.RecordHeaderError](err); ok {
@@ -55,7 +57,7 @@ func explainTLS(err error) error {
 	}
 	// crypto/tls has no exported type for an alert from the peer.
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" && op.Err.Error() != "tls: internal error" {
-		return &SetupError{Problem: "the broker refused the TLS connection: " + op.Err.Error(), Fix: "if it wants a client certificate, check tls.cert_file and tls.key_file", Err: err}
+		return &SetupError{Problem: "the broker refused the TLS connection: " + op.Err.Error(), Fix: checkClientCertificate, Err: err}
 	}
 	return err
 }
@@ -80,7 +82,7 @@ func (s silence) Unwrap() error { return s.error }
 
 // unanswered marks err for Diagnose, if it is a silence.
 func unanswered(at stage, err error) error {
-	if hungUp(err) || at < atCredentials && timedOut(err) {
+	if hungUp(err) || at < atCredentials && timedOut(err) || at == atVersions && garbled(err) {
 		return silence{err, at}
 	}
 	return err
@@ -88,6 +90,12 @@ func unanswered(at stage, err error) error {
 
 func hungUp(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
+// garbled reports a TLS record that cannot be decrypted. That is how Kafka 2.8's refusal of a client certificate arrives under TLS 1.3.
+func garbled(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "local error" && op.Err.Error() == "tls: bad record MAC"
 }
 
 func timedOut(err error) bool {
@@ -132,6 +140,11 @@ func probe(ctx context.Context, addr string, cfg DialConfig, at stage) error {
 			return errWantsTLS
 		} else if errors.Is(err, errHTTP) {
 			return errHTTP // it was waiting for the end of a line, and a TLS hello always has one
+		}
+	case at == atVersions:
+		cfg.SASL = nil
+		if _, _, err := dial(ctx, addr, &cfg); garbled(err) {
+			return &SetupError{Problem: "the broker keeps ending the TLS connection with a record that cannot be read", Fix: checkClientCertificate, Err: err}
 		}
 	case at == atCredentials:
 		_, _, err := dial(ctx, addr, &cfg)
