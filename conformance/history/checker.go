@@ -55,7 +55,9 @@ type partition struct {
 	// commits has the highest commit as of each time at which that changed.
 	commits []commit
 	owners  map[string]*ownership
-	calls   map[string]*calls
+	// former lists the members that have released it.
+	former []string
+	calls  map[string]*calls
 }
 
 // NewChecker returns a checker of a history against log, in which it keeps its notes: a Log serves one Checker.
@@ -85,7 +87,9 @@ func (c *Checker) Observe(e Event) {
 		c.assigned(c.partition(e), e)
 	case Released:
 		c.rebalanced(e)
-		delete(c.partition(e).owners, e.Member)
+		p := c.partition(e)
+		delete(p.owners, e.Member)
+		p.former = append(p.former, e.Member)
 	case Rebalanced:
 		c.rebalanced(e)
 	case Committed:

@@ -2,6 +2,7 @@ package history
 
 import (
 	"cmp"
+	"slices"
 	"sort"
 )
 
@@ -34,7 +35,9 @@ func (c *Checker) committed(p *partition, e Event) {
 		c.checkProgress(p, e.At)
 	}
 	if before := p.committedBy(cmp.Or(e.Since, e.At)); e.Offset < before {
-		if p.rewinds == 0 || e.Offset < p.lowest {
+		o := p.owners[e.Member]
+		unaware := o != nil && o.outrun && e.Offset >= max(o.floor, o.committed)
+		if !unaware && (p.rewinds == 0 || e.Offset < p.lowest) {
 			c.report.breach(CommitOrder, e, "%d was committed before", before)
 		}
 		p.rewinds = max(p.rewinds-1, 0)
@@ -44,6 +47,9 @@ func (c *Checker) committed(p *partition, e Event) {
 	}
 	switch o := p.owners[e.Member]; {
 	case o == nil:
+		for _, owner := range p.owners {
+			owner.outrun = owner.outrun || slices.Contains(p.former, e.Member)
+		}
 	case o.sought:
 		c.checkSeekHeeded(p, o, e)
 	case cmp.Or(e.Since, e.At) >= o.since:

@@ -101,6 +101,7 @@ func TestEachPlantedViolationIsCaughtAndItsLawfulTwinPasses(t *testing.T) {
 		{name: "commit of a deferred ack", rule: history.CommitSafety, planted: "a assigned; a started 0; a deferred 0; a handled 1; a committed 2", lawful: "a assigned; a started 0; a deferred 0; a handled 1; a settled 0; a committed 2"},
 		{name: "commit goes back", rule: history.CommitOrder, planted: "a assigned; a handled 0 1; a committed 2; a committed 1", lawful: "a assigned; a handled 0 1; a committed 2; a seeked 0; a handled 0; a committed 1"},
 		{name: "commit goes back, unless its reply was slow", rule: history.CommitOrder, planted: "a assigned; a handled 0 1; b committed 2; a committed 1", lawful: "a assigned; a handled 0 1; b committed 2; a committed slow 1"},
+		{name: "commit goes back, unless from a former owner's late one", rule: history.CommitOrder, planted: "a assigned; a handled 0 1; a released; - fault; b assigned; b handled 0 1; b committed 2; b committed 1", lawful: "a assigned; a handled 0 1; a released; - fault; b assigned; b handled 0; a committed 2; b committed 1"},
 		{name: "start below the commit", rule: history.Resume, planted: handedOver + "b started 0", lawful: handedOver + "b started 1"},
 		{name: "start above the commit", rule: history.Resume, opts: history.Options{AllCommits: true}, planted: handedOver + "b started 2", lawful: handedOver + "b started 1"},
 		{name: "start above any possible commit", rule: history.Resume, planted: handedOver + "b started 4", lawful: handedOver + "b started 2"},

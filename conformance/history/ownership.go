@@ -8,6 +8,8 @@ type ownership struct {
 	// from is the offset from which it must handle every record. It is known once a call has begun.
 	from          int64
 	begun, failed bool
+	// outrun says that an earlier owner's commit arrived during it. No client can take back one that is on its way.
+	outrun bool
 	// sought says that it began anew with a seek.
 	sought bool
 	// passed holds the call that went past each record that had failed. That is in order only if the record was on its
