@@ -19,10 +19,9 @@ type stream struct {
 	walk    *walk
 
 	call *call
-	// finished counts the records that succeeded. inHand is the record of the latest call, in decoded.
+	// finished counts the records that succeeded. inHand is the record of the latest call, or nil.
 	finished int
 	inHand   *kafka.Record
-	decoded  wire.Ahead
 	// stopped is set if the call for inHand has done something other than simply succeed.
 	stopped bool
 }
@@ -66,8 +65,16 @@ func (st *stream) loop(counter *committer.Counter) error {
 		handle = st.withRecordContexts(handle)
 	}
 	next := st.records.FirstOffset()
+	// These stay on the stack until the loop ends, however it does.
+	var ahead wire.Ahead
+	inHand, finished := -1, 0
+	defer func() {
+		if st.finished = finished; inHand >= 0 {
+			st.inHand = new(ahead[inHand])
+		}
+	}()
 	for cursor := wire.NewCursor(st.records); ; {
-		decoded := cursor.Fill(st.decoded[:])
+		decoded := cursor.Fill(ahead[:])
 		if len(decoded) == 0 {
 			return nil
 		}
@@ -76,7 +83,7 @@ func (st *stream) loop(counter *committer.Counter) error {
 			if record.Offset != next {
 				counter.Set(record.Offset) // past a gap
 			}
-			st.inHand, next = record, record.Offset+1
+			inHand, next = i, record.Offset+1
 			if err := handle(ctx, *record); err != nil {
 				return err
 			}
@@ -90,7 +97,7 @@ func (st *stream) loop(counter *committer.Counter) error {
 				counter.Set(next)
 				ctx = st.newCall()
 			}
-			st.finished++
+			finished++
 			if r.interrupts.since(st.seen) {
 				return nil
 			}
