@@ -36,8 +36,9 @@ func (c *Checker) committed(p *partition, e Event) {
 	}
 	if before := p.committedBy(cmp.Or(e.Since, e.At)); e.Offset < before {
 		o := p.owners[e.Member]
-		unaware := o != nil && o.outrun && e.Offset >= max(o.floor, o.committed)
-		if !unaware && (p.rewinds == 0 || e.Offset < p.lowest) {
+		// A commit that was on its way at a hand-over may land on either side of the new owner's.
+		crossed := o == nil && slices.Contains(p.former, e.Member) || o != nil && o.outrun && e.Offset >= max(o.floor, o.committed)
+		if !crossed && (p.rewinds == 0 || e.Offset < p.lowest) {
 			c.report.breach(CommitOrder, e, "%d was committed before", before)
 		}
 		p.rewinds = max(p.rewinds-1, 0)
