@@ -103,7 +103,10 @@ func (m *memory) evictIfStuck(now time.Time) {
 	}
 	fetched, decoded, _ := m.account.Held()
 	if fetched+decoded > 0 && m.budget.Waiting(m.account) || p.quota.Held() > 0 && p.workers.Room.Waiting(p.quota) {
-		m.since, m.patience = now, min(2*m.patience, maxPatience)
+		m.since = now
+		if decoded > 0 { // or else it may only be waiting for its turn to decode, and loses nothing
+			m.patience = min(2*m.patience, maxPatience)
+		}
 		m.evict.Store(new(m.seen))
 		m.r.turns.signal()
 	}
