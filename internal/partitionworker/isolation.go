@@ -68,13 +68,14 @@ type memory struct {
 	account *actors.Account
 	// moves counts the times that the runner has read or finished something.
 	moves atomic.Int64
+	// patience is how long, in nanoseconds, the partition has to move.
+	patience atomic.Int64
 	// evict is what the reclaimer saw when it asked for an eviction, or nil.
 	evict atomic.Pointer[movement]
 
 	// These are the reclaimer's: the partition has shown this movement since then.
-	seen     movement
-	since    time.Time
-	patience time.Duration
+	seen  movement
+	since time.Time
 
 	// These are for the runner's turns. tasks covers those beyond the free ones, and claim asks for more.
 	tasks  actors.Lease
@@ -85,7 +86,8 @@ type memory struct {
 }
 
 func (m *memory) init(r *runner) {
-	m.r, m.budget, m.patience = r, r.p.workers.fetch.Budget, minPatience
+	m.r, m.budget = r, r.p.workers.fetch.Budget
+	m.patience.Store(int64(minPatience))
 	m.account = m.budget.Open()
 	m.claim = m.account.NewClaim(r.turns.signal)
 }
@@ -98,15 +100,12 @@ func (m *memory) evictIfStuck(now time.Time) {
 	if movement := m.movement(); movement != m.seen || m.since.IsZero() {
 		m.seen, m.since = movement, now
 	}
-	if now.Sub(m.since) < m.patience {
+	if now.Sub(m.since) < time.Duration(m.patience.Load()) {
 		return
 	}
 	fetched, decoded, _ := m.account.Held()
 	if fetched+decoded > 0 && m.budget.Waiting(m.account) || p.quota.Held() > 0 && p.workers.Room.Waiting(p.quota) {
 		m.since = now
-		if decoded > 0 { // or else it may only be waiting for its turn to decode, and loses nothing
-			m.patience = min(2*m.patience, maxPatience)
-		}
 		m.evict.Store(new(m.seen))
 		m.r.turns.signal()
 	}
@@ -153,6 +152,9 @@ func (m *memory) review(s *session) {
 	}
 	if evicting {
 		starved := s.reader.source.Starved() && r.host.allowsRecords() && !r.staleCalls
+		if !starved || s.status.Loaded > 0 { // or else it loses nothing
+			m.patience.Store(min(2*m.patience.Load(), int64(maxPatience)))
+		}
 		s.recall()
 		s.add(core.Event{Kind: core.Evicted})
 		s.flush()
