@@ -17,8 +17,8 @@ type DefaultCodec struct{ refused atomic.Bool }
 func (c *DefaultCodec) isRefused() bool { return c != nil && c.refused.Load() }
 
 // hasDefaultCodec reports whether a batch has a codec that nobody chose.
-func (p *Producer) hasDefaultCodec(b *batch) bool {
-	return p.cfg.DefaultCodec != nil && !b.targetsCodec && b.codec != wire.None
+func (c *Config) hasDefaultCodec(b *batch) bool {
+	return c.DefaultCodec != nil && !b.targetsCodec && b.codec != wire.None
 }
 
 // refusesCodec reports whether a batch's failure may be due to its codec. Azure Event Hubs blames the message format.
@@ -32,7 +32,7 @@ func refusesCodec(b *batch, err error) bool {
 // handleCodec has a batch with the default codec sent again uncompressed, under the same sequence numbers.
 // Only its success proves that the codec was at fault: a topic in an old message format gives the same error.
 func (s *sender) handleCodec(pt *partition, b *batch, err error) {
-	if s.producer.hasDefaultCodec(b) {
+	if s.producer.cfg.hasDefaultCodec(b) {
 		b.codecErr = err
 		b.decompress()
 		return

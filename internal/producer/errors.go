@@ -43,8 +43,8 @@ var advice = map[kafka.Code]string{
 }
 
 // timedOut is the error of a record whose time is up. last is the latest obstacle, if there was one.
-func (p *Producer) timedOut(last error) error {
-	err := fmt.Errorf("%w: %s is %v", ErrDeliveryTimeout, p.cfg.TimeoutSetting, p.cfg.DeliveryTimeout)
+func (c *Config) timedOut(last error) error {
+	err := fmt.Errorf("%w: %s is %v", ErrDeliveryTimeout, c.TimeoutSetting, c.DeliveryTimeout)
 	if last == nil {
 		return err
 	}

@@ -60,7 +60,7 @@ func (s *sender) reasonToGiveUp(pt *partition, b *batch, now instant) error {
 		}
 	}
 	if now-b.opened >= s.producer.cfg.DeliveryTimeout {
-		return s.producer.timedOut(pt.lastErr)
+		return s.producer.cfg.timedOut(pt.lastErr)
 	}
 	return nil
 }

@@ -102,7 +102,7 @@ func (t *topic) lookUp() {
 		case err == nil && asked-r.since >= actors.MissingGrace:
 			return view.Has(kafka.TopicPartition{Topic: t.name, Partition: r.to.partition})
 		case now-r.since >= p.cfg.DeliveryTimeout:
-			return p.timedOut(err)
+			return p.cfg.timedOut(err)
 		}
 		return nil
 	})

@@ -15,9 +15,9 @@ import (
 )
 
 // requestRoom is how much of a request its batches may fill, each with its batchFraming.
-func (p *Producer) requestRoom() int {
+func (c *Config) requestRoom() int {
 	const framing = 40 // the header and the request's own fields, in any version
-	return p.cfg.MaxRequestBytes - framing - len(p.cfg.Cluster.ClientID()) - len(p.cfg.TransactionalID)
+	return c.MaxRequestBytes - framing - len(c.Cluster.ClientID()) - len(c.TransactionalID)
 }
 
 // batchFraming is the most that a request needs around a batch: the topic's name or id, the partition, and lengths.

@@ -82,7 +82,7 @@ func (p *Producer) check(ctx context.Context, to *Target, r *record) error {
 	if pins := wire.PinsOf(ctx); pins != nil {
 		r.pin = pins[kmsg.Produce]
 	}
-	if err := p.checkSized(to, &r.Message, r.alone()); err != nil || to.compression == "" {
+	if err := p.cfg.checkSized(to, &r.Message, r.alone()); err != nil || to.compression == "" {
 		return err
 	}
 	r.codec, _ = wire.ParseCodec(string(to.compression))
@@ -92,15 +92,15 @@ func (p *Producer) check(ctx context.Context, to *Target, r *record) error {
 
 // Check returns the error of a message that no send could accept. It does not look at the topic's name.
 func (p *Producer) Check(to *Target, m *kafka.Message) error {
-	return p.checkSized(to, m, wire.BatchOverhead+wire.RecordSize(m))
+	return p.cfg.checkSized(to, m, wire.BatchOverhead+wire.RecordSize(m))
 }
 
-func (p *Producer) checkSized(to *Target, m *kafka.Message, size int) (err error) {
+func (c *Config) checkSized(to *Target, m *kafka.Message, size int) (err error) {
 	switch {
-	case size > p.cfg.MaxRecordBytes:
-		return &TooLargeError{Size: size, Limit: p.cfg.MaxRecordBytes, Setting: "producer.max_record_bytes"}
-	case size > p.cfg.BufferLimit:
-		return &TooLargeError{Size: size, Limit: p.cfg.BufferLimit, Setting: "producer.buffer_limit"}
+	case size > c.MaxRecordBytes:
+		return &TooLargeError{Size: size, Limit: c.MaxRecordBytes, Setting: "producer.max_record_bytes"}
+	case size > c.BufferLimit:
+		return &TooLargeError{Size: size, Limit: c.BufferLimit, Setting: "producer.buffer_limit"}
 	case to.partition < 0:
 		return fmt.Errorf("there is no partition %d: %w", to.partition, kafka.UnknownTopicOrPartition)
 	case !m.Timestamp.IsZero() && m.Timestamp.UnixMilli() < -1: // -1 is Kafka's "none", which a fetched record may have

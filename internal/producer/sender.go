@@ -196,7 +196,7 @@ func (s *sender) dispatch(addr string, partitions []*partition, now instant) boo
 		return false
 	}
 	slices.SortFunc(batches, func(a, b outgoing) int { return cmp.Compare(a.opened, b.opened) })
-	oldest, size, room := batches[0], 0, s.producer.requestRoom()
+	oldest, size, room := batches[0], 0, s.producer.cfg.requestRoom()
 	batches = slices.DeleteFunc(batches, func(p outgoing) bool {
 		needs := len(p.bytes) + batchFraming(p.partition.Topic)
 		if p.format != oldest.format || size > 0 && size+needs > room {
@@ -217,7 +217,7 @@ func (s *sender) prepare(pt *partition, b *batch, now instant) bool {
 	if b.inline && !b.packed.Load() {
 		b.pack()
 	}
-	if b.packed.Load() && s.producer.hasDefaultCodec(b) && s.producer.cfg.DefaultCodec.isRefused() {
+	if b.packed.Load() && s.producer.cfg.hasDefaultCodec(b) && s.producer.cfg.DefaultCodec.isRefused() {
 		b.decompress()
 	}
 	if pt.inFlight == 0 && now-pt.ackedAt > trustIdle {

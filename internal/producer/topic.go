@@ -62,7 +62,7 @@ func (p *Producer) topic(name string) (*topic, error) {
 	}
 	fresh := &topic{producer: p, name: name, missingSince: never}
 	fresh.turn.Store(rand.Uint32())
-	fresh.batchSize.Store(int64(min(p.cfg.BatchSize, p.requestRoom()-batchFraming(name))))
+	fresh.batchSize.Store(int64(min(p.cfg.BatchSize, p.cfg.requestRoom()-batchFraming(name))))
 	t, _ := p.topics.LoadOrStore(fresh.name, fresh)
 	return t.(*topic), nil
 }
