@@ -21,6 +21,9 @@ type Options struct {
 	AllCommits bool
 	// Stores says that a policy writes retries or dead letters. Later records may begin while such a write is under way.
 	Stores bool
+	// LateCommits says that the network may delay a last commit past the hand-over, and that the broker then takes it, as
+	// under KIP-848. One such commit for each release may land on either side of the new owner's.
+	LateCommits bool
 	// ExactlyOnce says that each record must have exactly one Log.AddOutput.
 	ExactlyOnce bool
 }
@@ -55,7 +58,7 @@ type partition struct {
 	// commits has the highest commit as of each time at which that changed.
 	commits []commit
 	owners  map[string]*ownership
-	// former lists the members that have released it.
+	// former lists the members that have released it, and whose last commit may still be on its way.
 	former []string
 	calls  map[string]*calls
 }

@@ -26,6 +26,19 @@ func (p *partition) oldestUnfinished() (offset int64, found bool) {
 	return p.frontier, false
 }
 
+// takeLateCommit reports whether a commit is the member's first since it released the partition and another took it.
+func (p *partition) takeLateCommit(member string) bool {
+	i := slices.Index(p.former, member)
+	if i < 0 || len(p.owners) == 0 {
+		return false
+	}
+	p.former = slices.Delete(p.former, i, i+1)
+	for _, owner := range p.owners {
+		owner.outrun = true
+	}
+	return true
+}
+
 func (c *Checker) committed(p *partition, e Event) {
 	c.report.Commits++
 	if unfinished, found := p.oldestUnfinished(); found && e.Offset > unfinished {
@@ -34,10 +47,10 @@ func (c *Checker) committed(p *partition, e Event) {
 	if e.Offset != p.committedBy(e.At) {
 		c.checkProgress(p, e.At)
 	}
+	o := p.owners[e.Member]
+	late := o == nil && c.opts.LateCommits && p.takeLateCommit(e.Member)
 	if before := p.committedBy(cmp.Or(e.Since, e.At)); e.Offset < before {
-		o := p.owners[e.Member]
-		// A commit that was on its way at a hand-over may land on either side of the new owner's.
-		crossed := o == nil && slices.Contains(p.former, e.Member) || o != nil && o.outrun && e.Offset >= max(o.floor, o.committed)
+		crossed := late || o != nil && o.outrun && e.Offset >= max(o.floor, o.committed)
 		if !crossed && (p.rewinds == 0 || e.Offset < p.lowest) {
 			c.report.breach(CommitOrder, e, "%d was committed before", before)
 		}
@@ -46,11 +59,8 @@ func (c *Checker) committed(p *partition, e Event) {
 	} else if e.Offset > p.committedBy(e.At) {
 		p.commits = append(p.commits, commit{e.At, e.Offset})
 	}
-	switch o := p.owners[e.Member]; {
+	switch {
 	case o == nil:
-		for _, owner := range p.owners {
-			owner.outrun = owner.outrun || slices.Contains(p.former, e.Member)
-		}
 	case o.sought:
 		c.checkSeekHeeded(p, o, e)
 	case cmp.Or(e.Since, e.At) >= o.since:

@@ -71,6 +71,9 @@ func check(script string, byKey bool, opts history.Options) history.Report {
 	return checker.Report()
 }
 
+// overtaken is a hand-over after which the new owner has committed first.
+const overtaken = "a assigned; a handled 0; a released; - fault; b assigned; b handled 0 1; b committed 2; "
+
 func TestEachPlantedViolationIsCaughtAndItsLawfulTwinPasses(t *testing.T) {
 	const handedOver = "a assigned; a handled 0 1; a committed 1; a released; b assigned; "
 	const waiting = "a assigned; - produced 0 1; "
@@ -101,7 +104,9 @@ func TestEachPlantedViolationIsCaughtAndItsLawfulTwinPasses(t *testing.T) {
 		{name: "commit of a deferred ack", rule: history.CommitSafety, planted: "a assigned; a started 0; a deferred 0; a handled 1; a committed 2", lawful: "a assigned; a started 0; a deferred 0; a handled 1; a settled 0; a committed 2"},
 		{name: "commit goes back", rule: history.CommitOrder, planted: "a assigned; a handled 0 1; a committed 2; a committed 1", lawful: "a assigned; a handled 0 1; a committed 2; a seeked 0; a handled 0; a committed 1"},
 		{name: "commit goes back, unless its reply was slow", rule: history.CommitOrder, planted: "a assigned; a handled 0 1; b committed 2; a committed 1", lawful: "a assigned; a handled 0 1; b committed 2; a committed slow 1"},
-		{name: "commit goes back, unless from a former owner's late one", rule: history.CommitOrder, planted: "a assigned; a handled 0 1; a released; - fault; b assigned; b handled 0 1; b committed 2; b committed 1", lawful: "a assigned; a handled 0 1; a released; - fault; b assigned; b handled 0; a committed 2; b committed 1"},
+		{name: "commit goes back, unless from a former owner's late one", rule: history.CommitOrder, opts: history.Options{LateCommits: true}, planted: "a assigned; a handled 0 1; a released; - fault; b assigned; b handled 0 1; b committed 2; b committed 1", lawful: "a assigned; a handled 0 1; a released; - fault; b assigned; b handled 0; a committed 2; b committed 1"},
+		{name: "former owner commits twice", rule: history.CommitOrder, opts: history.Options{LateCommits: true}, planted: overtaken + "a committed 1; b committed 2; a committed 1", lawful: overtaken + "a committed 1; b committed 2"},
+		{name: "former owner moves the commit back", rule: history.CommitOrder, planted: overtaken + "a committed 1", lawful: overtaken + "b committed 2"},
 		{name: "start below the commit", rule: history.Resume, planted: handedOver + "b started 0", lawful: handedOver + "b started 1"},
 		{name: "start above the commit", rule: history.Resume, opts: history.Options{AllCommits: true}, planted: handedOver + "b started 2", lawful: handedOver + "b started 1"},
 		{name: "start above any possible commit", rule: history.Resume, planted: handedOver + "b started 4", lawful: handedOver + "b started 2"},
