@@ -69,7 +69,12 @@ func (l *link) pause(ctx context.Context, d time.Duration) bool {
 	return sleep(ctx, d) && !l.dead.Load()
 }
 
+// sleep sets no timer for no wait. In a bubble, a timer that is due fires on the goroutine that reads it, and Go 1.26's
+// race detector crashes if two goroutines do that at once.
 func sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
