@@ -37,6 +37,8 @@ func (c *Consumer) transactions(life context.Context, group *actors.Coordinator,
 		return nil
 	}
 	return &committer.Transactions{
+		Exact:         true,
+		Eager:         true,
 		Producer:      c.producer,
 		StartProducer: startProducer,
 		Coordinator:   group,

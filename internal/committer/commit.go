@@ -18,6 +18,8 @@ type commit struct {
 	parts   []part
 	request Request
 	began   time.Time
+	// transaction is set under exactly-once, and whenever a part has output.
+	transaction bool
 
 	// done is closed once errs and took are set. Partitions with no error were stored.
 	done chan struct{}
@@ -68,7 +70,7 @@ func (l *Ledger) nextCommit(pace *pacing, view *actors.View, now time.Time) *com
 	if len(l.due) == 0 || l.inFlight != nil || l.scope == nil || !pace.allows(l.scope, now) {
 		return nil
 	}
-	out := &commit{scope: l.scope, began: now, done: make(chan struct{})}
+	out := &commit{scope: l.scope, began: now, transaction: l.cfg.Exact(), done: make(chan struct{})}
 	out.request = Request{l.scope.Identity, map[kafka.TopicPartition]kafka.Offset{}, map[kafka.TopicPartition]bool{}}
 	for e := range l.due {
 		switch {
@@ -104,6 +106,7 @@ func (l *Ledger) include(out *commit, e *entry, view *actors.View) {
 	}
 	e.state.sent()
 	out.parts = append(out.parts, p)
+	out.transaction = out.transaction || len(p.outputs) > 0
 	if gone {
 		return
 	}
@@ -114,19 +117,22 @@ func (l *Ledger) include(out *commit, e *entry, view *actors.View) {
 	}
 }
 
-// dropInFlight forgets the commit in flight. Its partitions stay due.
+// dropInFlight forgets the commit in flight, unless it is a transaction. Its partitions stay due.
 func (l *Ledger) dropInFlight() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.inFlight = nil
+	if l.inFlight != nil && !l.inFlight.transaction {
+		l.inFlight = nil
+	}
 }
 
 // result is what the outcome of a commit calls for.
 type result struct {
-	scope  *scope
-	took   time.Duration
-	stored map[kafka.TopicPartition]int64
-	failed []*Error
+	scope       *scope
+	transaction bool
+	took        time.Duration
+	stored      map[kafka.TopicPartition]int64
+	failed      []*Error
 	// rejoin is why the member must join again, and reload why its partitions must start again.
 	rejoin, reload error
 }
@@ -139,10 +145,10 @@ func (l *Ledger) recordOutcome(now time.Time) *result {
 	if out == nil || !out.ended() {
 		return nil
 	}
-	r := &result{scope: out.scope, took: out.took, stored: map[kafka.TopicPartition]int64{}}
+	r := &result{scope: out.scope, transaction: out.transaction, took: out.took, stored: map[kafka.TopicPartition]int64{}}
 	how := commitKind{member: out.scope.Generation >= 0}
-	if t := l.cfg.Transactions; t != nil {
-		how.transaction, how.memberEpochs = true, t.MemberEpochs
+	if out.transaction {
+		how.transaction, how.memberEpochs = true, l.cfg.Transactions.MemberEpochs
 	}
 	for _, p := range out.parts {
 		e, err := p.entry, out.errs[p.entry.partition]
@@ -198,7 +204,7 @@ func (l *Ledger) fail(e *entry, failure *Error) {
 		return
 	}
 	l.giveUp(e, failure)
-	if l.cfg.Transactions != nil {
+	if l.inFlight.transaction {
 		l.fatal = failure
 	}
 }

@@ -47,9 +47,9 @@ func (c *committer) Receive(ctx actor.Context) {
 // start deals with what was left in flight. A plain commit ended with the incarnation that sent it.
 // Taking the transactional id aborts what an earlier process left open; Load reports any failure.
 func (c *committer) start(ctx actor.Context) {
+	c.ledger.dropInFlight()
 	t := c.cfg.Transactions
-	if t == nil {
-		c.ledger.dropInFlight()
+	if t == nil || !t.Eager {
 		return
 	}
 	supervisor.Go(ctx, func(ctx context.Context) wake {
@@ -78,8 +78,8 @@ func (c *committer) send(ctx actor.Context) {
 		return
 	}
 	supervisor.Go(ctx, func(life context.Context) wake {
-		if t := l.cfg.Transactions; t != nil {
-			out.end(t.commit(l, out))
+		if out.transaction {
+			out.end(l.cfg.Transactions.commit(l, out))
 			l.handle.Send(wake{}) // a transaction outlives the incarnation, and the next one takes its outcome
 		} else {
 			out.end(out.save(life, l.cfg.Store))
@@ -117,7 +117,7 @@ func (c *committer) finish(ctx actor.Context) {
 	if result.rejoin != nil {
 		c.cfg.Rejoin(RejoinRequired{Reason: result.rejoin, Generation: result.scope.Generation})
 	}
-	if t := c.cfg.Transactions; t != nil && (c.ledger.hurried.Load() || t.Room.Filling()) {
+	if c.ledger.hurried.Load() || result.transaction && c.cfg.Transactions.Room.Filling() {
 		c.ledger.requestActive()
 	}
 }

@@ -18,7 +18,7 @@ import (
 type Config struct {
 	Group string
 	Store Store
-	// Transactions, unless nil, takes the place of the store's Save.
+	// Transactions is nil unless offsets are kept in Kafka.
 	Transactions *Transactions
 	// Interval is the time between commits, and Every, unless zero, the number
 	// of records that brings one forward. With Manual, neither applies.
@@ -35,6 +35,9 @@ type Config struct {
 	Reload func(cause error)
 	Fail   func(error)
 }
+
+// Exact reports whether the consumer is exactly-once.
+func (c *Config) Exact() bool { return c.Transactions != nil && c.Transactions.Exact }
 
 // Ledger is the committer's stable handle, and the state that outlives its restarts.
 type Ledger struct {
@@ -83,14 +86,14 @@ type entry struct {
 func NewLedger(cfg Config) *Ledger {
 	l := &Ledger{cfg: cfg, entries: map[kafka.TopicPartition]*entry{}, due: map[*entry]struct{}{}}
 	l.active.Wake = func() { l.handle.Send(activated{}) }
-	if t := cfg.Transactions; t != nil {
-		t.Room.OnFull = l.hurry
+	if cfg.Exact() {
+		cfg.Transactions.Room.OnFull = l.hurry
 	}
 	return l
 }
 
 // Config returns the settings that the ledger was made with.
-func (l *Ledger) Config() Config { return l.cfg }
+func (l *Ledger) Config() *Config { return &l.cfg }
 
 // Track starts to commit a partition. Its start counts as committed if stored
 // is set, and is otherwise due, even with manual commits.
@@ -152,7 +155,7 @@ func (l *Ledger) Renew(ctx context.Context, offsets map[kafka.TopicPartition]kaf
 	l.mu.Lock()
 	in := l.scope
 	l.mu.Unlock()
-	if _, expires := l.cfg.Store.(*KafkaStore); !expires || l.cfg.Transactions != nil || in == nil || len(offsets) == 0 {
+	if _, expires := l.cfg.Store.(*KafkaStore); !expires || l.cfg.Exact() || in == nil || len(offsets) == 0 {
 		return nil
 	}
 	errs := l.cfg.Store.Save(ctx, Request{Identity: in.Identity, Offsets: offsets})
@@ -191,8 +194,8 @@ func (l *Ledger) hurry() {
 
 // Finished says that the progress has passed so many more records. Enough of them, or of their output, bring a commit forward.
 func (l *Ledger) Finished(records int) {
-	if t := l.cfg.Transactions; t != nil && !l.hurried.Load() && t.Room.Filling() {
-		l.hurry()
+	if l.cfg.Exact() {
+		l.Staged()
 	}
 	if every := int64(l.cfg.Every); every > 0 {
 		if total := l.finished.Add(int64(records)); total >= every && total-int64(records) < every {

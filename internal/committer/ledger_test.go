@@ -186,7 +186,7 @@ func TestAStartAndASeekAreCommitted(t *testing.T) {
 }
 
 func TestNoTransactionFollowsATerminalFailure(t *testing.T) {
-	s := newScript(t, Config{Transactions: &Transactions{Room: output.NewRoom(1 << 20)}})
+	s := newScript(t, Config{Transactions: &Transactions{Exact: true, Room: output.NewRoom(1 << 20)}})
 	s.advance(first, 3)
 	w := s.wait(first)
 	s.answer(s.next(offsets{first: 3}), producer.ErrFenced)
@@ -198,7 +198,7 @@ func TestNoTransactionFollowsATerminalFailure(t *testing.T) {
 }
 
 func TestAfterALostTransactionOnlyPartitionsThatStartedAgainAreCommitted(t *testing.T) {
-	s := newScript(t, Config{Transactions: &Transactions{Room: output.NewRoom(1 << 20)}})
+	s := newScript(t, Config{Transactions: &Transactions{Exact: true, Room: output.NewRoom(1 << 20)}})
 	s.advance(first, 3)
 	r := s.answer(s.next(offsets{first: 3}), producer.ErrRecovered)
 	expect(t, "a reload", r.reload, producer.ErrRecovered)

@@ -21,6 +21,8 @@ type Progress struct {
 	moves  int
 	origin kafka.Position
 	staged staged
+	// companion is nil unless the partition has one.
+	companion Companion
 	// list is the ledger's, from Track on. The progress is in it unless its counter is idle.
 	list *active.List[*entry]
 	item active.Item[*entry]
@@ -112,7 +114,7 @@ func (p *Progress) Current() (*Counter, kafka.TopicID) {
 func (p *Progress) Fence() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.restart(p.committable())
+	p.restart(p.committable(), false)
 }
 
 // Move puts the progress at another position, which may be an earlier one.
@@ -137,21 +139,29 @@ func (p *Progress) MoveBack(limit int64) int64 {
 
 // move needs the lock.
 func (p *Progress) move(to kafka.Position, id kafka.TopicID) {
-	p.restart(to)
+	p.restart(to, true)
 	p.topicID, p.origin = id, to
 	p.moves++
 }
 
 // restart replaces the counter, and drops the output that goes with it. It needs the lock.
-func (p *Progress) restart(at kafka.Position) {
+func (p *Progress) restart(at kafka.Position, moved bool) {
 	p.counter = newCounter(at)
 	p.staged.dropAhead()
+	if p.companion != nil {
+		p.companion.Restart(p.counter, moved)
+	}
 	p.listIfActive()
 }
 
 // committable returns the position that may be committed. It needs the lock.
 func (p *Progress) committable() kafka.Position {
-	return p.counter.At(p.staged.seal(p.counter.Next()))
+	next, outputs := p.staged.whole(p.counter.Next())
+	if p.companion != nil {
+		p.staged.seal(p.companion.Seal(next)) // first, since it has the output of records that were parked earlier
+	}
+	p.staged.sealAhead(outputs)
+	return p.counter.At(next)
 }
 
 // SetIdle promises that a counter will not move until it is called again with false. The committer then passes the partition over.

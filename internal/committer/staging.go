@@ -20,10 +20,10 @@ type staged struct {
 	sealed int
 }
 
-// seal makes ready the output of the records before next, and returns the
-// position that goes with it. That is below next while calls whose batches
-// interleave are not all finished: half of a call's output cannot be committed.
-func (s *staged) seal(next int64) int64 {
+// whole returns the position that may be committed if the records before next are finished, and how many of the
+// outputs that are ahead go with it. That position is below next while calls whose batches interleave are not all
+// finished: half of a call's output cannot be committed.
+func (s *staged) whole(next int64) (position int64, outputs int) {
 	slices.SortStableFunc(s.ahead, func(a, b *output.Output) int { return cmp.Compare(a.First, b.First) })
 	n, overlapping, reach := 0, 0, int64(-1)
 	for ; n < len(s.ahead) && s.ahead[n].First < next; n++ {
@@ -33,11 +33,18 @@ func (s *staged) seal(next int64) int64 {
 		reach = max(reach, s.ahead[n].Last)
 	}
 	if n > 0 && reach >= next {
-		n, next = overlapping, s.ahead[overlapping].First
+		return s.ahead[overlapping].First, overlapping
 	}
-	s.ready, s.sealed = append(s.ready, s.ahead[:n]...), s.sealed+n
+	return next, n
+}
+
+func (s *staged) seal(outputs []*output.Output) {
+	s.ready, s.sealed = append(s.ready, outputs...), s.sealed+len(outputs)
+}
+
+func (s *staged) sealAhead(n int) {
+	s.seal(s.ahead[:n])
 	s.ahead = slices.Delete(s.ahead, 0, n)
-	return next
 }
 
 func (s *staged) dropAhead() {
@@ -97,5 +104,5 @@ func (p *Progress) abandon() {
 	for _, o := range p.staged.ready {
 		o.Abandon()
 	}
-	p.staged.ready = nil
+	p.staged.ready, p.companion = nil, nil
 }

@@ -18,8 +18,12 @@ import (
 // Kafka 2.5: those that check a member's generation, and that wait for pending offsets.
 var TransactionVersions = wire.Pins{kmsg.TxnOffsetCommit: 3, kmsg.OffsetFetch: 7}
 
-// Transactions makes each commit a transaction, with the output that is staged for its offsets.
+// Transactions commits offsets together with the output that is staged for them.
 type Transactions struct {
+	// Exact makes every commit a transaction. Otherwise only those are that have the output of a Companion.
+	Exact bool
+	// Eager takes the transactional id at the start, and not for the first transaction.
+	Eager    bool
 	Producer *producer.Producer
 	// StartProducer adds the producer's actor to the tree, unless it is there.
 	StartProducer func()
@@ -55,7 +59,7 @@ func (l *Ledger) AwaitTransaction(ctx context.Context) error {
 	l.mu.Lock()
 	open := l.inFlight
 	l.mu.Unlock()
-	if open == nil || l.cfg.Transactions == nil {
+	if open == nil || !open.transaction {
 		return nil
 	}
 	select {
@@ -68,10 +72,12 @@ func (l *Ledger) AwaitTransaction(ctx context.Context) error {
 
 // Load is the store's, once nothing that this transactional id began can still change the answer.
 func (l *Ledger) Load(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]Loaded {
-	if t := l.cfg.Transactions; t != nil {
-		if err := cmp.Or(l.AwaitTransaction(ctx), t.prepare(ctx)); err != nil {
-			return loadAll(partitions, Loaded{Err: err})
-		}
+	err := l.AwaitTransaction(ctx)
+	if t := l.cfg.Transactions; err == nil && t != nil && t.Eager {
+		err = t.prepare(ctx)
+	}
+	if err != nil {
+		return loadAll(partitions, Loaded{Err: err})
 	}
 	return l.cfg.Store.Load(ctx, partitions)
 }
@@ -89,6 +95,7 @@ func (t *Transactions) commit(l *Ledger, c *commit) map[kafka.TopicPartition]err
 // transact returns only once the transaction is over, or the producer is of no more use.
 // The end of the scope does not interrupt it: the join waits, and the group checks the generation.
 func (t *Transactions) transact(l *Ledger, c *commit) error {
+	t.StartProducer()
 	txn, err := t.Producer.BeginRecoverable(t.Life)
 	if err != nil {
 		return err

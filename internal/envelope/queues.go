@@ -15,7 +15,9 @@ import (
 type Queue struct {
 	Topic, Source string
 	// Retry counts the retry topics from 1, and is 0 for the replay topic.
-	Retry      int
+	Retry int
+	// Parked marks the topic of parked records, which its source's owner reads with no offset.
+	Parked     bool
 	Partitions int
 }
 

@@ -81,7 +81,7 @@ func NewWorkers(cfg Config) *Workers {
 // TakeActive returns the partitions that have not been idle throughout since the last call. Sample each of them.
 func (w *Workers) TakeActive() []*Partition { return w.active.Take() }
 
-func (w *Workers) exactlyOnce() bool { return w.Ledger.Config().Transactions != nil }
+func (w *Workers) exactlyOnce() bool { return w.Ledger.Config().Exact() }
 
 // handlerStoresOffsets reports whether offsets are in the application's store, where its handler may read and move them.
 func (w *Workers) handlerStoresOffsets() bool {

@@ -30,7 +30,7 @@ type History struct {
 // after returns the history with one more outcome. It is the one place where attempts are spent.
 func (h History) after(o *Outcome, now time.Time, p Policy) History {
 	// Once an operator has released a record, waiting for the downstream no longer excuses it.
-	spends := o.Crashed || h.Release != "" || !o.RetryAfter && !o.Postponed
+	spends := p.Parked || o.Crashed || h.Release != "" || !o.RetryAfter && !o.Postponed
 	if spends || h.Attempts == 0 {
 		h.Cause, h.At = o, now
 	}
@@ -68,6 +68,8 @@ func (h History) spent(p Policy) bool {
 // action is what applies once the attempts are spent.
 func (h History) action(p Policy) Action {
 	switch {
+	case p.Parked:
+		return Park
 	case h.Release != "":
 		return h.Release
 	case h.Cause.Unreadable:

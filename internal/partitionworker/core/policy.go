@@ -17,6 +17,8 @@ const (
 	DeadLetter Action = "dead_letter"
 	// DeadLetterAndStop stores the record as a dead letter, and stops the consumer past it.
 	DeadLetterAndStop Action = "dead_letter_and_stop"
+	// Park moves the record to the parked topic, where the later records of its key follow it.
+	Park Action = "park"
 	// RetryLater moves the record to its next retry topic.
 	RetryLater Action = "retry"
 )
@@ -30,6 +32,8 @@ type Policy struct {
 	Then, OnDecode Action
 	// RetryTopic is set if a retry topic follows the partition. It then comes before Then.
 	RetryTopic bool
+	// Parked is set if the tasks are tries of parked records. Whatever does not succeed is parked again, and waits there.
+	Parked bool
 }
 
 // Decision is what to do next with records that have failed.
