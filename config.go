@@ -44,9 +44,11 @@ type Config struct {
 	Isolation  Isolation `yaml:"isolation,omitempty"`
 
 	// Concurrency is how many calls of an Each or Batches handler one partition
-	// may have at once, in order per key. MaxConcurrency caps them across partitions.
+	// may have at once, as Ordering allows. MaxConcurrency caps them across partitions.
 	Concurrency    int `yaml:"concurrency,omitempty"`
 	MaxConcurrency int `yaml:"max_concurrency,omitempty"`
+	// Ordering says which records of an Each or Batches handler must wait for each other.
+	Ordering Ordering `yaml:"ordering,omitempty"`
 	// MaxBatchRecords, unless zero, is the most records that a batch handler or a pipeline gets in one call.
 	MaxBatchRecords int `yaml:"max_batch_records,omitempty"`
 	// MemoryLimit caps fetched and decompressed bytes, and MaxBatchBytes one record batch.

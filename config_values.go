@@ -53,6 +53,16 @@ const (
 	ReadUncommitted Isolation = "read_uncommitted"
 )
 
+// Ordering says which records of a partition must wait for each other.
+type Ordering string
+
+const (
+	// ByKey keeps the records of a key in order. At a concurrency of 1, that is all of a partition's.
+	ByKey Ordering = "key"
+	// Unordered lets any record run beside any other, and pass one that has failed.
+	Unordered Ordering = "none"
+)
+
 // Protocol is a group protocol.
 type Protocol string
 

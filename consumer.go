@@ -83,8 +83,8 @@ func Start(ctx context.Context, cfg Config, handler Handler) (*Consumer, error) 
 		}
 	}
 	unregister := c.register()
-	if s.Concurrency > 1 && !b.concurrent {
-		c.bus.Emit(telemetry.SettingIgnored{Setting: "concurrency", Reason: "it applies to Each and Batches handlers, and this consumer has none"})
+	for _, setting := range b.ignoredSettings() {
+		c.bus.Emit(telemetry.SettingIgnored{Setting: setting, Reason: "it applies to Each and Batches handlers, and this consumer has none"})
 	}
 	c.tree = s.startTree(root, c.bus)
 	close(c.started)

@@ -49,6 +49,17 @@ type binding struct {
 	collectors map[*Limits]*partitionworker.Collector
 }
 
+// ignoredSettings lists the settings that are set, and that apply to none of the consumer's handlers.
+func (b *binding) ignoredSettings() (settings []string) {
+	if !b.concurrent && b.cfg.Concurrency > 1 {
+		settings = append(settings, "concurrency")
+	}
+	if !b.concurrent && b.cfg.Ordering == Unordered {
+		settings = append(settings, "ordering")
+	}
+	return settings
+}
+
 // Each calls handle for every record: in order within a partition, or within a
 // key once concurrency is above 1, and concurrently across partitions.
 func Each(handle func(ctx context.Context, r Record) error) Handler {
@@ -133,8 +144,13 @@ func (h Handler) modified(edit func(*topicHandler)) Handler {
 
 // OrderedBy makes key, in place of the record's own, what keeps records in order
 // when concurrency is above 1. Records whose key is nil or empty count as one key.
+// It is refused if the ordering is [Unordered].
 func (h Handler) OrderedBy(key func(Record) []byte) Handler {
-	return h.modified(func(h *topicHandler) { h.key = key })
+	keyed := h.modified(func(h *topicHandler) { h.key = key })
+	return Handler{func(b *binding) route {
+		b.Check(b.cfg.Ordering != Unordered, "ordering", "is none, but the handler has OrderedBy; remove one of them")
+		return keyed.bindTo(b)
+	}}
 }
 
 // Middleware wraps the functions of a partition's Actor, of which exactly one of Record and Batch is set.

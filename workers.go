@@ -27,6 +27,7 @@ func (c *Consumer) newWorkers(base context.Context, handlers route, fetchers *ac
 		},
 		OutOfRange:     outOfRange,
 		Concurrency:    s.Concurrency,
+		Unordered:      s.Ordering == Unordered,
 		MaxConcurrency: s.MaxConcurrency,
 		HandlerTimeout: s.HandlerTimeout,
 		SlowAfter:      s.SlowHandlerAfter,

@@ -61,7 +61,7 @@ func (p Pipeline) RunFor(ctx context.Context, cfg troupe.Config, records int64) 
 	if records < 1 {
 		return Summary{}, fmt.Errorf("pipeline: RunFor needs at least one record, not %d", records)
 	}
-	cfg.Concurrency = 1
+	cfg.Concurrency, cfg.Ordering = 1, troupe.ByKey
 	return p.run(ctx, cfg, newQuota(records))
 }
 

@@ -26,6 +26,8 @@ type Config struct {
 	// OutOfRange is the timestamp to reset to, as ListOffsets takes it, or zero to stop.
 	OutOfRange  int64
 	Concurrency int
+	// Unordered lets any record of a stateless handler run beside any other.
+	Unordered bool
 	// MaxConcurrency, unless zero, caps the calls of stateless handlers across all partitions.
 	MaxConcurrency int
 	// MaxBatch, unless zero, is the most records in a batch.

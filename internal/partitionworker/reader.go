@@ -83,7 +83,7 @@ func (rd *reader) read() bool {
 	}
 	r.memory.moves.Add(1)
 	read := &core.Run{Batch: run.Batch, From: run.From, Next: run.Next.Offset, Memory: run.Memory}
-	if r.pool.limit > 1 && run.Batch.Len() > 0 && (r.host.handler.Key != nil || r.p.aside.isQueue) {
+	if s.core.ByKey() && run.Batch.Len() > 0 && (r.host.handler.Key != nil || r.p.aside.isQueue) {
 		rd.computeKeys(read)
 		return false
 	}

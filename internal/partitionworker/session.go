@@ -45,6 +45,7 @@ func newSession(r *runner, epoch *Epoch) *session {
 	shape := core.Config{
 		Partition: p.TopicPartition, Concurrency: r.pool.limit, OverlapStores: p.aside.overlaps(),
 		Batches: r.host.actor.Batch != nil && !p.aside.isQueue, MaxBatch: cfg.MaxBatch,
+		Unordered: cfg.Unordered && r.host.handler.Stateless,
 	}
 	if r.host.actor.Record != nil && !p.aside.isQueue && r.pool.limit == 1 && !r.pool.limited {
 		shape.StreamLimit = math.MaxInt

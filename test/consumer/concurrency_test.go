@@ -188,7 +188,7 @@ func TestARecordIsSetAsideOnceThoughRestartsBringItBack(t *testing.T) {
 }
 
 func TestAKeyFunctionThatPanicsSpendsItsRecordsAttempts(t *testing.T) {
-	for kind, handler := range map[string]func(*rig.Sink, func(context.Context, troupe.Record) error) troupe.Handler{"each": judged, "batches": allOrNothing} {
+	for kind, handler := range statelessKinds {
 		t.Run(kind, func(t *testing.T) {
 			r := keyed(t, 1, 20, 5)
 			cfg := r.Config()

@@ -3,14 +3,6 @@ package core
 import (
 	"hash/maphash"
 	"math/bits"
-	"time"
-)
-
-// The window is how far past the oldest unfinished record other keys may go. It bounds what a crash repeats, and what
-// a drain has to finish.
-const (
-	windowPerCall = 16
-	minWindow     = 256
 )
 
 // keySeed outlives restarts, so that a batch that crashed is made of the same keys again.
@@ -21,11 +13,9 @@ func HashKey(key []byte) uint64 { return maphash.Bytes(keySeed, key) }
 
 // byKey calls the tasks of one key in order, each once the one before it is finished. Different keys are independent.
 type byKey struct {
-	// window is in records. depth is how many tasks are worth having out at once: more would only leave the cache.
-	window, depth int
-	newest        newestByKey
-	// A task on offer is in one of these once it is the oldest of its key: ready by offset, or waiting by due.
-	ready, waiting Queue
+	// unordered has the tasks on offer that are the oldest of their key.
+	unordered
+	newest newestByKey
 }
 
 // keyLinks is a task's place among those of its key.
@@ -35,14 +25,6 @@ type keyLinks struct {
 	// sameBucket continues a chain of newestByKey.
 	sameBucket *Task
 }
-
-func newByKey(concurrency int) *byKey {
-	return &byKey{window: max(minWindow, windowPerCall*concurrency), depth: max(2*recordsOutAtOnce, 2*concurrency)}
-}
-
-func (*byKey) Strict() bool { return false }
-
-func (s *byKey) Room(span, out int) int { return max(0, min(s.window-span, s.depth-out)) }
 
 func (s *byKey) Add(t, cutFrom *Task) {
 	if cutFrom != nil {
@@ -75,35 +57,8 @@ func (s *byKey) Remove(t *Task) {
 }
 
 func (s *byKey) Offer(t *Task) {
-	switch {
-	case t.key.older != nil:
-	case t.due > 0:
-		s.waiting.Put(t, int64(t.due))
-	default:
-		s.ready.Put(t, t.First)
-	}
-}
-
-func (s *byKey) Next(now time.Duration, _ int) *Task {
-	for s.waiting.Len() > 0 && s.waiting.First().due <= now {
-		t := s.waiting.Take()
-		s.ready.Put(t, t.First)
-	}
-	return s.ready.First()
-}
-
-func (s *byKey) Take() { s.ready.Take() }
-
-func (s *byKey) Waiting(now time.Duration) *Task {
-	s.Next(now, 0)
-	return s.waiting.First()
-}
-
-func (s *byKey) Reconsider() {
-	waiting := s.waiting
-	s.waiting = Queue{}
-	for waiting.Len() > 0 {
-		s.Offer(waiting.Take())
+	if t.key.older == nil {
+		s.unordered.Offer(t)
 	}
 }
 

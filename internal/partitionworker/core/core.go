@@ -16,13 +16,18 @@ type Config struct {
 	Batches bool
 	// MaxBatch, unless zero, is the most records in a call.
 	MaxBatch int
-	// Concurrency above 1 orders calls by key.
+	// Concurrency above 1 orders calls by key, unless they are Unordered.
 	Concurrency int
+	// Unordered lets no task hold back another, at any Concurrency.
+	Unordered bool
 	// StreamLimit is the most records of one Stream effect. Zero allows none.
 	StreamLimit int
 	// OverlapStores lets calls go on while a record is being stored, once a store has succeeded.
 	OverlapStores bool
 }
+
+// ByKey reports whether calls are ordered by key.
+func (c *Config) ByKey() bool { return c.Concurrency > 1 && !c.Unordered }
 
 // Core is the state of one epoch of a partition: from a start or a seek, until the next seek or fence.
 type Core struct {
@@ -46,12 +51,7 @@ type mode struct {
 // New returns a core that reads from an offset. It shares failures with the cores before and after it.
 func New(cfg Config, failures *Failures, from int64, now time.Time) *Core {
 	c := &Core{cfg: cfg, origin: now.Add(-1)}
-	c.tasks = tasks{failures: failures, highest: -1, scheduler: &inOrder{depth: recordsOutAtOnce}}
-	if cfg.Concurrency > 1 {
-		c.tasks.scheduler = newByKey(cfg.Concurrency)
-	} else if cfg.Batches {
-		c.tasks.scheduler = &inOrder{depth: 1}
-	}
+	c.tasks = tasks{failures: failures, highest: -1, scheduler: newScheduler(&cfg)}
 	c.input = input{cfg: &c.cfg, tasks: &c.tasks, next: from, cursor: from, allowed: math.MaxInt}
 	c.failing = failing{cfg: &c.cfg, tasks: &c.tasks, policy: failures.policy}
 	return c
@@ -239,6 +239,9 @@ func (c *Core) afterClose(e *Event) {
 		c.tasks.free(e.Output)
 	}
 }
+
+// ByKey reports whether the core looks at the Keys of a Run.
+func (c *Core) ByKey() bool { return c.cfg.ByKey() }
 
 // Closed reports whether the core's epoch has ended.
 func (c *Core) Closed() bool { return c.mode.closed }

@@ -99,16 +99,26 @@ func (in *input) admit() bool {
 		return false
 	case !in.cfg.Batches:
 		in.admitRecords(min(room, in.allowed-ts.loaded, in.rest.Len()))
-	case in.cfg.Concurrency > 1:
+	case in.cfg.ByKey():
 		in.dealBatches()
 	default:
-		t := ts.newTask(in.buffer, ts.read)
-		t.setBatch(in.rest)
-		ts.insert(t, nil)
-		ts.offer(t, 0)
-		in.advance(in.rest.Len(), wire.Batch{})
+		in.sliceBatches()
 	}
 	return true
+}
+
+// sliceBatches cuts all of rest into as many batches of consecutive records as there may be calls.
+func (in *input) sliceBatches() {
+	ts, calls := in.tasks, max(1, in.cfg.Concurrency)
+	size := (in.rest.Len() + calls - 1) / calls
+	for in.rest.Len() > 0 {
+		batch, rest := wire.Split(in.rest, size)
+		t := ts.newTask(in.buffer, ts.read)
+		t.setBatch(batch)
+		ts.insert(t, nil)
+		ts.offer(t, 0)
+		in.advance(batch.Len(), rest)
+	}
 }
 
 func (in *input) admitRecords(n int) {
@@ -117,7 +127,7 @@ func (in *input) admitRecords(n int) {
 		t := ts.newTask(in.buffer, ts.read+i)
 		cursor.Next(&t.Record)
 		t.noteRecord()
-		if in.cfg.Concurrency > 1 {
+		if in.cfg.ByKey() {
 			t.key.hash = in.hash(i, &t.Record)
 		}
 		ts.insert(t, nil)

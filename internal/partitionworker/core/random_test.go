@@ -86,7 +86,7 @@ func pick[T any](m *model, from ...T) T { return from[m.rand.IntN(len(from))] }
 
 func newModel(t *testing.T, seed uint64) *model {
 	m := &model{t: t, seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), faulty: true, out: map[*core.Task]stage{}, unfreed: map[*memory]bool{}}
-	m.cfg = core.Config{Batches: pick(m, false, true), Concurrency: pick(m, 1, 3), OverlapStores: pick(m, false, true)}
+	m.cfg = core.Config{Batches: pick(m, false, true), Concurrency: pick(m, 1, 3), OverlapStores: pick(m, false, true), Unordered: m.oneIn(3)}
 	if !m.cfg.Batches && m.cfg.Concurrency == 1 {
 		m.cfg.StreamLimit = pick(m, 0, 4, logEnd)
 	}
@@ -213,10 +213,13 @@ func (m *model) checkCall(records ...kafka.Record) {
 		for _, earlier := range m.records[:r.Offset] {
 			stage := m.stages[earlier.Offset]
 			mayPass := m.lost[earlier.Offset] || stage >= finished || slices.ContainsFunc(records, func(r kafka.Record) bool { return r.Offset == earlier.Offset })
-			if m.cfg.Concurrency == 1 {
-				mayPass = mayPass || stage > running
-			} else {
+			switch {
+			case m.cfg.Unordered:
+				mayPass = true
+			case m.cfg.ByKey():
 				mayPass = mayPass || earlier.Key[0] != r.Key[0]
+			default:
+				mayPass = mayPass || stage > running
 			}
 			if !mayPass {
 				m.check(false, "%d overtakes %d", r.Offset, earlier.Offset)

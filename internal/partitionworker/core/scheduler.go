@@ -25,6 +25,18 @@ type Scheduler interface {
 	Strict() bool
 }
 
+func newScheduler(cfg *Config) Scheduler {
+	switch {
+	case cfg.Unordered:
+		return newUnordered(cfg.Concurrency)
+	case cfg.ByKey():
+		return &byKey{unordered: *newUnordered(cfg.Concurrency)}
+	case cfg.Batches:
+		return &inOrder{depth: 1}
+	}
+	return &inOrder{depth: recordsOutAtOnce}
+}
+
 // inOrder calls tasks one at a time, oldest first. A task that awaits an ack or a write holds back no other.
 type inOrder struct {
 	// depth is how many tasks may be out at once.

@@ -135,7 +135,7 @@ var plainEvents = map[string]core.Event{
 
 func (s *script) configure(args arguments) {
 	s.cfg = core.Config{
-		Batches: args.has("batches"), OverlapStores: args.has("overlap"),
+		Batches: args.has("batches"), OverlapStores: args.has("overlap"), Unordered: args.has("unordered"),
 		Concurrency: args.number("concurrency", 1), StreamLimit: args.number("stream", 0),
 	}
 	s.keys, s.size, s.now = args.text("keys", "a"), args.number("size", 1), time.Unix(0, 0)
