@@ -24,6 +24,7 @@ type Snapshot struct {
 	Group      string                `json:"group"`
 	Member     telemetry.Member      `json:"member"`
 	Partitions []telemetry.Partition `json:"partitions"`
+	Flow       telemetry.Flow        `json:"flow"`
 	// Memory is the bytes that count against MemoryLimit.
 	Memory      int `json:"memory"`
 	MemoryLimit int `json:"memory_limit"`

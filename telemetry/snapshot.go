@@ -48,6 +48,8 @@ type Partition struct {
 	Stalled time.Duration `json:"stalled_ns"`
 	// Calling is the age of the oldest handler call or deferred ack, to within an eighth of slow_handler_after.
 	Calling time.Duration `json:"calling_ns"`
+	// Gate is what its next call waits for, if anything.
+	Gate Gate `json:"gate,omitempty"`
 	// Kept is the bytes of records that it keeps outside memory_limit, while it is not moving.
 	Kept int `json:"kept,omitempty"`
 	// Handled counts the records that the handler has finished since the partition was assigned.

@@ -22,19 +22,21 @@ const (
 	Idle Status = "idle"
 	// Working: records are being handled.
 	Working Status = "working"
+	// Throttled: records wait for rate_limit.
+	Throttled Status = "throttled"
 	// Starting: a consumer is joining its group, or a partition's handler has not begun.
 	Starting Status = "starting"
 	// Paused: the application or an operator paused a partition.
 	Paused Status = "paused"
 	// Stalled: records have waited for StallAfter with no error to blame, or no broker can be reached.
 	Stalled Status = "stalled"
-	// Failing: a partition is held, retrying or restarting.
+	// Failing: a partition is held, retrying or restarting, or there is an outage.
 	Failing Status = "failing"
 	// Failed: a consumer has stopped with an error.
 	Failed Status = "failed"
 )
 
-var ranking = []Status{Idle, Working, Starting, Paused, Stalled, Failing, Failed}
+var ranking = []Status{Idle, Working, Throttled, Starting, Paused, Stalled, Failing, Failed}
 
 // Compare orders statuses from the best to the worst.
 func (s Status) Compare(other Status) int {
@@ -113,6 +115,9 @@ func (o Options) Consumer(s troupe.Snapshot) Consumer {
 	case !s.Member.Settled:
 		c.Status, c.Reason = Starting, "it is waiting for its assignment"
 	}
+	if c.Status != Stalled && s.Flow.Outage != nil {
+		c.Status, c.Reason = Failing, describe(s.Flow.Outage)
+	}
 	for _, p := range s.Partitions {
 		problem := o.Partition(p)
 		c.Status = worse(c.Status, problem.Status)
@@ -121,9 +126,20 @@ func (o Options) Consumer(s troupe.Snapshot) Consumer {
 		}
 	}
 	slices.SortStableFunc(c.Problems, func(a, b Problem) int { return b.Status.Compare(a.Status) })
+	if c.Status == Throttled {
+		c.Reason = fmt.Sprintf("records wait for rate_limit, which is %.6g a second", s.Flow.RateLimit)
+	}
 	c.More = max(0, len(c.Problems)-mostProblems)
 	c.Problems = c.Problems[:len(c.Problems)-c.More]
 	return c
+}
+
+func describe(o *telemetry.Outage) string {
+	reason := "there is an outage, and only probes are made: " + brief.Text(o.Error)
+	if p := o.OnlyProbe; p != nil {
+		reason += fmt.Sprintf("; the only record left to probe with is %v at offset %d, so release it if it is at fault", p.TopicPartition, p.Offset)
+	}
+	return reason
 }
 
 // Partition judges one partition. The Reason is empty unless its Status is Paused or worse.
@@ -131,6 +147,8 @@ func (o Options) Partition(p telemetry.Partition) Problem {
 	v := Problem{TopicPartition: p.TopicPartition, Status: Idle, State: p.State, Offset: p.Position, Lag: p.Lag}
 	after := cmp.Or(o.StallAfter, 30*time.Second)
 	switch {
+	case p.Gate == telemetry.OutageGate && p.State != telemetry.Held:
+		v.Status, v.Reason = Failing, "its records wait for an outage to end"
 	case p.State == telemetry.Held, p.State == telemetry.Retrying, p.State == telemetry.Restarting:
 		v.Status, v.Reason = Failing, "its worker crashed"
 		if f := p.Failure; f != nil && f.Offset >= p.Position {
@@ -140,6 +158,10 @@ func (o Options) Partition(p telemetry.Partition) Problem {
 		v.Status, v.Reason = Paused, "it was paused"
 	case p.Stalled >= after && p.Calling >= after/2:
 		v.Status, v.Reason = Stalled, fmt.Sprintf("a handler call has not finished in %v", p.Calling.Round(time.Second))
+	case p.Gate == telemetry.RateGate:
+		v.Status = Throttled
+	case p.Stalled >= after && p.Gate != "":
+		v.Status, v.Reason = Stalled, fmt.Sprintf("records have waited for %v, at the %s limit", p.Stalled.Round(time.Second), p.Gate)
 	case p.Stalled >= after:
 		v.Status, v.Reason = Stalled, fmt.Sprintf("records have waited for %v", p.Stalled.Round(time.Second))
 	case p.State == telemetry.Starting:
