@@ -67,6 +67,9 @@ type Config struct {
 	// MetadataInterval is how often to look for new topics and partitions.
 	MetadataInterval time.Duration `yaml:"metadata_interval,omitempty"`
 
+	// ShowKeys lets the keys of parked records appear in logs, events, snapshots and the dashboard.
+	ShowKeys bool `yaml:"show_keys,omitempty"`
+
 	ClientID string `yaml:"client_id,omitempty"`
 	// Rack lets a broker name a follower in the same rack to fetch from.
 	Rack string `yaml:"rack,omitempty"`

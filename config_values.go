@@ -83,6 +83,9 @@ const (
 	Stop Action = "stop"
 	// Skip reports the record and goes on.
 	Skip Action = "skip"
+	// Park moves the record to the group's parked topic, where the later records of its key wait behind it. It is tried
+	// at growing intervals, and once it passes the others follow in order.
+	Park Action = "park"
 	// DeadLetter writes the record to the dead-letter topic or sink, and goes on.
 	DeadLetter Action = "dead_letter"
 	// DeadLetterAndStop does the same, commits the record, and stops the consumer with [ErrDeadLettered].

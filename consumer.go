@@ -111,6 +111,9 @@ func (c *Consumer) watch() error {
 	<-c.tree.Done()
 	c.member.Finish()
 	c.aside.producer.Finish(ErrStopped)
+	if t := c.ledger.Config().Transactions; t != nil && !t.Exact {
+		t.Producer.Finish(ErrStopped)
+	}
 	if !c.settings.borrowsProducer() {
 		c.producer.Finish(ErrClosed)
 	}

@@ -100,12 +100,19 @@ func (c *Consumer) Commit(ctx context.Context) error {
 // DeadLetter or DeadLetterAndStop. The offset is the one that the Snapshot, PartitionHeld and HandlerSlow give.
 // If a batch is held there, it is split, and only the records that fail alone are set aside.
 // A call that is running gets one more second to end, and is then cancelled as by handler_timeout.
+// For the oldest record of a parked key, with Skip or DeadLetter, it waits until the outcome is committed.
 func (c *Consumer) Release(ctx context.Context, tp TopicPartition, offset int64, action Action) error {
 	p, err := c.member.Partition(ctx, tp)
 	if err != nil {
 		return err
 	}
-	return p.Release(offset, core.Action(action))
+	err = p.Release(offset, core.Action(action))
+	if errors.Is(err, ErrNotHeld) && p.Parked != nil {
+		if parkedErr := c.releaseParked(ctx, tp, offset, action, false); !errors.Is(parkedErr, ErrNotParked) {
+			return parkedErr
+		}
+	}
+	return err
 }
 
 // Call gives msg to the Call function of a partition's Actor, between records,

@@ -61,6 +61,8 @@ var (
 	ErrNotOwned = committer.ErrNotOwned
 	// ErrNotHeld means that no record is held at the offset that was to be released.
 	ErrNotHeld = partitionworker.ErrNotHeld
+	// ErrNotParked means that no parked key has its oldest record at the offset that was named.
+	ErrNotParked = partitionworker.ErrNotParked
 	// ErrDeadLettered means that the consumer stopped under dead_letter_and_stop.
 	ErrDeadLettered = core.ErrDeadLettered
 	// ErrCallCycle means that a Call would wait for the handler that makes it.

@@ -1,13 +1,17 @@
 package troupe
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
+	"sync"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/check"
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/supervisor"
 )
 
 // transactionInterval is commit.interval's default under exactly-once, where output waits for the commit.
@@ -30,15 +34,17 @@ func (s *settings) checkExactlyOnce(p *schema.Problems) {
 	check.PinsAllow(p, s.dial.Pins, "exactly-once", "producer.transactional_id", committer.TransactionVersions)
 }
 
-// transactions returns nil unless the consumer is exactly-once.
-func (c *Consumer) transactions(life context.Context, group *actors.Coordinator, startProducer func()) *committer.Transactions {
+// ownTransactionTimeout is that of a transactional id that Troupe makes. A member that dies in a transaction keeps
+// its partitions' next owner waiting that long.
+const ownTransactionTimeout = 10 * time.Second
+
+// transactions returns how the consumer commits offsets together with output, or nil if it cannot. With no
+// transactional id of the application's, that is only for parked records, by a producer that starts on first use.
+func (c *Consumer) transactions(life context.Context, group *actors.Coordinator, startProducer func(), root func() *supervisor.Supervisor) *committer.Transactions {
 	s := c.settings
-	if !s.exactlyOnce() {
-		return nil
-	}
-	return &committer.Transactions{
-		Exact:         true,
-		Eager:         true,
+	t := &committer.Transactions{
+		Exact:         s.exactlyOnce(),
+		Eager:         s.exactlyOnce() || s.Failure.parks(),
 		Producer:      c.producer,
 		StartProducer: startProducer,
 		Coordinator:   group,
@@ -47,6 +53,24 @@ func (c *Consumer) transactions(life context.Context, group *actors.Coordinator,
 		Room:          c.outputRoom,
 		MemberEpochs:  s.Membership.Protocol == ConsumerProtocol,
 	}
+	if t.Exact {
+		return t
+	}
+	if s.noParking() != nil {
+		return nil
+	}
+	own := *s
+	p := &own.Producer
+	p.Acks, p.Idempotent, p.Partitioner, p.Middleware = AcksAll, Idempotent, nil, nil
+	p.TransactionalID = s.Group + ".troupe." + cmp.Or(s.Membership.InstanceID, rand.Text())
+	t.Producer = own.newProducer(c.cluster, c.bus)
+	t.TooOld = &ConfigError{Key: "failure.then", Problem: "park needs Kafka 2.5 or later; upgrade the brokers, or choose another action"}
+	t.StartProducer = sync.OnceFunc(func() {
+		child := t.Producer.Child(s.Restart.Connection)
+		child.Name = "parking"
+		root().Add(child)
+	})
+	return t
 }
 
 // abortGrace is how long a consumer that has failed tries to abort its open
@@ -54,9 +78,9 @@ func (c *Consumer) transactions(life context.Context, group *actors.Coordinator,
 const abortGrace = 2 * time.Second
 
 func (c *Consumer) abortTransaction() {
-	if c.settings.exactlyOnce() {
+	if t := c.ledger.Config().Transactions; t != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), abortGrace)
 		defer cancel()
-		_ = c.producer.Drain(ctx) // failing that, the broker aborts it
+		_ = t.Producer.Drain(ctx) // failing that, the broker aborts it
 	}
 }

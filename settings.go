@@ -91,6 +91,8 @@ func (c Config) resolved(p *schema.Problems) *settings {
 	}
 	if s.exactlyOnce() {
 		def.Commit.Interval = transactionInterval
+	} else {
+		def.Producer.TransactionTimeout = ownTransactionTimeout
 	}
 	// Some defaults must stay below or above another setting, so they follow the value that was given for it.
 	if t := c.Membership.SessionTimeout; t > 0 {
@@ -234,7 +236,7 @@ func (s *settings) checkRestarts(p *schema.Problems) {
 func (s *settings) checkFailure(p *schema.Problems) {
 	f := &s.Failure
 	p.Check(f.Attempts >= 1, "failure.attempts", "must be at least 1")
-	actions := []Action{Hold, Stop, Skip, DeadLetter, DeadLetterAndStop}
+	actions := []Action{Hold, Park, Stop, Skip, DeadLetter, DeadLetterAndStop}
 	schema.OneOf(p, "failure.then", &f.Then, actions...)
 	f.OnDecode = cmp.Or(f.OnDecode, f.Then)
 	if f.OnDecode != f.Then {
@@ -286,6 +288,7 @@ func (s *settings) subscription(p *schema.Problems) coordinator.Subscription {
 	p.Check(s.Group != "" || sub.Assign != nil, "group", "is required; to read without a group, use assign")
 	s.checkConsumerFailure(p)
 	s.checkExactlyOnce(p)
+	s.checkParking(p)
 	for topic := range s.StartOffsets {
 		_, assigned := sub.Assign[topic]
 		p.Check(assigned || slices.Contains(sub.Topics, topic) || sub.Pattern != nil && sub.Pattern.MatchString(topic),

@@ -8,6 +8,7 @@ package troupe
 //	│   └── connection × broker
 //	├── set-aside                 the producer of retries and dead letters
 //	├── producer                  of handlers' output, once there is some, unless it is a client's
+//	├── parking                   the producer of parked records, if there are any and no transactional id
 //	├── committer
 //	├── fetchers
 //	│   ├── router
@@ -65,7 +66,8 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	fetchers := actors.NewFetchers(c.cluster, s.fetchConfig(c.budget, c.bus))
 	group, joinLane := c.cluster.GroupCoordinator(s.Group), actors.NewLane(sockets)
 	var root *supervisor.Supervisor
-	startProducer := c.chooseProducer(func() *supervisor.Supervisor { return root })
+	rootOnceBuilt := func() *supervisor.Supervisor { return root }
+	startProducer := c.chooseProducer(rootOnceBuilt)
 
 	commits := committer.Config{
 		Group:    s.Group,
@@ -87,7 +89,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	if s.start.Upgrade {
 		commits.MetadataPrefix = assignor.BrodPrefix
 	}
-	commits.Transactions = c.transactions(sockets, group, startProducer)
+	commits.Transactions = c.transactions(sockets, group, startProducer, rootOnceBuilt)
 	c.ledger = committer.NewLedger(commits)
 
 	workers := c.newWorkers(base, handlers, fetchers, startProducer)

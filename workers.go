@@ -43,6 +43,7 @@ func (c *Consumer) newWorkers(base context.Context, handlers route, fetchers *ac
 		StartProducer:  startProducer,
 		Room:           c.outputRoom,
 		Fail:           c.fail,
+		ShowKeys:       s.ShowKeys,
 		MaxBatch:       s.MaxBatchRecords,
 		Owned: func(ctx context.Context, tp TopicPartition) (*partitionworker.Partition, error) {
 			return c.member.Partition(ctx, tp)
@@ -91,6 +92,8 @@ func (s *settings) newAside(cluster *actors.Cluster, bus *events.Bus) aside {
 		Delays:           f.RetryDelays,
 		DeadLetterTopic:  f.DeadLetterTopic,
 		NeedsDeadLetters: f.makesDeadLetters() && f.DeadLetterSink == nil,
+		Parks:            f.parks(),
+		NoParking:        s.noParking(),
 	}}
 }
 

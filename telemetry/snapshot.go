@@ -13,6 +13,8 @@ type PartitionState string
 const (
 	// Starting: its start is being looked up or committed, or its handler is in Init.
 	Starting PartitionState = "starting"
+	// Restoring: it is reading its parked topic, and delivers nothing before it has.
+	Restoring PartitionState = "restoring"
 	// Running: it is handling records, or waiting for some.
 	Running PartitionState = "running"
 	// Retrying: a record has failed and has attempts left.
@@ -55,6 +57,8 @@ type Partition struct {
 	// Handled counts the records that the handler has finished since the partition was assigned.
 	Handled  int64 `json:"handled"`
 	Restarts int   `json:"restarts"`
+	// Parked is nil unless the partition has parked keys, or is restoring them.
+	Parked *Parked `json:"parked,omitempty"`
 	// Failure is the latest failure, which may have been overcome since.
 	Failure *Failure `json:"failure,omitempty"`
 }

@@ -9,6 +9,8 @@ type Companion interface {
 	Seal(position int64) []*output.Output
 	// Restart says that only the work of this counter counts from now on. moved is set after a seek or a reset.
 	Restart(c *Counter, moved bool)
+	// Close ends the ownership. What has not been handed over is dropped.
+	Close()
 }
 
 // Attach gives the progress its companion, before any work begins.
@@ -19,12 +21,18 @@ func (p *Progress) Attach(c Companion) {
 	c.Restart(p.counter, true)
 }
 
-// Seal has the companion hand over what it can, and sees to it that this is committed even if the counter is idle.
+// Seal has the companion hand over what it can, now.
 func (p *Progress) Seal() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.committable()
-	if len(p.staged.ready) > 0 && p.list != nil {
+}
+
+// Touch has the next commit look at the progress, even if its counter is idle.
+func (p *Progress) Touch() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.list != nil {
 		p.list.Add(&p.item)
 	}
 }
@@ -32,6 +40,6 @@ func (p *Progress) Seal() {
 // Staged says that a companion has output. Enough of that brings a commit forward.
 func (l *Ledger) Staged() {
 	if t := l.cfg.Transactions; t != nil && !l.hurried.Load() && t.Room.Filling() {
-		l.hurry()
+		l.Hurry()
 	}
 }

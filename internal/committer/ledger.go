@@ -45,7 +45,7 @@ type Ledger struct {
 	handle supervisor.Handle
 	// finished counts records since the last commit, when Every is set.
 	finished atomic.Int64
-	// hurried is set while a tick that hurry has asked for is on its way, or waits for the commit in flight.
+	// hurried is set while a tick that Hurry has asked for is on its way, or waits for the commit in flight.
 	hurried atomic.Bool
 	// active lists the entries whose progress may have changed, so that idle partitions cost nothing.
 	active active.List[*entry]
@@ -87,7 +87,7 @@ func NewLedger(cfg Config) *Ledger {
 	l := &Ledger{cfg: cfg, entries: map[kafka.TopicPartition]*entry{}, due: map[*entry]struct{}{}}
 	l.active.Wake = func() { l.handle.Send(activated{}) }
 	if cfg.Exact() {
-		cfg.Transactions.Room.OnFull = l.hurry
+		cfg.Transactions.Room.OnFull = l.Hurry
 	}
 	return l
 }
@@ -185,8 +185,8 @@ func (l *Ledger) Committed(tp kafka.TopicPartition) int64 {
 	return -1
 }
 
-// hurry brings the next transaction forward.
-func (l *Ledger) hurry() {
+// Hurry brings the next transaction forward.
+func (l *Ledger) Hurry() {
 	if !l.hurried.Load() && !l.hurried.Swap(true) {
 		l.handle.Send(tick{})
 	}

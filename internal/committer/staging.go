@@ -104,5 +104,8 @@ func (p *Progress) abandon() {
 	for _, o := range p.staged.ready {
 		o.Abandon()
 	}
+	if p.companion != nil {
+		p.companion.Close()
+	}
 	p.staged.ready, p.companion = nil, nil
 }

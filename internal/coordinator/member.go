@@ -176,6 +176,15 @@ func (m *Member) Owned() []kafka.TopicPartition {
 	return slices.SortedFunc(maps.Keys(m.owned), kafka.TopicPartition.Compare)
 }
 
+// Started lists those of them whose start is known, in order.
+func (m *Member) Started() []*partitionworker.Partition {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	started := slices.DeleteFunc(slices.Collect(maps.Values(m.owned)), func(p *partitionworker.Partition) bool { return p == nil })
+	slices.SortFunc(started, func(a, b *partitionworker.Partition) int { return a.Compare(b.TopicPartition) })
+	return started
+}
+
 // Settled waits until no rebalance is under way and every start is known, and returns what is owned then.
 func (m *Member) Settled(ctx context.Context) (owned map[kafka.TopicPartition]*partitionworker.Partition, err error) {
 	err = m.await(ctx, func() bool {

@@ -98,6 +98,9 @@ func (m *manager) startWorkers(ctx actor.Context, msg resolved) {
 		}
 		ledger.Track(s.partition, progress, s.stamp, s.why == nil)
 		o.worker = partitionworker.New(m.member.cfg.Workers, s.partition, progress, ready)
+		if int(s.partition.Partition) < s.parked.Partitions {
+			partitionworker.AddParked(o.worker, s.parked.Topic, m.member.cfg.Workers.Cluster.View().Identity(s.parked.Topic))
+		}
 		started[s.partition] = o.worker
 	}
 	m.member.update(func() {

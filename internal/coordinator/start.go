@@ -7,10 +7,12 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/coordinator/assignor"
+	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -24,6 +26,8 @@ type start struct {
 	rewind bool
 	// why is nil if the position is the committed one.
 	why telemetry.Event
+	// parked has no Partitions unless the partition has a parked topic.
+	parked envelope.Queue
 }
 
 // resolver finds the starts of an assignment. It hands each on as soon as it is
@@ -78,6 +82,14 @@ func (r *resolver) attempt(ctx context.Context) {
 		r.failed(err)
 		return
 	}
+	// The view is from after the assignment, so it has any topic that an earlier owner has parked in.
+	parked := map[string]func() (envelope.Queue, error){}
+	parkedTopic := func(source string) (envelope.Queue, error) {
+		if parked[source] == nil {
+			parked[source] = sync.OnceValues(func() (envelope.Queue, error) { return r.member.cfg.Queues.Parked(ctx, past.view, source) })
+		}
+		return parked[source]()
+	}
 	var known []start
 	asked, times := map[kafka.TopicPartition]start{}, map[kafka.TopicPartition]int64{}
 	for tp := range r.pending {
@@ -88,6 +100,9 @@ func (r *resolver) attempt(ctx context.Context) {
 			continue
 		}
 		s, timestamp, err := r.member.cfg.Start.choose(tp, commit, past)
+		if err == nil {
+			s.parked, err = parkedTopic(tp.Topic)
+		}
 		switch {
 		case err != nil:
 			r.failed(err)
@@ -116,7 +131,7 @@ func (r *resolver) load(ctx context.Context) (map[kafka.TopicPartition]committer
 	m := r.member
 	pending := actors.ByTopic(maps.Keys(r.pending))
 	topics := slices.Collect(maps.Keys(pending))
-	view, err := m.cfg.Workers.Cluster.Refresh(ctx, topics...)
+	view, err := m.cfg.Workers.Cluster.Refresh(ctx, slices.Concat(topics, m.cfg.Queues.ParkedNames(topics))...)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -122,6 +122,15 @@ func Decode(b []byte) (e Entry, _ error) {
 	return e, nil
 }
 
+// OffsetOf returns the original's offset from an entry's stored form, or 0 if that is malformed.
+func OffsetOf(b []byte) int64 {
+	r := reader{rest: b[min(len(b), len(magic)+1):]}
+	r.bytes("group", maxGroup)
+	r.bytes("topic", maxName)
+	r.count("partition")
+	return r.int("offset", 0, math.MaxInt64)
+}
+
 // reader keeps its first error, and reads only zeros after that.
 type reader struct {
 	rest []byte

@@ -16,7 +16,7 @@ const (
 
 var (
 	illegal  = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
-	reserved = regexp.MustCompile(`\.troupe\.(?:(?:[0-9a-f]{8}\.)?dlq|(.+)\.replay|(.+)\.retry\.[0-9]+)$`)
+	reserved = regexp.MustCompile(`\.troupe\.(?:(?:[0-9a-f]{8}\.)?dlq|(.+)\.(?:replay|parked)|(.+)\.retry\.[0-9]+)$`)
 )
 
 // namePart makes a name fit into a topic's, such that different names stay different.
@@ -39,6 +39,11 @@ func RetryTopic(group, source string, n int) string {
 // ReplayTopic is where a group's dead letters of source are replayed to.
 func ReplayTopic(group, source string) string {
 	return namePart(group) + infix + namePart(source) + ".replay"
+}
+
+// ParkedTopic is where a group's records of source wait behind a broken key.
+func ParkedTopic(group, source string) string {
+	return namePart(group) + infix + namePart(source) + ".parked"
 }
 
 // Spellings lists the names that a topic may be stored under, the usual one first. Kafka refuses a topic whose

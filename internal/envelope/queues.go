@@ -33,6 +33,9 @@ type Queues struct {
 	DeadLetterTopic string
 	// NeedsDeadLetters says that the failure policy writes to DeadLetterTopic.
 	NeedsDeadLetters bool
+	// Parks says that it parks. NoParking, unless nil, is why the consumer could not even read a parked topic.
+	Parks     bool
+	NoParking error
 
 	found  sync.Map // of Queue, by topic
 	stored sync.Map // the spelling that a topic is stored under, by its usual name
@@ -80,6 +83,11 @@ func (qs *Queues) Find(ctx context.Context, view *actors.View, sources []string)
 	}
 	if qs.Group == "" {
 		return nil, nil
+	}
+	if qs.Parks {
+		if err := qs.ensureParked(ctx, sources); err != nil {
+			return nil, err
+		}
 	}
 	var candidates []Queue
 	for _, source := range sources {

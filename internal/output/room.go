@@ -45,6 +45,9 @@ func (r *Room) Filling() bool {
 	return r.used >= r.limit/8*3 || len(r.waiting) > 0
 }
 
+// Tight reports whether a call might not be admitted. It takes no lock.
+func (r *Room) Tight() bool { return r.tight.Load() }
+
 // WrittenOff returns the bytes that no longer count against the limit.
 func (r *Room) WrittenOff() int {
 	r.mu.Lock()

@@ -55,6 +55,14 @@ func (a *setAside) policy() core.Policy {
 	policy := a.p.workers.Failure
 	isReplay := a.isQueue && a.queue.Retry == 0
 	policy.RetryTopic = !isReplay && a.queue.Retry < len(a.Queues.Delays)
+	if a.queue.Parked {
+		policy.Parked, policy.Attempts, policy.RetryTopic = true, 1, false
+	}
+	for _, action := range []*core.Action{&policy.Then, &policy.OnDecode} {
+		if *action == core.Park && a.isQueue {
+			*action = core.Hold // it has no order left to keep, and holds up no source
+		}
+	}
 	return policy
 }
 
@@ -64,7 +72,10 @@ func (a *setAside) deadLetterTopic() string { return a.Queues.StoredName(a.Queue
 
 // overlaps reports whether several records may be on their way at once. The application's sink gets a partition's in order.
 // A handler that stores offsets itself would move them past a record that is not yet stored.
-func (a *setAside) overlaps() bool { return a.Sink == nil && !a.p.workers.handlerStoresOffsets() }
+// A key's next record must find it parked.
+func (a *setAside) overlaps() bool {
+	return a.Sink == nil && !a.p.workers.handlerStoresOffsets() && !a.Queues.Parks
+}
 
 // open returns the entry that a queue's record holds. No policy may pass one that
 // cannot be opened: the cure is a key, or a newer release.
@@ -108,7 +119,15 @@ func (a *setAside) entryOf(t *core.Task, h *core.History) envelope.Entry {
 
 // store begins to write a task's record. The session hears how that ended.
 func (a *setAside) store(s *session, t *core.Task, d *core.Detail) {
+	if s.tries != nil {
+		s.tries.failed(t, d.History.Cause)
+		return
+	}
 	e, tp, offset, cause := a.entryOf(t, &d.History), a.p.TopicPartition, t.First, d.History.Cause.Err
+	if d.Action == core.Park {
+		a.p.Parked.park(s, t, e, cause)
+		return
+	}
 	w := entryWrite{a: a, s: s, task: t, history: &d.History}
 	if d.Action == core.RetryLater {
 		delay := a.Queues.Delays[a.queue.Retry]
@@ -119,17 +138,44 @@ func (a *setAside) store(s *session, t *core.Task, d *core.Detail) {
 		w.send(producer.To(topic).Partition(tp.Partition), &kafka.Message{Value: envelope.Encode(a.Protection.Apply(e))})
 		return
 	}
-	event := telemetry.DeadLettered{TopicPartition: tp, Offset: offset, To: a.deadLetterTopic(), ID: e.ID(), Stage: e.Stage, Attempts: e.Attempts, Err: cause}
-	m := kafka.Message{Key: []byte(event.ID), Value: envelope.Encode(a.Protection.Apply(e))}
+	event, m := a.deadLetter(a.Protection.Apply(e), offset, cause)
 	w.event, w.deadLetter = event, true
 	switch {
 	case a.Sink != nil:
-		go w.giveToSink(m.Value)
+		go func() { w.end(a.giveToSink(s.r.ctx, offset, m.Value), false) }()
 	case a.topicExists.Load():
 		w.send(producer.To(event.To), &m)
 	default:
 		go w.ensureTopicAndSend(m)
 	}
+}
+
+// deadLetter returns the message for an entry that is protected, and the event for when that has been written.
+func (a *setAside) deadLetter(e envelope.Entry, offset int64, cause error) (telemetry.DeadLettered, kafka.Message) {
+	event := telemetry.DeadLettered{TopicPartition: a.p.TopicPartition, Offset: offset, To: a.deadLetterTopic(), ID: e.ID(), Stage: e.Stage, Attempts: e.Attempts, Err: cause}
+	return event, kafka.Message{Key: []byte(event.ID), Value: envelope.Encode(e)}
+}
+
+func (a *setAside) ensureDeadLetters(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, a.p.workers.RequestTimeout)
+	defer cancel()
+	return a.Queues.EnsureDeadLetters(ctx)
+}
+
+// giveToSink decodes the entry again, so that a sink that is abandoned shares no buffer.
+func (a *setAside) giveToSink(ctx context.Context, offset int64, encoded []byte) error {
+	workers := a.p.workers
+	entry, err := envelope.Decode(encoded)
+	if err != nil {
+		return err
+	}
+	timeout := fmt.Errorf("no answer within request_timeout: %w", context.DeadlineExceeded)
+	ctx, cancel := context.WithTimeoutCause(ctx, workers.RequestTimeout, timeout)
+	defer cancel()
+	if o := workers.supervise(ctx, a.p.TopicPartition, offset, func(ctx context.Context) error { return a.Sink(ctx, entry) }); o != nil {
+		return o.Err
+	}
+	return nil
 }
 
 // entryWrite is the write of one retry or dead letter.
@@ -143,9 +189,7 @@ type entryWrite struct {
 }
 
 func (w entryWrite) ensureTopicAndSend(m kafka.Message) {
-	ctx, cancel := context.WithTimeout(w.s.r.ctx, w.a.p.workers.RequestTimeout)
-	defer cancel()
-	if err := w.a.Queues.EnsureDeadLetters(ctx); err != nil {
+	if err := w.a.ensureDeadLetters(w.s.r.ctx); err != nil {
 		w.end(err, false)
 	} else {
 		w.send(producer.To(w.a.deadLetterTopic()), &m)
@@ -173,21 +217,6 @@ func (w entryWrite) send(to producer.Target, m *kafka.Message) {
 	if staged {
 		w.end(nil, true)
 	}
-}
-
-// giveToSink decodes the entry again, so that a sink that is abandoned shares no buffer.
-func (w entryWrite) giveToSink(encoded []byte) {
-	workers := w.a.p.workers
-	entry, err := envelope.Decode(encoded)
-	if err == nil {
-		timeout := fmt.Errorf("no answer within request_timeout: %w", context.DeadlineExceeded)
-		ctx, cancel := context.WithTimeoutCause(w.s.r.ctx, workers.RequestTimeout, timeout)
-		defer cancel()
-		if o := workers.supervise(ctx, w.a.p.TopicPartition, w.history.First, func(ctx context.Context) error { return w.a.Sink(ctx, entry) }); o != nil {
-			err = o.Err
-		}
-	}
-	w.end(err, false)
 }
 
 func (w entryWrite) end(err error, staged bool) {

@@ -24,8 +24,9 @@ type call struct {
 	task  *core.Task
 	state atomic.Uint32
 	// retries counts the earlier failures of what is being handled, in all topics.
-	retries int32
-	extras  atomic.Pointer[extras]
+	retries  int32
+	diverted int32
+	extras   atomic.Pointer[extras]
 }
 
 // newCallback returns the context of a call that is not about records.

@@ -31,7 +31,9 @@ type Config struct {
 	// MaxConcurrency, unless zero, caps the calls of stateless handlers across all partitions.
 	MaxConcurrency int
 	// MaxBatch, unless zero, is the most records in a batch.
-	MaxBatch       int
+	MaxBatch int
+	// ShowKeys puts parked keys in events and snapshots.
+	ShowKeys       bool
 	HandlerTimeout time.Duration
 	// SlowAfter is how long a call may run before it is reported.
 	SlowAfter time.Duration
@@ -81,7 +83,15 @@ func NewWorkers(cfg Config) *Workers {
 }
 
 // TakeActive returns the partitions that have not been idle throughout since the last call. Sample each of them.
-func (w *Workers) TakeActive() []*Partition { return w.active.Take() }
+func (w *Workers) TakeActive() []*Partition {
+	taken := w.active.Take()
+	for _, p := range taken {
+		if r := p.currentRunner(); p.triesOf != nil && r != nil && !r.idle.Load() {
+			p.markActive() // nobody samples it
+		}
+	}
+	return taken
+}
 
 func (w *Workers) exactlyOnce() bool { return w.Ledger.Config().Exact() }
 

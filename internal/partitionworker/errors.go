@@ -10,6 +10,9 @@ var (
 	ErrHandlerTimeout = errors.New("the handler outlasted handler_timeout")
 	// ErrNotHeld is the error of releasing a record that does not stop its partition.
 	ErrNotHeld = errors.New("no record is held at that offset")
+	// ErrNotParked is the error of an order for a key that is not parked.
+	ErrNotParked    = errors.New("no parked key has its oldest record at that offset")
+	errBehindParked = errors.New("it was parked behind an earlier record of its key")
 	// ErrMailboxFull means that the handler has MailLimit messages waiting.
 	ErrMailboxFull = errors.New("the handler has too many messages waiting")
 	// ErrCallCycle means that the call would wait, directly or not, for the handler that makes it.

@@ -64,6 +64,9 @@ func (st *stream) loop(counter *committer.Counter) error {
 	if !r.host.handler.Stateless {
 		handle = st.withRecordContexts(handle)
 	}
+	if r.p.Parked.diverts() {
+		handle = r.p.Parked.around(st.session, handle)
+	}
 	next := st.records.FirstOffset()
 	// These stay on the stack until the loop ends, however it does.
 	var ahead wire.Ahead

@@ -229,7 +229,8 @@ func (h *host) commit() {
 	h.commitRunning = true
 	r.companions.commitAfter()
 	r.background(func() func() {
-		_ = r.p.workers.Ledger.Commit(r.ctx, r.p.TopicPartition) // the committer reports a failure
+		tp, _ := r.p.locate(-1)
+		_ = r.p.workers.Ledger.Commit(r.ctx, tp) // the committer reports a failure
 		return func() { h.commitRunning = false }
 	})
 }

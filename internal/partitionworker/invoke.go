@@ -30,6 +30,10 @@ func protect(call func() error, ended func(*core.Outcome)) {
 func (c *call) invoke(t *core.Task) error {
 	r := c.session.r
 	switch actor := &r.host.actor; {
+	case c.session.tries != nil:
+		return c.session.tries.invoke(c, t)
+	case r.p.Parked.diverts():
+		return r.p.Parked.invoke(c, t)
 	case r.p.aside.isQueue:
 		return c.invokeEntry(t)
 	case actor.Batch != nil:
@@ -51,12 +55,17 @@ func (c *call) invokeEntry(t *core.Task) error {
 	}
 	c.retries += int32(e.Attempts) // the format keeps it below 2³¹
 	c.needExtras().offset = t.First
-	handle := func(actor *Actor) error {
+	return c.relayed(t, func(actor *Actor) error {
 		if actor.Batch != nil {
 			return actor.Batch(c, wire.BatchOf(e.Record))
 		}
 		return actor.Record(c, e.Record)
-	}
+	})
+}
+
+// relayed has handle called with the handler of a companion: its own, or else its source's Actor.
+func (c *call) relayed(t *core.Task, handle func(*Actor) error) error {
+	r := c.session.r
 	if r.relay.active {
 		return r.relay.record(c.session, t, handle)
 	}

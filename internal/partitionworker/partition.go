@@ -22,6 +22,9 @@ import (
 // goroutine may call its methods, and only this file takes its lock.
 type Partition struct {
 	kafka.TopicPartition
+	// Parked is nil unless the partition has a parked topic, and triesOf unless it makes the tries for one that has.
+	Parked, triesOf *Parked
+
 	workers  *Workers
 	progress *committer.Progress
 	// ready is closed when records may be delivered.
@@ -83,10 +86,18 @@ func (p *Partition) Start() {
 		Policy: cfg.Restart,
 		GaveUp: cfg.Fail,
 	})
+	if p.Parked != nil {
+		p.Parked.tries.Start()
+	}
 }
 
 // Remove takes the worker out of the supervisor, and then calls done. Drain or Fence comes first.
-func (p *Partition) Remove(done func()) { p.workers.Supervisor.Remove(p.String(), done) }
+func (p *Partition) Remove(done func()) {
+	if p.Parked != nil {
+		p.workers.Supervisor.Remove(p.Parked.tries.String(), func() {})
+	}
+	p.workers.Supervisor.Remove(p.String(), done)
+}
 
 func (p *Partition) markActive() { p.workers.active.Add(&p.listed) }
 
@@ -111,6 +122,9 @@ func (p *Partition) skipBackoff() {
 
 // SetPaused stops or restarts the delivery of records.
 func (p *Partition) SetPaused(paused bool) {
+	if p.Parked != nil {
+		p.Parked.tries.SetPaused(paused)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.commands.paused = paused
@@ -241,6 +255,10 @@ func (p *Partition) Drain(reason Reason) <-chan struct{} {
 		}
 		p.runner.interrupt()
 	}
+	if p.Parked != nil {
+		p.Parked.tries.Drain(reason)
+		return p.Parked.drained()
+	}
 	return p.drained
 }
 
@@ -255,6 +273,9 @@ func (p *Partition) finishDrain() {
 // context ends. The channel is Drain's.
 func (p *Partition) Fence() <-chan struct{} {
 	drained := p.Drain(Lost)
+	if p.Parked != nil {
+		p.Parked.tries.Fence()
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.runner != nil {
@@ -378,6 +399,7 @@ func (p *Partition) Snapshot() telemetry.Partition {
 	case s.State != telemetry.Held && p.state != telemetry.Running:
 		s.State = p.state
 	}
+	p.Parked.snapshot(&s)
 	return s
 }
 

@@ -32,13 +32,18 @@ type reader struct {
 func (rd *reader) init(s *session) {
 	r, p := s.r, s.r.p
 	rd.s, rd.reset.reader = s, rd
-	log := source.NewLog(source.Config{
+	cfg := source.Config{
 		Fetchers: p.workers.Fetchers, Account: r.memory.account, Partition: p.TopicPartition, TopicID: s.epoch.topicID,
 		End: &p.meter.end, EndMoved: p.markActive, Wake: r.turns.signal,
-	})
-	rd.source = log
-	if p.aside.isQueue {
-		rd.source = &source.Retries{Log: log, DueOf: dueOf}
+	}
+	switch {
+	case p.triesOf != nil:
+		s.tries = newTries(s, cfg)
+		rd.source = s.tries.reader
+	case p.aside.isQueue:
+		rd.source = &source.Retries{Log: source.NewLog(cfg), DueOf: dueOf}
+	default:
+		rd.source = source.NewLog(cfg)
 	}
 }
 
@@ -164,10 +169,7 @@ func (rd *reader) keyOf(record kafka.Record) []byte {
 		e, _ := r.p.aside.open(record) // its call fails, if it cannot be opened
 		record = e.Record
 	}
-	if key := r.host.handler.Key; key != nil {
-		return key(record)
-	}
-	return record.Key
+	return r.keyOf(&record)
 }
 
 func (rd *reader) keysComputed(run *core.Run, offset int64, o *core.Outcome) {

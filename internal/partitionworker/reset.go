@@ -56,28 +56,30 @@ func (rs *reset) move() bool {
 // rolledBack says that the position is not of this log, even if it lies between them.
 func (rs *reset) lookUpBounds(from int64, rolledBack bool) {
 	rd := rs.reader
-	r, cfg := rd.s.r, &rd.s.r.p.workers.Config
+	r := rd.s.r
 	rd.busy = true
 	r.background(func() func() {
-		ctx, cancel := context.WithTimeout(r.ctx, cfg.RequestTimeout)
-		defer cancel()
-		var bounds [2]int64
-		var err error
-		for i, timestamp := range []int64{actors.EarliestTimestamp, actors.LatestTimestamp} {
-			if err == nil {
-				var offsets map[kafka.TopicPartition]int64
-				offsets, err = cfg.Cluster.Offsets(ctx, map[kafka.TopicPartition]int64{r.p.TopicPartition: timestamp}, false)
-				bounds[i] = offsets[r.p.TopicPartition]
-			}
-		}
+		first, end, err := r.p.workers.bounds(r.ctx, r.p.TopicPartition)
 		return func() {
 			rd.busy = false
 			// If the core now wants something else, the next fetch finds out whether that is there.
 			if !rd.s.epoch.Stale() && rd.s.status.ReadFrom == from {
-				rs.decide(from, bounds[0], bounds[1], rolledBack, err)
+				rs.decide(from, first, end, rolledBack, err)
 			}
 		}
 	})
+}
+
+// bounds returns a log's first offset and its high watermark.
+func (w *Workers) bounds(ctx context.Context, tp kafka.TopicPartition) (first, end int64, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, w.RequestTimeout)
+	defer cancel()
+	firsts, err := w.Cluster.Offsets(ctx, map[kafka.TopicPartition]int64{tp: actors.EarliestTimestamp}, false)
+	if err != nil {
+		return 0, 0, err
+	}
+	ends, err := w.Cluster.Offsets(ctx, map[kafka.TopicPartition]int64{tp: actors.LatestTimestamp}, false)
+	return firsts[tp], ends[tp], err
 }
 
 func (rs *reset) decide(from, first, end int64, rolledBack bool, err error) {

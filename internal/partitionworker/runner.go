@@ -8,7 +8,6 @@ import (
 
 	"github.com/troupe-go/troupe/internal/inbox"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
-	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -84,9 +83,15 @@ func (r *runner) start(predecessorExited <-chan struct{}) {
 			r.p.output.Flush(waiting) // Init may restore its state from that output
 		}
 	}
-	select {
-	case <-r.p.ready:
-	case <-waiting.Done():
+	awaited := []<-chan struct{}{r.p.ready}
+	if k := r.p.Parked; k != nil {
+		awaited = append(awaited, k.lot.Restored())
+	}
+	for _, ready := range awaited {
+		select {
+		case <-ready:
+		case <-waiting.Done():
+		}
 	}
 	r.post(r.host.mayStart)
 }
@@ -237,6 +242,7 @@ func (r *runner) obey() {
 // work starts the calls that may start: for records, and the handler's other functions.
 func (r *runner) work(s *session) {
 	r.staleCalls = r.staleCalls && r.calling()
+	s.tries.poll()
 	if r.host.wantsTurn() {
 		r.host.advance()
 	}
@@ -294,7 +300,8 @@ func (r *runner) crash(o *core.Outcome, cause error, replace bool) {
 // callCrashed is crash for a call that panicked. The restart reports only the first such call.
 func (r *runner) callCrashed(o *core.Outcome, first, last int64, reported bool) {
 	if r.crashed && !reported {
-		r.p.workers.Bus.Emit(telemetry.HandlerFailed{TopicPartition: r.p.TopicPartition, Offset: first, LastOffset: last, Err: o.Err})
+		tp, offset := r.p.locate(first)
+		r.p.workers.Bus.Emit(telemetry.HandlerFailed{TopicPartition: tp, Offset: offset, LastOffset: offset + last - first, Err: o.Err})
 	}
 	r.crash(o, ErrFenced, false)
 }
@@ -323,6 +330,6 @@ func (r *runner) releaseCall(offset int64, action core.Action) bool {
 func (r *runner) fail(offset int64, err error) {
 	if r.ctx.Err() == nil {
 		r.p.Drain(Shutdown)
-		r.p.workers.Fail(&kafka.RecordError{TopicPartition: r.p.TopicPartition, Offset: offset, Err: err})
+		r.p.workers.Fail(r.p.errorAt(offset, err))
 	}
 }

@@ -20,6 +20,8 @@ type session struct {
 	mode   mode
 	reader reader
 	acker  acker
+	// tries is nil unless the partition's tasks are tries of parked records.
+	tries *tries
 	// events are for the next step, and spare is the slice that they alternate with.
 	events, spare []core.Event
 	// crashes are the calls among events that have panicked.
@@ -45,13 +47,16 @@ func newSession(r *runner, epoch *Epoch) *session {
 	shape := core.Config{
 		Partition: p.TopicPartition, Concurrency: r.pool.limit, OverlapStores: p.aside.overlaps(),
 		Batches: r.host.actor.Batch != nil && !p.aside.isQueue, MaxBatch: cfg.MaxBatch,
-		Unordered: cfg.Unordered && r.host.handler.Stateless,
+		Unordered: cfg.Unordered && r.host.handler.Stateless || p.triesOf != nil,
 	}
 	if r.host.actor.Record != nil && !p.aside.isQueue && r.pool.limit == 1 && !r.pool.limited {
 		shape.StreamLimit = math.MaxInt
 		if every := cfg.Ledger.Config().Every; every > 0 {
 			shape.StreamLimit = every
 		}
+	}
+	if p.Parked != nil {
+		p.Parked.batches.Store(shape.Batches)
 	}
 	p.withFailures(epoch, func(failures *core.Failures, _ bool) {
 		s.core = core.New(shape, failures, epoch.counter.Next(), r.now)
@@ -144,7 +149,9 @@ func (s *session) carryOut(effects []core.Effect) {
 		case core.StopReading:
 			s.reader.source.Drop()
 		case core.Report:
-			r.p.workers.Bus.Emit(e.Detail.Event)
+			if s.tries == nil { // the lot reports those, by the records' own offsets
+				r.p.workers.Bus.Emit(e.Detail.Event)
+			}
 		case core.Refund:
 			r.worker(refund{e.Detail.N})
 		case core.Fail:
@@ -220,7 +227,9 @@ func (s *session) takeResult(res result) {
 		s.chargeDeferred(-x.charged)
 	}
 	e := core.Event{Kind: core.Returned, Task: t, Outcome: res.outcome}
-	if out := c.takeOutput(t, res.outcome); out != nil {
+	if s.tries != nil {
+		e = s.tries.returned(c, t, res.outcome)
+	} else if out := c.takeOutput(t, res.outcome); out != nil {
 		e.Output = out
 	}
 	if res.outcome != nil && res.outcome.Crashed {
@@ -262,7 +271,7 @@ func (s *session) rest(idle bool) {
 // close ends the session. Its calls that are still running keep their memory until they return. last is false for a seek.
 func (s *session) close(last bool) {
 	r := s.r
-	if last && s.status.Ahead > 0 {
+	if last && s.status.Ahead > 0 && s.tries == nil {
 		r.p.workers.Bus.Emit(telemetry.RecordsWillRepeat{TopicPartition: r.p.TopicPartition, Offset: r.p.Position(), Count: s.status.Ahead})
 	}
 	s.events = append(s.events, core.Event{Kind: core.Closed})

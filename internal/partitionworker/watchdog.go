@@ -151,6 +151,7 @@ func (d *watchdog) look() {
 		r.crash(o, ErrHandlerTimeout, cfg.HandlerTimeout == 0)
 	} else if age >= cfg.SlowAfter<<oldest.watch.Reports {
 		oldest.watch.Reports++
-		r.p.workers.reportSlow(ownerOf(r.withActor()), telemetry.HandlerSlow{TopicPartition: r.p.TopicPartition, Offset: oldest.first, Running: age})
+		tp, offset := r.p.locate(oldest.first)
+		r.p.workers.reportSlow(ownerOf(r.withActor()), telemetry.HandlerSlow{TopicPartition: tp, Offset: offset, Running: age})
 	}
 }

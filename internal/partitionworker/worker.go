@@ -6,7 +6,6 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -85,7 +84,7 @@ func (w *worker) finish(ctx actor.Context) {
 		w.start(ctx)
 	default:
 		reason := crash.reason
-		reason.Err = &kafka.RecordError{TopicPartition: w.p.TopicPartition, Offset: w.p.Position(), Err: reason.Err}
+		reason.Err = w.p.errorAt(w.p.Position(), reason.Err)
 		supervisor.Exit(ctx, reason)
 		w.detach(true)
 	}

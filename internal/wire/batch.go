@@ -128,6 +128,42 @@ func Clone(b Batch) Batch {
 	return b
 }
 
+// Filter returns the records for which keep reports true. Unless that is all of them, they are a copy.
+func Filter(b Batch, keep func(*kafka.Record) bool) Batch {
+	var dropped []int64
+	var r kafka.Record
+	for c := NewCursor(b); c.Next(&r); {
+		if !keep(&r) {
+			dropped = append(dropped, r.Offset)
+		}
+	}
+	if dropped == nil {
+		return b
+	}
+	kept := Batch{topic: b.topic, partition: b.partition, data: make([]byte, 0, headerSize+b.Bytes()), start: headerSize}
+	// The header at copyOf in b has its copy at copyAt.
+	copyOf, copyAt := -1, 0
+	for c, end := NewCursor(b), b.start; c.Next(&r); end = c.at {
+		if len(dropped) > 0 && dropped[0] == r.Offset {
+			dropped = dropped[1:]
+			continue
+		}
+		if copyOf != c.headerAt {
+			copyOf, copyAt = c.headerAt, len(kept.data)
+			kept.data = append(kept.data, b.data[copyOf:copyOf+headerSize]...)
+			(*header)(kept.data[copyAt:]).putInt32(atCount, 0)
+		}
+		kept.data = append(kept.data, b.data[max(end, copyOf+headerSize):c.at]...)
+		h := (*header)(kept.data[copyAt:])
+		h.putInt32(atCount, int32(h.count()+1)) // it was no smaller
+		if kept.count == 0 {
+			kept.first = r.Offset
+		}
+		kept.count, kept.last, kept.left = kept.count+1, r.Offset, (*header)(kept.data).count()
+	}
+	return kept
+}
+
 // BatchOf returns a copy of the records as a Batch, with their timestamps cut to
 // milliseconds. It panics unless they are of one partition, with rising offsets.
 func BatchOf(records ...kafka.Record) Batch {

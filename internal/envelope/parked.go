@@ -1,0 +1,76 @@
+package envelope
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/kafka"
+)
+
+// ParkedNames lists the names that the sources' parked topics may have. A view for Parked must have been asked for them.
+func (qs *Queues) ParkedNames(sources []string) (names []string) {
+	for _, source := range sources {
+		usual := ParkedTopic(qs.Group, source)
+		if _, isQueue := qs.Lookup(source); qs.Group != "" && !isQueue && !qs.denied.recent(usual) {
+			names = append(names, Spellings(usual)...)
+		}
+	}
+	return names
+}
+
+// Parked returns a source's parked topic, which has no Partitions if it does not exist. It creates or grows one that
+// the config asks for.
+func (qs *Queues) Parked(ctx context.Context, view *actors.View, source string) (q Queue, err error) {
+	if _, isQueue := qs.Lookup(source); qs.Group == "" || isQueue {
+		return q, nil
+	}
+	usual := ParkedTopic(qs.Group, source)
+	q = Queue{Topic: spellingIn(view.Topics, usual), Source: source, Parked: true}
+	topic, needed := view.Topics[q.Topic], len(view.Topics[source].Partitions)
+	q.Partitions = len(topic.Partitions)
+	switch {
+	case qs.Parks && q.Partitions < needed:
+		q.Partitions = needed
+		q.Topic, err = qs.Topics.ensure(ctx, usual, needed, "compact", nil)
+	case errors.Is(topic.Err, kafka.TopicAuthorizationFailed) && !qs.denied.recent(usual):
+		qs.denied.add(usual)
+	case errors.Is(topic.Err, kafka.LeaderNotAvailable):
+		err = topic.Err
+	}
+	if err != nil || q.Partitions == 0 {
+		return q, err
+	}
+	if qs.NoParking != nil {
+		return q, actors.Final(fmt.Errorf("topic %q may have parked records, and %w; let them drain under the earlier config, and then delete it", q.Topic, qs.NoParking))
+	}
+	if _, seen := qs.Lookup(q.Topic); !seen {
+		err = qs.Topics.checkCompacted(ctx, q.Topic)
+	}
+	if err == nil {
+		qs.found.Store(q.Topic, q)
+	}
+	return q, err
+}
+
+func (qs *Queues) ensureParked(ctx context.Context, sources []string) error {
+	view, err := qs.Cluster.Refresh(ctx, qs.ParkedNames(sources)...)
+	for i := 0; i < len(sources) && err == nil; i++ {
+		_, err = qs.Parked(ctx, view, sources[i])
+	}
+	return err
+}
+
+// checkCompacted fails if a topic deletes old records. One whose settings the cluster does not show passes.
+func (t Topics) checkCompacted(ctx context.Context, topic string) error {
+	configs, err := t.Admin.TopicConfig(ctx, topic)
+	if err != nil && actors.Retriable(err) {
+		return err
+	}
+	if strings.Contains(configs["cleanup.policy"], "delete") {
+		return actors.Final(fmt.Errorf("topic %q would delete parked records as they age; set its cleanup.policy to compact", topic))
+	}
+	return nil
+}
