@@ -65,17 +65,20 @@ linters:
         below-source:
           files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/source, desc: *up}]
-        below-stream:
+        below-parking:
           files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/parking, desc: *up}]
+        below-stream:
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/stream, desc: *up}]
         below-partitionworker:
-          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,stream}/**", "!$test"]
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,stream}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/partitionworker, desc: *up}]
         below-coordinator:
-          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,stream,partitionworker}/**", "!$test"]
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,stream,partitionworker}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/coordinator, desc: *up}]
         below-check:
-          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,stream,partitionworker,coordinator}/**", "!$test"]
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,stream,partitionworker,coordinator}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/check, desc: *up}]
         below-the-root:
           files: ["${base-path}/internal/**", "!${base-path}/internal/rig/**", "!$test"]
