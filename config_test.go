@@ -103,7 +103,7 @@ func TestABadFileNamesTheKeyAndTheFix(t *testing.T) {
 		"concurrency: 0":                         {"concurrency", "between 1"},
 		"concurrency: many":                      {"concurrency", "whole number"},
 		"start_at: yesterday":                    {"start_at", "RFC 3339"},
-		"failure: {then: ignore}":                {"failure.then", "hold, stop, skip"},
+		"failure: {then: ignore}":                {"failure.then", "hold, park, stop, skip"},
 		"failure: hold":                          {"failure", "key: value"},
 		"failure: {backoff: {min: 2s, max: 1s}}": {"failure.backoff", "above max"},
 		"membership: {assignors: [best]}":        {"membership.assignors", "cooperative-sticky"},
