@@ -137,7 +137,16 @@ func (RecordSkipped) Kind() Kind {
 	return Kind{"record_skipped", zap.WarnLevel, "record skipped"}
 }
 
-// RecordsWillRepeat reports a drain that could not close every gap.
+// CommitMetadataLimited reports that a broker has refused a commit's finished offsets for their size. The commit is sent
+// again, and from now on its metadata has at most Bytes.
+type CommitMetadataLimited struct{ Bytes int }
+
+// Kind implements Event.
+func (CommitMetadataLimited) Kind() Kind {
+	return Kind{"commit_metadata_limited", zap.WarnLevel, "the broker's offset.metadata.max.bytes leaves less room for finished offsets"}
+}
+
+// RecordsWillRepeat reports finished records, past an unfinished one, that the commit cannot hold.
 type RecordsWillRepeat struct {
 	kafka.TopicPartition
 	Offset int64

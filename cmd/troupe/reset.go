@@ -104,7 +104,7 @@ func (f *resetFlags) plan(ctx context.Context, s *session, group string) ([]move
 	topics, stamps := f.topics, map[string]string{}
 	for tp, offset := range committed {
 		// Moving a retry or replay topic would drop or repeat what waits there, so it has to be named.
-		stamps[tp.Topic] = offset.Metadata
+		stamps[tp.Topic] = committer.WithoutMap(offset.Metadata)
 		if len(f.topics) == 0 && !envelope.Reserved(tp.Topic) {
 			topics = append(topics, tp.Topic)
 		}
@@ -128,7 +128,8 @@ func (f *resetFlags) plan(ctx context.Context, s *session, group string) ([]move
 	for i, tp := range partitions {
 		plan[i] = moveRow{TopicPartition: tp, To: targets[tp]}
 		old, had := committed[tp]
-		// The metadata is how the group tells a partition that was added later, so it is kept.
+		// The metadata is how the group tells a partition that was added later, so it is kept. Its finished offsets are not.
+		old.Metadata = committer.WithoutMap(old.Metadata)
 		offset := troupe.OffsetAt(targets[tp])
 		offset.Metadata = restamped(cmp.Or(old.Metadata, stamps[tp.Topic]), &cluster, tp.Topic)
 		next[tp] = offset

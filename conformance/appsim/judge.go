@@ -76,7 +76,7 @@ func (s *simulation) checkHistory(g *group, log *history.Log) (history.Report, e
 		seat := strings.TrimRight(name, "0123456789")
 		files, lives[seat] = append(files, file), append(lives[seat], name)
 	}
-	checker := history.NewChecker(log, history.Options{Grace: g.session + requestTimeout, Settle: g.settle()})
+	checker := history.NewChecker(log, history.Options{Grace: g.session + requestTimeout, Settle: g.settle(), FinishedOffsets: true})
 	err = history.Merge(func(e history.Event) {
 		if s.seats[e.Member] == nil {
 			checker.Observe(e)

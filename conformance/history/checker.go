@@ -24,6 +24,8 @@ type Options struct {
 	// LateCommits says that the network may delay a last commit past the hand-over, and that the broker then takes it, as
 	// under KIP-848. One such commit for each release may land on either side of the new owner's.
 	LateCommits bool
+	// FinishedOffsets says that commits list what is finished past their offset, so that a new owner may pass those records.
+	FinishedOffsets bool
 	// ExactlyOnce says that each record must have exactly one Log.AddOutput.
 	ExactlyOnce bool
 }

@@ -78,6 +78,8 @@ func TestEachPlantedViolationIsCaughtAndItsLawfulTwinPasses(t *testing.T) {
 	const handedOver = "a assigned; a handled 0 1; a committed 1; a released; b assigned; "
 	const waiting = "a assigned; - produced 0 1; "
 	const unfinished = "a assigned; a started 0; a deferred 0; a started 1; a failed 1; a truncated 2; "
+	const ahead = "a assigned; a started 0; a deferred 0; a handled 1; a committed 0; a died; b assigned; "
+	mapped := history.Options{FinishedOffsets: true}
 	progress, once := history.Options{Progress: 5 * time.Second}, history.Options{ExactlyOnce: true}
 	for _, c := range []struct {
 		name            string
@@ -109,6 +111,9 @@ func TestEachPlantedViolationIsCaughtAndItsLawfulTwinPasses(t *testing.T) {
 		{name: "former owner moves the commit back", rule: history.CommitOrder, planted: overtaken + "a committed 1", lawful: overtaken + "b committed 2"},
 		{name: "start below the commit", rule: history.Resume, planted: handedOver + "b started 0", lawful: handedOver + "b started 1"},
 		{name: "start above the commit", rule: history.Resume, opts: history.Options{AllCommits: true}, planted: handedOver + "b started 2", lawful: handedOver + "b started 1"},
+		{name: "passes a record that no owner finished", rule: history.Order, opts: mapped, planted: ahead + "b handled 0; b handled 4", lawful: ahead + "b handled 0; b handled 2"},
+		{name: "passes an open ack with a finished record", rule: history.Resume, opts: mapped, planted: ahead + "b handled 2", lawful: ahead + "b handled 0"},
+		{name: "passes a finished record after a seek", rule: history.Order, opts: mapped, planted: ahead + "b seeked 0; b handled 0; b handled 2", lawful: ahead + "b seeked 0; b handled 0 1 2"},
 		{name: "start above any possible commit", rule: history.Resume, planted: handedOver + "b started 4", lawful: handedOver + "b started 2"},
 		{name: "call after release", rule: history.Ownership, planted: "a assigned; a released; a handled 0", lawful: "a assigned; a handled 0; a released"},
 		{name: "two owners", rule: history.Ownership, planted: "a assigned; a fault; b assigned", lawful: "a assigned; a cut_off; b assigned"},

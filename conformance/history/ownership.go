@@ -122,8 +122,8 @@ func (c *Checker) checkOrder(p *partition, o *ownership, e Event) {
 	o.from = min(o.from, e.First)
 
 	_, struck := troubled(c.faults, e.Member, o.since)
-	for offset, record := range p.within(max(e.First, o.floor), e.Last) {
-		if before := offset - int64(record.back); record.back > 0 && before >= max(o.from, o.floor) && before < e.First {
+	for offset := range p.within(max(e.First, o.floor), e.Last) {
+		if before, found := c.predecessor(p, o, offset); found && before >= max(o.from, o.floor) && before < e.First {
 			switch s := o.stage(before); {
 			case s == failed && c.opts.Stores && !c.log.ByKey:
 				if o.passed == nil {
@@ -146,6 +146,18 @@ func (c *Checker) checkOrder(p *partition, o *ownership, e Event) {
 		}
 		o.set(offset, running)
 	}
+}
+
+// predecessor returns the record that an ownership must be done with before the one at offset. It looks past those that an
+// earlier owner has finished, if a commit may have said so. No commit counts after a seek.
+func (c *Checker) predecessor(p *partition, o *ownership, offset int64) (before int64, found bool) {
+	for p.entries[offset].back > 0 {
+		offset -= int64(p.entries[offset].back)
+		if !c.opts.FinishedOffsets || o.sought || offset < o.floor || o.stage(offset) != unseen || !p.entries[offset].finished {
+			return offset, true
+		}
+	}
+	return 0, false
 }
 
 func (c *Checker) ended(p *partition, e Event) {

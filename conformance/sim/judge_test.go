@@ -143,6 +143,7 @@ func (w *world) readLog() *history.Log {
 
 func (w *world) judge(totals tally) {
 	opts := history.Options{Grace: sessionTimeout + heartbeat, Settle: settle, AllCommits: true, ExactlyOnce: w.exactlyOnce()}
+	opts.FinishedOffsets = !w.exactlyOnce()
 	opts.LateCommits = w.Assignor == "consumer" && w.Network
 	opts.Stores = w.Then == "dead_letter" || w.RetryTopic || w.Releases || w.besieged()
 	if w.besieged() {

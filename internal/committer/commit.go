@@ -21,6 +21,9 @@ type commit struct {
 	// transaction is set under exactly-once, and whenever a part has output.
 	transaction bool
 
+	// withMap is the length of the longest metadata that has a map, or zero.
+	withMap int
+
 	// done is closed once errs and took are set. Partitions with no error were stored.
 	done chan struct{}
 	errs map[kafka.TopicPartition]error
@@ -111,7 +114,12 @@ func (l *Ledger) include(out *commit, e *entry, view *actors.View) {
 		return
 	}
 	stamp := e.stamp.For(target.topicID).In(view.ClusterID, topic)
-	out.request.Offsets[e.partition] = kafka.Offset{Position: target.Position, Metadata: l.cfg.MetadataPrefix + stamp.String()}
+	field := Place{view.ClusterID, e.partition, target.topicID, target.Offset}.mapField(target.finished, l.MapChars(target.topicID))
+	metadata := l.cfg.MetadataPrefix + stamp.String() + field
+	out.request.Offsets[e.partition] = kafka.Offset{Position: target.Position, Metadata: metadata}
+	if field != "" {
+		out.withMap = max(out.withMap, len(metadata))
+	}
 	if e.state.rewinds() {
 		out.request.Rewinds[e.partition] = true
 	}
@@ -133,6 +141,8 @@ type result struct {
 	took        time.Duration
 	stored      map[kafka.TopicPartition]int64
 	failed      []*Error
+	// shortened is set if a broker has refused a map for its size.
+	shortened bool
 	// rejoin is why the member must join again, and reload why its partitions must start again.
 	rejoin, reload error
 }
@@ -146,7 +156,7 @@ func (l *Ledger) recordOutcome(now time.Time) *result {
 		return nil
 	}
 	r := &result{scope: out.scope, transaction: out.transaction, took: out.took, stored: map[kafka.TopicPartition]int64{}}
-	how := commitKind{member: out.scope.Generation >= 0}
+	how := commitKind{member: out.scope.Generation >= 0, hasMap: out.withMap > 0}
 	if out.transaction {
 		how.transaction, how.memberEpochs = true, l.cfg.Transactions.MemberEpochs
 	}
@@ -159,6 +169,10 @@ func (l *Ledger) recordOutcome(now time.Time) *result {
 			l.succeed(p, now)
 			continue
 		case resend:
+			continue
+		case shorten:
+			r.shortened = true
+			l.shorten(out.withMap)
 			continue
 		case rejoin:
 			// If the scope is over, a rebalance overtook the commit. It is sent again, for what is still owned.

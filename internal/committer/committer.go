@@ -98,6 +98,9 @@ func (c *committer) finish(ctx actor.Context) {
 	if result.reload != nil {
 		c.cfg.Reload(result.reload)
 	}
+	if result.shortened {
+		c.cfg.Bus.Emit(telemetry.CommitMetadataLimited{Bytes: int(c.ledger.metadataLimit.Load())})
+	}
 	if len(result.stored) > 0 {
 		c.cfg.Bus.Emit(telemetry.Committed{Offsets: result.stored, Took: result.took})
 	}

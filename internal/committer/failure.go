@@ -60,12 +60,13 @@ func byCause(failed []*Error) iter.Seq2[*Error, []kafka.TopicPartition] {
 type reaction int
 
 const (
-	accept reaction = iota // the offset is stored
-	resend                 // the commit was withdrawn: send it again, with no report or backoff
-	retry                  // send it again after a backoff
-	rejoin                 // give the partitions up, and join the group again
-	reload                 // start the partitions again from the group's committed offsets
-	stop                   // stop the consumer
+	accept  reaction = iota // the offset is stored
+	resend                  // the commit was withdrawn: send it again, with no report or backoff
+	shorten                 // send it again at once, with less of its map
+	retry                   // send it again after a backoff
+	rejoin                  // give the partitions up, and join the group again
+	reload                  // start the partitions again from the group's committed offsets
+	stop                    // stop the consumer
 )
 
 // class is how a failure is reported.
@@ -86,6 +87,8 @@ type commitKind struct {
 	transaction bool
 	// memberEpochs says that generations are the member epochs of KIP-848.
 	memberEpochs bool
+	// hasMap says that some partition's metadata has finished offsets.
+	hasMap bool
 }
 
 func (k commitKind) reactTo(err error) reaction {
@@ -127,6 +130,8 @@ func (k commitKind) reactToRefusal(err error) reaction {
 	switch {
 	case code == kafka.RebalanceInProgress, code == kafka.StaleMemberEpoch:
 		return retry
+	case code == kafka.OffsetMetadataTooLarge && k.hasMap:
+		return shorten
 	case k.member && outOfGroup(err):
 		return rejoin
 	case actors.Retriable(err):

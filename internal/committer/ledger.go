@@ -47,6 +47,8 @@ type Ledger struct {
 	finished atomic.Int64
 	// hurried is set while a tick that Hurry has asked for is on its way, or waits for the commit in flight.
 	hurried atomic.Bool
+	// metadataLimit is the most characters in a commit's metadata. It falls when a broker refuses some.
+	metadataLimit atomic.Int64
 	// active lists the entries whose progress may have changed, so that idle partitions cost nothing.
 	active active.List[*entry]
 
@@ -85,6 +87,7 @@ type entry struct {
 // NewLedger returns a ledger with no partitions, which commits nothing before Resume.
 func NewLedger(cfg Config) *Ledger {
 	l := &Ledger{cfg: cfg, entries: map[kafka.TopicPartition]*entry{}, due: map[*entry]struct{}{}}
+	l.metadataLimit.Store(defaultMetadataLimit)
 	l.active.Wake = func() { l.handle.Send(activated{}) }
 	if cfg.Exact() {
 		cfg.Transactions.Room.OnFull = l.Hurry
@@ -104,7 +107,7 @@ func (l *Ledger) Track(tp kafka.TopicPartition, progress *Progress, stamp Stamp,
 	defer l.mu.Unlock()
 	l.entries[tp] = e
 	if !stored {
-		e.state.stored = mark{Position: kafka.At(-1)}
+		e.state.stored = mark{extent: extent{Position: kafka.At(-1)}}
 		l.request(e)
 	}
 	progress.list, progress.item.Value = &l.active, e

@@ -32,7 +32,7 @@ func newScript(t *testing.T, cfg Config) *script {
 }
 
 func (s *script) track(tp kafka.TopicPartition, at int64) {
-	s.progress[tp] = NewProgress(kafka.At(at), kafka.TopicID{})
+	s.progress[tp] = NewProgress(kafka.At(at), kafka.TopicID{}, nil)
 	s.Track(tp, s.progress[tp], Stamp{Original: 2}, true)
 }
 
@@ -178,7 +178,7 @@ func TestAStaleCommitAsksForARejoinUnlessARebalanceOvertookIt(t *testing.T) {
 func TestAStartAndASeekAreCommitted(t *testing.T) {
 	s := newScript(t, Config{Manual: true})
 	fresh := kafka.TopicPartition{Topic: "fresh"}
-	s.Track(fresh, NewProgress(kafka.At(7), kafka.TopicID{}), Stamp{Original: 1}, false)
+	s.Track(fresh, NewProgress(kafka.At(7), kafka.TopicID{}, nil), Stamp{Original: 1}, false)
 	expect(t, "committed", s.Committed(fresh), -1)
 	s.progress[first].Move(kafka.At(9), kafka.TopicID{})
 	s.wait(first)

@@ -79,7 +79,7 @@ func (s *commitState) refusedAsUnknown() bool {
 
 // behind reports whether the partition has progress that should have been committed.
 func (s *commitState) behind(present mark, manual bool) bool {
-	return present.Offset != s.stored.Offset && (s.due || !manual)
+	return (present.Offset != s.stored.Offset || present.finished != s.stored.finished) && (s.due || !manual)
 }
 
 // pacing decides when the committer looks for work, and when it may try again after a failure.

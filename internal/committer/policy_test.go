@@ -21,7 +21,7 @@ func expect[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
-func markAt(offset int64) mark { return mark{Position: kafka.At(offset)} }
+func markAt(offset int64) mark { return mark{extent: extent{Position: kafka.At(offset)}} }
 
 func TestOnlyWhatIsNotKnownToBeStoredFallsDue(t *testing.T) {
 	s := commitState{stored: markAt(5)}

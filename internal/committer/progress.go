@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe-go/troupe/internal/active"
+	"github.com/troupe-go/troupe/internal/offsetmap"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -34,23 +35,25 @@ type Counter struct {
 	next atomic.Int64
 	_    [56]byte // written once per record, so it has a cache line to itself
 
-	mu     sync.Mutex
-	epochs []epochStart
+	mu       sync.Mutex
+	epochs   []offsetmap.Epoch
+	finished finishedOffsets
 
 	idle bool // guarded by the lock of its Progress
 }
 
 const pinned = math.MinInt64
 
-// epochStart says that records from offset on have a leader epoch.
-type epochStart struct {
-	offset int64
-	epoch  int32
+// extent is all that is finished: the records before a position, and those of a map, which may be nil.
+type extent struct {
+	kafka.Position
+	finished *offsetmap.Map
 }
 
-func newCounter(at kafka.Position) *Counter {
-	c := &Counter{epochs: []epochStart{{-1, at.LeaderEpoch}}}
+func newCounter(at extent) *Counter {
+	c := &Counter{epochs: []offsetmap.Epoch{{From: -1, LeaderEpoch: at.LeaderEpoch}}}
 	c.next.Store(at.Offset)
+	c.inherit(at.finished)
 	return c
 }
 
@@ -69,17 +72,15 @@ func (c *Counter) Pin(offset int64) bool {
 // Next returns the oldest unfinished offset.
 func (c *Counter) Next() int64 { return c.next.Load() &^ pinned }
 
-// NoteEpoch says that records from offset on were written in a leader epoch.
-func (c *Counter) NoteEpoch(offset int64, epoch int32) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for last := len(c.epochs) - 1; c.epochs[last].offset >= offset && last > 0; last-- {
+// noteEpoch says that records from offset on were written in a leader epoch. It needs the lock.
+func (c *Counter) noteEpoch(offset int64, epoch int32) {
+	for last := len(c.epochs) - 1; c.epochs[last].From >= offset && last > 0; last-- {
 		c.epochs = c.epochs[:last] // these records are being read again
 	}
-	if c.epochs[len(c.epochs)-1].epoch != epoch {
-		c.epochs = append(c.epochs, epochStart{offset, epoch})
+	if c.epochs[len(c.epochs)-1].LeaderEpoch != epoch {
+		c.epochs = append(c.epochs, offsetmap.Epoch{From: offset, LeaderEpoch: epoch})
 	}
-	for len(c.epochs) > 1 && c.epochs[1].offset < c.Next() {
+	for len(c.epochs) > 1 && c.epochs[1].From < c.Next() {
 		c.epochs = c.epochs[1:]
 	}
 }
@@ -90,16 +91,17 @@ func (c *Counter) At(offset int64) kafka.Position {
 	defer c.mu.Unlock()
 	at := kafka.At(offset)
 	for _, e := range c.epochs {
-		if e.offset < offset {
-			at.LeaderEpoch = e.epoch
+		if e.From < offset {
+			at.LeaderEpoch = e.LeaderEpoch
 		}
 	}
 	return at
 }
 
 // NewProgress returns the progress of a partition that starts at a position in the topic with this id.
-func NewProgress(start kafka.Position, id kafka.TopicID) *Progress {
-	return &Progress{counter: newCounter(start), topicID: id, origin: start}
+// finished, unless nil, is what is finished past that position.
+func NewProgress(start kafka.Position, id kafka.TopicID, finished *offsetmap.Map) *Progress {
+	return &Progress{counter: newCounter(extent{start, finished}), topicID: id, origin: start}
 }
 
 // Current returns the counter that counts, and the topic that it counts in.
@@ -117,7 +119,7 @@ func (p *Progress) Fence() {
 	p.restart(p.committable(), false)
 }
 
-// Move puts the progress at another position, which may be an earlier one.
+// Move puts the progress at another position, which may be an earlier one. Nothing past that counts as finished.
 func (p *Progress) Move(to kafka.Position, id kafka.TopicID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -129,7 +131,7 @@ func (p *Progress) Move(to kafka.Position, id kafka.TopicID) {
 func (p *Progress) MoveBack(limit int64) int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	to := p.committable()
+	to := p.committable().Position
 	if limit <= to.Offset {
 		to = kafka.At(limit)
 	}
@@ -139,13 +141,13 @@ func (p *Progress) MoveBack(limit int64) int64 {
 
 // move needs the lock.
 func (p *Progress) move(to kafka.Position, id kafka.TopicID) {
-	p.restart(to, true)
+	p.restart(extent{Position: to}, true)
 	p.topicID, p.origin = id, to
 	p.moves++
 }
 
 // restart replaces the counter, and drops the output that goes with it. It needs the lock.
-func (p *Progress) restart(at kafka.Position, moved bool) {
+func (p *Progress) restart(at extent, moved bool) {
 	p.counter = newCounter(at)
 	p.staged.dropAhead()
 	if p.companion != nil {
@@ -154,14 +156,15 @@ func (p *Progress) restart(at kafka.Position, moved bool) {
 	p.listIfActive()
 }
 
-// committable returns the position that may be committed. It needs the lock.
-func (p *Progress) committable() kafka.Position {
-	next, outputs := p.staged.whole(p.counter.Next())
+// committable returns what may be committed. It needs the lock.
+func (p *Progress) committable() extent {
+	position, finished := p.counter.Finished() // before the seal, which then has the output of all of it
+	next, outputs := p.staged.whole(position)
 	if p.companion != nil {
 		p.staged.seal(p.companion.Seal(next)) // first, since it has the output of records that were parked earlier
 	}
 	p.staged.sealAhead(outputs)
-	return p.counter.At(next)
+	return extent{p.counter.At(next), finished}
 }
 
 // SetIdle promises that a counter will not move until it is called again with false. The committer then passes the partition over.
@@ -188,7 +191,7 @@ func (p *Progress) listIfActive() {
 
 // mark is a reading of a Progress.
 type mark struct {
-	kafka.Position
+	extent
 	topicID kafka.TopicID
 	moves   int
 	sealed  int // outputs
@@ -199,5 +202,5 @@ func (p *Progress) read() (now, origin mark) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	at := p.committable()
-	return mark{at, p.topicID, p.moves, p.staged.sealed}, mark{p.origin, p.topicID, p.moves, 0}
+	return mark{at, p.topicID, p.moves, p.staged.sealed}, mark{extent{Position: p.origin}, p.topicID, p.moves, 0}
 }

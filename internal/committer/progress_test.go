@@ -18,7 +18,7 @@ type staging struct {
 }
 
 func newStaging(t *testing.T) *staging {
-	s := &staging{Progress: NewProgress(kafka.At(0), kafka.TopicID{}), t: t, quota: output.NewRoom(1 << 20).Open()}
+	s := &staging{Progress: NewProgress(kafka.At(0), kafka.TopicID{}, nil), t: t, quota: output.NewRoom(1 << 20).Open()}
 	s.counter, _ = s.Current()
 	return s
 }
@@ -108,7 +108,7 @@ func TestMoveBackNeverPassesAnUnfinishedRecord(t *testing.T) {
 }
 
 func TestAPinnedRecordIsNotPassed(t *testing.T) {
-	c := newCounter(kafka.At(0))
+	c := newCounter(extent{Position: kafka.At(0)})
 	if c.Pass(1) || c.Pin(1) || !c.Pin(0) || c.Pass(0) || !c.Pin(0) || c.Next() != 0 {
 		t.Fatalf("a pin at 0 left the counter at %d", c.Next())
 	}

@@ -92,7 +92,7 @@ func (m *manager) startWorkers(ctx actor.Context, msg resolved) {
 			m.emit(s.why)
 			ready, fresh = committed, append(fresh, s.partition)
 		}
-		progress := committer.NewProgress(s.at, s.stamp.TopicID)
+		progress := committer.NewProgress(s.at, s.stamp.TopicID, s.finished)
 		if s.rewind {
 			progress.Move(s.at, s.stamp.TopicID) // a rewind, as far as the store is concerned
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/coordinator/assignor"
 	"github.com/troupe-go/troupe/internal/envelope"
+	"github.com/troupe-go/troupe/internal/offsetmap"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -22,6 +23,8 @@ type start struct {
 	partition kafka.TopicPartition
 	at        kafka.Position
 	stamp     committer.Stamp
+	// finished, unless nil, is what the commit says is finished past the position.
+	finished *offsetmap.Map
 	// rewind says that the position replaces a stored offset of another log.
 	rewind bool
 	// why is nil if the position is the committed one.
@@ -109,6 +112,10 @@ func (r *resolver) attempt(ctx context.Context) {
 		case s.at == unknownPosition:
 			asked[tp], times[tp] = s, timestamp
 		default:
+			if s.why == nil && r.member.cfg.Workers.Ledger.MapChars(s.stamp.TopicID) > 0 {
+				place := committer.Place{ClusterID: past.view.ClusterID, TopicPartition: tp, TopicID: s.stamp.TopicID, Offset: s.at.Offset}
+				s.finished = place.ParseMap(commit.Metadata)
+			}
 			known = append(known, s)
 		}
 	}

@@ -2,6 +2,7 @@ package partitionworker
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/active"
@@ -69,6 +70,8 @@ type Workers struct {
 	reclaimer reclaimer
 	callers   callers
 	stacks    stacks
+	// unfinished is about how many records are tasks, in the partitions that look far ahead.
+	unfinished atomic.Int64
 }
 
 // NewWorkers returns the shared part of a consumer's partitions.

@@ -162,8 +162,9 @@ func (m *memory) review(s *session) {
 			s.reader.source.Drop()
 		}
 	}
-	// Later tasks may have the memory that the one whose turn it is needs, so a partition can be in its own way.
-	if s.status.Rereading && s.status.Calling == 0 && s.reader.source.Starved() && m.madeRoomAt != m.moves.Load() {
+	// Tasks that wait may have the memory that another one, or other keys, need. So a partition can be in its own way.
+	needsRoom := s.status.Rereading || s.status.Awaiting == 0 && !s.status.Due.IsZero()
+	if needsRoom && s.status.Calling == 0 && (s.reader.source.Starved() || m.claim.Waiting()) && m.madeRoomAt != m.moves.Load() {
 		m.madeRoomAt = m.moves.Load()
 		s.add(core.Event{Kind: core.Evicted})
 		s.flush()
@@ -174,7 +175,7 @@ func (m *memory) review(s *session) {
 		r.p.quota.WriteOff()
 		r.turns.signal()
 	}
-	blocked := s.status.Calling == 0 && (s.status.Crowded || s.reader.source.Starved() || s.reader.capped || s.reader.reset.pending())
+	blocked := s.status.Calling == 0 && (s.status.Crowded || s.status.MapFull || s.reader.source.Starved() || s.reader.capped || s.reader.reset.pending())
 	blocked = blocked || s.deferredOutput > 0 && r.pool.gated() && r.p.workers.Room.Waiting(nil)
 	if s.status.Awaiting > 0 && (blocked || evicting) {
 		r.host.askForAcks()

@@ -34,7 +34,7 @@ type Parked struct {
 func AddParked(p *Partition, topic string, id kafka.TopicID) {
 	w := p.workers
 	k := &Parked{source: p}
-	k.tries = New(w, kafka.TopicPartition{Topic: topic, Partition: p.Partition}, committer.NewProgress(kafka.At(0), id), p.ready)
+	k.tries = New(w, kafka.TopicPartition{Topic: topic, Partition: p.Partition}, committer.NewProgress(kafka.At(0), id, nil), p.ready)
 	k.lot = parking.NewLot(parking.Config{
 		Source: p.TopicPartition, Group: w.Aside.Queues.Group, Topic: topic, Protection: w.Aside.Protection,
 		Backoff: w.Failure.Backoff, ShowKeys: w.ShowKeys, Exact: w.exactlyOnce(),

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/offsetmap"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/source"
 	"github.com/troupe-go/troupe/internal/wire"
@@ -88,6 +89,7 @@ func (rd *reader) read() bool {
 	}
 	r.memory.moves.Add(1)
 	read := &core.Run{Batch: run.Batch, From: run.From, Next: run.Next.Offset, Memory: run.Memory}
+	read.OtherLog = !rd.noteRead(read, run.Next.LeaderEpoch)
 	if s.core.ByKey() && run.Batch.Len() > 0 && (r.host.handler.Key != nil || r.p.aside.isQueue) {
 		rd.computeKeys(read)
 		return false
@@ -114,7 +116,7 @@ func (rd *reader) saveMove() {
 	})
 }
 
-// sameLog notes a run's leader epoch. If records that are read again now have another, the log was truncated while
+// sameLog checks a run's leader epoch. If records that are read again now have another, the log was truncated while
 // no feed was open, and the partition goes back.
 func (rd *reader) sameLog(run source.Run) bool {
 	counter, next := rd.s.epoch.counter, rd.s.status.Next
@@ -125,10 +127,18 @@ func (rd *reader) sameLog(run source.Run) bool {
 			return false
 		}
 	}
-	if run.Next.Offset > next {
-		counter.NoteEpoch(max(run.From, next), run.Next.LeaderEpoch)
-	}
 	return true
+}
+
+// noteRead tells the progress of a run, and reports false if that has disproved the finished offsets that it inherited.
+func (rd *reader) noteRead(run *core.Run, leaderEpoch int32) bool {
+	s := rd.s
+	if run.Next <= s.status.Next {
+		return true
+	}
+	records := offsetmap.Range{From: run.Batch.FirstOffset(), To: run.Batch.LastOffset() + 1}
+	to := kafka.Position{Offset: run.Next, LeaderEpoch: leaderEpoch}
+	return s.epoch.counter.Read(max(run.From, s.status.Next), to, records, s.r.p.meter.end.Load())
 }
 
 // computeKeys runs the application's key function over a run, and then gives that to the core.

@@ -120,11 +120,9 @@ func (rs *reset) decide(from, first, end int64, rolledBack bool, err error) {
 
 // skip tells the core that the log has no records from one offset up to another.
 func (rs *reset) skip(from, to int64) {
-	s := rs.reader.s
-	if to > s.status.Next {
-		s.epoch.counter.NoteEpoch(s.status.Next, kafka.NoEpoch)
-	}
-	s.add(core.Event{Kind: core.Read, Run: &core.Run{From: from, Next: to}})
+	gap := &core.Run{From: from, Next: to}
+	rs.reader.noteRead(gap, kafka.NoEpoch) // it has no record that could disprove anything
+	rs.reader.s.add(core.Event{Kind: core.Read, Run: gap})
 }
 
 // leaveReplacedTopic goes to the new topic's start, once the old one's records that are in memory are finished. It

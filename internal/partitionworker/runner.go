@@ -171,6 +171,7 @@ func (r *runner) abort(err error) {
 	if s := r.session; s != nil {
 		r.session = nil
 		s.reader.source.Drop()
+		s.ahead.count(0)
 	}
 	r.crash(core.Crash(err), ErrFenced, false)
 	for _, m := range r.messages {

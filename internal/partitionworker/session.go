@@ -22,6 +22,7 @@ type session struct {
 	acker  acker
 	// tries is nil unless the partition's tasks are tries of parked records.
 	tries *tries
+	ahead lookAhead
 	// events are for the next step, and spare is the slice that they alternate with.
 	events, spare []core.Event
 	// crashes are the calls among events that have panicked.
@@ -58,6 +59,7 @@ func newSession(r *runner, epoch *Epoch) *session {
 	if p.Parked != nil {
 		p.Parked.batches.Store(shape.Batches)
 	}
+	s.ahead.init(s, &shape)
 	p.withFailures(epoch, func(failures *core.Failures, _ bool) {
 		s.core = core.New(shape, failures, epoch.counter.Next(), r.now)
 	})
@@ -126,6 +128,7 @@ func (s *session) publish() {
 	if position, known := s.core.Position(); known {
 		s.acker.finished(position, s.status.Finished-was.Finished)
 	}
+	s.epoch.counter.Finish(s.core.TakeFinished())
 }
 
 // carryOut must not step the core, which would overwrite the effects.
@@ -199,7 +202,7 @@ func (s *session) advance() {
 			return
 		case len(s.events) > 0:
 			s.flush()
-		case s.r.memory.allowMore(s), s.reader.read():
+		case s.ahead.update(), s.r.memory.allowMore(s), s.reader.read():
 		default:
 			return
 		}
@@ -271,9 +274,10 @@ func (s *session) rest(idle bool) {
 // close ends the session. Its calls that are still running keep their memory until they return. last is false for a seek.
 func (s *session) close(last bool) {
 	r := s.r
-	if last && s.status.Ahead > 0 && s.tries == nil {
-		r.p.workers.Bus.Emit(telemetry.RecordsWillRepeat{TopicPartition: r.p.TopicPartition, Offset: r.p.Position(), Count: s.status.Ahead})
+	if repeats := s.ahead.repeats(); last && repeats > 0 && s.tries == nil {
+		r.p.workers.Bus.Emit(telemetry.RecordsWillRepeat{TopicPartition: r.p.TopicPartition, Offset: r.p.Position(), Count: repeats})
 	}
+	s.ahead.count(0)
 	s.events = append(s.events, core.Event{Kind: core.Closed})
 	s.recall()
 	s.flush()

@@ -83,12 +83,19 @@ func TestCallsRunConcurrentlyUpToTheLimitsAndInOrderPerKey(t *testing.T) {
 	}
 }
 
-func TestASlowOrFailingKeyHoldsBackOnlyItselfWithinTheWindow(t *testing.T) {
+// withoutMap makes a consumer exactly-once, so that its commits have no finished offsets.
+func withoutMap(r *rig.Rig) troupe.Config {
+	cfg := r.Config()
+	cfg.Producer.TransactionalID = r.Group
+	return cfg
+}
+
+func TestWithNoMapASlowOrFailingKeyHoldsBackOnlyItselfWithinTheWindow(t *testing.T) {
 	for _, how := range []string{"slow", "failing"} {
 		t.Run(how, func(t *testing.T) {
 			virtual(t, 1, 0, func(t *testing.T, r *rig.Rig) {
 				feedKeyed(r, 1000, 10)
-				cfg := r.Config()
+				cfg := withoutMap(r)
 				cfg.Concurrency = 4
 				var sink rig.Sink
 				g := newGate(t)
@@ -118,12 +125,12 @@ func TestASlowOrFailingKeyHoldsBackOnlyItselfWithinTheWindow(t *testing.T) {
 	}
 }
 
-func TestADrainClosesEveryGapSoThatNothingRepeats(t *testing.T) {
+func TestWithNoMapADrainClosesEveryGapSoThatNothingRepeats(t *testing.T) {
 	for _, overall := range []int{0, 3} {
 		t.Run(fmt.Sprint("max_concurrency ", overall), func(t *testing.T) {
 			virtual(t, 2, 0, func(t *testing.T, r *rig.Rig) {
 				feedKeyed(r, 2000, 5)
-				cfg := r.Config()
+				cfg := withoutMap(r)
 				cfg.Concurrency, cfg.MaxConcurrency = 8, overall
 				var sink rig.Sink
 				m := r.Start(cfg, judged(&sink, func(_ context.Context, rec troupe.Record) error {
@@ -141,9 +148,9 @@ func TestADrainClosesEveryGapSoThatNothingRepeats(t *testing.T) {
 	}
 }
 
-func TestADrainCountsWhatAFailingKeyMakesRepeat(t *testing.T) {
+func TestWithNoMapADrainCountsWhatAFailingKeyMakesRepeat(t *testing.T) {
 	r := keyed(t, 1, 50, 10)
-	cfg := r.Config()
+	cfg := withoutMap(r)
 	cfg.Concurrency = 4
 	var sink rig.Sink
 	m := r.Start(cfg, judged(&sink, failingAt(boom, 13)))
@@ -229,12 +236,12 @@ func TestNoCallThatWaitsForASlotBeginsAfterAPause(t *testing.T) {
 func TestHeldPartitionsLeaveTheBudgetToTheOthers(t *testing.T) {
 	for _, concurrency := range []int{1, 8} {
 		t.Run(fmt.Sprint(concurrency), func(t *testing.T) {
-			r := keyed(t, 12, 2000, 50)
+			r := keyed(t, 12, 2000, 10)
 			cfg := r.Config()
 			cfg.Concurrency, cfg.MemoryLimit, cfg.Logger = concurrency, troupe.MiB, zap.NewNop()
 			cfg.Failure.Attempts, cfg.Failure.Backoff = 1, troupe.Backoff{Min: time.Hour}
 			m := r.Start(cfg, troupe.Each(func(_ context.Context, rec troupe.Record) error {
-				if rec.Partition > 0 && rec.Offset == 3 {
+				if rec.Partition > 0 && rec.Offset >= 3 { // of every key, or the others would go on fetching
 					return errBoom
 				}
 				return nil

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/offsetmap"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
@@ -24,6 +25,10 @@ type Config struct {
 	StreamLimit int
 	// OverlapStores lets calls go on while a record is being stored, once a store has succeeded.
 	OverlapStores bool
+	// LookAhead applies until a Bounded event.
+	LookAhead LookAhead
+	// Finished is the offsets past the start that are finished already, in order. Their records are passed.
+	Finished []offsetmap.Range
 }
 
 // ByKey reports whether calls are ordered by key.
@@ -51,8 +56,9 @@ type mode struct {
 // New returns a core that reads from an offset. It shares failures with the cores before and after it.
 func New(cfg Config, failures *Failures, from int64, now time.Time) *Core {
 	c := &Core{cfg: cfg, origin: now.Add(-1)}
-	c.tasks = tasks{failures: failures, highest: -1, scheduler: newScheduler(&cfg)}
+	c.tasks = tasks{failures: failures, highest: -1, scheduler: newScheduler(&cfg), ahead: cfg.LookAhead, interleaved: cfg.Batches && cfg.ByKey()}
 	c.input = input{cfg: &c.cfg, tasks: &c.tasks, next: from, cursor: from, allowed: math.MaxInt}
+	c.input.inherited, c.cfg.Finished = inherited{cfg.Finished, offsetmap.Count(cfg.Finished)}, nil
 	c.failing = failing{cfg: &c.cfg, tasks: &c.tasks, policy: failures.policy}
 	return c
 }
@@ -117,6 +123,8 @@ func (c *Core) apply(e *Event) {
 		c.failing.hurry()
 	case Allowed:
 		c.input.allowed = e.N
+	case Bounded:
+		c.tasks.ahead, c.tasks.evictable = *e.LookAhead, true
 	case Evicted:
 		c.evict()
 	case Idle:
@@ -183,7 +191,7 @@ func (c *Core) nextTask() *Task {
 	if !m.draining && !m.committing && !m.paused {
 		return s.Next(c.now, c.tasks.in[calling])
 	}
-	if s.Strict() || m.paused && !m.draining {
+	if s.Strict() || m.paused && !m.draining || !c.closesGaps() {
 		return nil
 	}
 	now := c.now
@@ -278,8 +286,10 @@ type Status struct {
 	Spares int
 	// Kept is the bytes that the core holds outside any Run's Memory.
 	Kept int
-	// Ahead counts the finished records that lie past an unfinished one. A restart would repeat them.
-	Ahead int
+	// Unfinished counts the records that are tasks, and Ahead the finished ones that lie past the oldest of those.
+	Unfinished, Ahead int
+	// MapFull is set if records wait for room in the map of finished offsets.
+	MapFull bool
 	// Handled counts the records that the handler has finished as tasks, and Finished also those that were set aside.
 	Handled, Finished int
 	// Empty is set if the core has no task and no records.
@@ -295,6 +305,7 @@ func (c *Core) Status() Status {
 		ReadFrom: -1, Rereading: in.wanted != nil, Next: in.next, Calling: ts.in[calling], Awaiting: ts.in[awaitingAck] + ts.in[writingOutput] + ts.in[settingAside],
 		Loaded: ts.loaded, Spares: len(ts.spare.tasks), Crowded: in.crowded, Kept: ts.keptBytes(), Ahead: max(0, ts.span()-ts.unfinished),
 		Writing: ts.in[writingOutput], Handled: ts.handled, Finished: ts.finished, Empty: ts.head == nil && in.buffer == nil,
+		Unfinished: ts.unfinished, MapFull: ts.mapFull,
 	}
 	if c.wantsRecords() {
 		s.ReadFrom = in.cursor

@@ -12,5 +12,7 @@
 // task may be called next. A call's result is an [Outcome]. A failure is added to the task's [History], which outlives
 // the core in [Failures], and [Decide] says what follows.
 //
+// What is finished past the position goes into the commit, as a map. A [LookAhead] keeps that within its room.
+//
 // The scripts in testdata show each of these paths.
 package core

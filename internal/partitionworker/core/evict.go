@@ -12,17 +12,21 @@ const (
 	KeptBytes = 64 << 10
 	// LongWait is the wait from which a partition gives its memory up without being asked.
 	LongWait = time.Second
+	// fewTasks is how many are cheap to visit after each read.
+	fewTasks = 1024
 )
 
 // evictIfStalled gives memory up if the core knows that it will not need it soon.
 func (c *Core) evictIfStalled() {
-	if c.tasks.in[calling] > 0 && !c.mode.paused || c.input.streaming {
+	// A crowded core is about to be allowed more tasks, for records that it would otherwise fetch again.
+	if c.tasks.in[calling] > 0 && !c.mode.paused || c.input.streaming || c.input.crowded {
 		return
 	}
 	t := c.waiting()
 	stalled := c.mode.paused && !c.mode.draining || t != nil && (t.held || t.due-c.now >= LongWait)
 	// An eviction visits every task, so one for each that comes back would be quadratic.
-	if stalled && (c.tasks.evictable || c.tasks.offered > c.tasks.count()/16) {
+	count := c.tasks.count()
+	if stalled && (c.tasks.evictable && (count <= fewTasks || !c.wantsRecords()) || c.tasks.offered > count/16) {
 		c.evict()
 	}
 }
@@ -53,7 +57,7 @@ func (c *Core) evict() {
 	switch {
 	case in.streaming || in.wanted != nil:
 	case in.buffer != nil && !failed && in.keepRest(room):
-	case in.buffer != nil || !c.wantsRecords():
+	case in.buffer != nil || in.cursor < in.next || !c.wantsRecords():
 		in.drop()
 	}
 }
@@ -86,7 +90,7 @@ func (ts *tasks) newCopy(size int) *buffer {
 
 // drop takes a task's records away.
 func (ts *tasks) drop(t *Task) {
-	if !ts.scheduler.Strict() && t.Batch.Len() > 1 {
+	if ts.interleaved && t.Batch.Len() > 1 {
 		t.offsets = make([]int64, 0, t.Count)
 		for r := range t.Batch.All() {
 			t.offsets = append(t.offsets, r.Offset)

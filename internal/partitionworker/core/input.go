@@ -33,9 +33,14 @@ type input struct {
 	// allowed limits the tasks that are loaded, and crowded is set while that is what keeps records waiting.
 	allowed int
 	crowded bool
+
+	inherited inherited
 }
 
 func (in *input) read(run *Run) {
+	if run.OtherLog {
+		in.inherited = inherited{}
+	}
 	if run.From != in.cursor || in.buffer != nil { // it was on its way during an eviction
 		in.tasks.free(run.Memory)
 		return
@@ -82,37 +87,47 @@ func (in *input) drop() {
 	}
 }
 
-// admit takes records from rest, and reports whether any became a task.
+// admit takes records from rest, and reports whether any became a task or was passed.
 func (in *input) admit() bool {
 	ts := in.tasks
 	room := ts.room()
 	switch {
 	case in.buffer == nil || room == 0:
 		return false
+	case in.passInherited():
+		return true
 	case in.cfg.StreamLimit > 0 && ts.head == nil && ts.failures.histories == nil && !in.streamEnded:
-		records, _ := wire.Split(in.rest, in.cfg.StreamLimit)
+		records, _ := wire.Split(in.rest, min(in.cfg.StreamLimit, in.untilInherited()))
 		in.streaming = true
 		ts.emit(Effect{Kind: Stream, Detail: &Detail{Batch: records}})
 		return false
 	case ts.loaded >= in.allowed:
 		in.crowded = true
 		return false
-	case !in.cfg.Batches:
-		in.admitRecords(min(room, in.allowed-ts.loaded, in.rest.Len()))
-	case in.cfg.ByKey():
-		in.dealBatches()
-	default:
-		in.sliceBatches()
 	}
-	return true
+	var n int
+	switch {
+	case !in.cfg.Batches:
+		n = min(room, in.allowed-ts.loaded, in.rest.Len())
+		n = in.fitting(n, n)
+		in.admitRecords(n)
+	case ts.interleaved:
+		n = in.fitting(in.rest.Len(), in.rest.Len())
+		in.dealBatches(n)
+	default:
+		calls := max(1, in.cfg.Concurrency)
+		n = in.fitting(in.untilInherited(), calls)
+		in.sliceBatches(n, calls)
+	}
+	ts.mapFull = n == 0
+	return n > 0
 }
 
-// sliceBatches cuts all of rest into as many batches of consecutive records as there may be calls.
-func (in *input) sliceBatches() {
-	ts, calls := in.tasks, max(1, in.cfg.Concurrency)
-	size := (in.rest.Len() + calls - 1) / calls
-	for in.rest.Len() > 0 {
-		batch, rest := wire.Split(in.rest, size)
+// sliceBatches cuts n records into as many batches of consecutive records as there may be calls.
+func (in *input) sliceBatches(n, calls int) {
+	ts := in.tasks
+	for size := (n + calls - 1) / calls; n > 0; n -= size {
+		batch, rest := wire.Split(in.rest, min(size, n))
 		t := ts.newTask(in.buffer, ts.read)
 		t.setBatch(batch)
 		ts.insert(t, nil)
@@ -122,15 +137,23 @@ func (in *input) sliceBatches() {
 }
 
 func (in *input) admitRecords(n int) {
-	ts, cursor := in.tasks, wire.NewCursor(in.rest)
+	ts, cursor, byKey := in.tasks, wire.NewCursor(in.rest), in.cfg.ByKey()
 	for i := range n {
 		t := ts.newTask(in.buffer, ts.read+i)
 		cursor.Next(&t.Record)
 		t.noteRecord()
-		if in.cfg.ByKey() {
+		if len(in.inherited.ranges) > 0 && in.inherited.has(t.First) {
+			ts.recycle(t)
+			continue
+		}
+		if byKey {
 			t.key.hash = in.hash(i, &t.Record)
 		}
 		ts.insert(t, nil)
+		if older := t.key.older; older != nil && older.index+1 == t.index {
+			t.follows = true
+			ts.followers++
+		}
 		ts.offer(t, 0)
 	}
 	in.advance(n, wire.Rest(in.rest, &cursor))
@@ -143,26 +166,30 @@ func (in *input) hash(i int, r *kafka.Record) uint64 {
 	return HashKey(r.Key)
 }
 
-// dealBatches deals all of rest out by key, into as many batches as there may be calls.
-func (in *input) dealBatches() {
-	ts := in.tasks
+// dealBatches deals n records out by key, into as many batches as there may be calls.
+func (in *input) dealBatches(n int) {
+	ts, cursor := in.tasks, wire.NewCursor(in.rest)
 	var dealt []*Task
-	records, n := map[uint64][]kafka.Record{}, 0
-	for record := range in.rest.All() {
-		group := in.hash(n, &record) % uint64(in.cfg.Concurrency) // it is positive
+	var record kafka.Record
+	records := map[uint64][]kafka.Record{}
+	for i := range n {
+		cursor.Next(&record)
+		if in.inherited.has(record.Offset) {
+			continue
+		}
+		group := in.hash(i, &record) % uint64(in.cfg.Concurrency) // it is positive
 		if records[group] == nil {
-			t := ts.newTask(in.buffer, ts.read+n)
+			t := ts.newTask(in.buffer, ts.read+i)
 			t.key.hash, dealt = group, append(dealt, t)
 		}
 		records[group] = append(records[group], record)
-		n++
 	}
 	for _, t := range dealt {
 		t.setBatch(wire.BatchOf(records[t.key.hash]...))
 		ts.insert(t, nil)
 		ts.offer(t, 0)
 	}
-	in.advance(n, wire.Batch{})
+	in.advance(n, wire.Rest(in.rest, &cursor))
 }
 
 // streamed ends a stream that finished n records. last, unless nil, is the next record, whose call did something else.
@@ -182,9 +209,12 @@ func (in *input) streamed(n int, last *Task) {
 	in.advance(n, rest)
 }
 
+// worthSeeking is how many offsets ahead a task must be for a new fetch to cost less than reading on.
+const worthSeeking = 1 << 14
+
 // reload asks for the records of a task again.
 func (in *input) reload(t *Task) {
-	if t.First < in.cursor {
+	if t.First < in.cursor || t.First-in.cursor > worthSeeking {
 		in.drop()
 		in.cursor = t.First
 	}

@@ -17,16 +17,19 @@ type Run struct {
 	// Keys has the hash of each record's key, unless that is the record's own.
 	Keys   []uint64
 	Memory Memory
+	// OtherLog says that the offsets of Config.Finished are, from here on, not those of these records.
+	OtherLog bool
 }
 
 // Event is something that has happened. Its Kind says which of the other fields are set.
 type Event struct {
-	Kind    EventKind
-	Task    *Task
-	Outcome *Outcome
-	Output  Memory
-	Run     *Run
-	N       int
+	Kind      EventKind
+	Task      *Task
+	Outcome   *Outcome
+	Output    Memory
+	Run       *Run
+	N         int
+	LookAhead *LookAhead
 	// Flag is explained with each kind that has one.
 	Flag bool
 }
@@ -60,6 +63,8 @@ const (
 	Released
 	// Allowed says that N tasks may have their records in memory.
 	Allowed
+	// Bounded brings a new LookAhead.
+	Bounded
 	// Evicted gives up all the memory that can be given up.
 	Evicted
 	// Idle says that no records are expected soon, so that spare tasks need not be kept.

@@ -19,8 +19,8 @@ type Scheduler interface {
 	Reconsider()
 	// Remove takes a finished task out of the order. It is not on offer.
 	Remove(t *Task)
-	// Room returns how many more records may become tasks, if the window spans so many.
-	Room(span, out int) int
+	// Room returns how many more records may become tasks.
+	Room(w *window, ahead LookAhead) int
 	// Strict reports whether a task that has failed holds back all later ones.
 	Strict() bool
 }
@@ -69,7 +69,8 @@ func (s *inOrder) Waiting(now time.Duration) *Task {
 }
 
 // Room refills in bulk, once half of what was out has come back.
-func (s *inOrder) Room(_, out int) int {
+func (s *inOrder) Room(w *window, _ LookAhead) int {
+	out := w.in[calling]
 	if s.offered.Len() > 0 || out > s.depth/2 {
 		return 0
 	}

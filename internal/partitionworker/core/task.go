@@ -33,6 +33,8 @@ type Task struct {
 	held bool
 	// gone is set if its records were dropped, and are no longer in the log.
 	gone bool
+	// follows is set if it is the record right after an unfinished one of its key. The two are one hole in the map.
+	follows bool
 	// index counts the records that were read before its first.
 	index int
 	// due is the earliest time of its next call, on the core's clock.

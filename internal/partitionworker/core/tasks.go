@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/troupe-go/troupe/internal/offsetmap"
 	"github.com/troupe-go/troupe/internal/wire"
 )
 
@@ -13,6 +14,16 @@ type tasks struct {
 	failures  *Failures
 	effects   []Effect
 	spare     spares
+
+	ahead LookAhead
+	// mapFull is set from when the map has had no room for another record until a task is finished.
+	mapFull bool
+	// done is the offsets that were finished out of turn, until they are taken.
+	done []offsetmap.Range
+	// interleaved is set if a task may have other tasks' records between its own.
+	interleaved bool
+	// followers counts the tasks whose follows is set.
+	followers int
 
 	// highest is the highest offset whose call is known to have begun.
 	highest int64
@@ -127,8 +138,19 @@ func (ts *tasks) finish(t *Task) {
 		delete(ts.failures.histories, t.First)
 	}
 	ts.finished += int(t.Count)
+	ts.noteFinished(t)
+	ts.mapFull = false
+	if next := t.next; next != nil && next.follows {
+		next.follows = false
+		ts.followers--
+	}
 	ts.remove(t)
 	ts.scheduler.Remove(t)
+	ts.recycle(t)
+}
+
+// recycle keeps a task that is in no list for reuse.
+func (ts *tasks) recycle(t *Task) {
 	ts.unload(t)
 	*t = Task{}
 	ts.spare.tasks = append(ts.spare.tasks, t)
@@ -138,7 +160,7 @@ func (ts *tasks) finish(t *Task) {
 func (ts *tasks) cut(t *Task, n int) *Task {
 	head, tail := wire.Split(t.Batch, n)
 	index := t.index + n
-	if !ts.scheduler.Strict() {
+	if ts.interleaved {
 		// Other tasks' records lie in between. This is exact unless the log has gaps.
 		index = max(index, min(t.index+int(tail.FirstOffset()-t.First), ts.read-tail.Len()))
 	}
@@ -155,7 +177,12 @@ func (ts *tasks) cutAt(t *Task, offset int64) *Task {
 	return ts.cut(t, wire.CountBelow(t.Batch, offset))
 }
 
-func (ts *tasks) room() int { return ts.scheduler.Room(ts.span(), ts.in[calling]) }
+func (ts *tasks) room() int {
+	if ts.mapFull {
+		return 0
+	}
+	return ts.scheduler.Room(&ts.window, ts.ahead)
+}
 
 // droppedTaskBytes is about the size of a Task with no payload.
 const droppedTaskBytes = 160

@@ -2,23 +2,25 @@ package core
 
 import "time"
 
-// The window is how far past the oldest unfinished record others may go. It bounds what a crash repeats, and what a
-// drain has to finish.
 const (
 	windowPerCall = 16
 	minWindow     = 256
 )
 
+// windowFor returns how many records others may go past the oldest unfinished one, if commits have no map. It bounds what a
+// crash repeats, and what a drain has to finish. With a map, it is how many may be unfinished while no call is free.
+func windowFor(concurrency int) int { return max(minWindow, windowPerCall*concurrency) }
+
 // unordered calls any task beside any other, the oldest first. One that has failed holds back no other.
 type unordered struct {
 	// window is in records. depth is how many tasks are worth having out at once: more would only leave the cache.
-	window, depth int
+	concurrency, window, depth int
 	// A task on offer is in one of these: ready by offset, or waiting by due.
 	ready, waiting Queue
 }
 
 func newUnordered(concurrency int) *unordered {
-	return &unordered{window: max(minWindow, windowPerCall*concurrency), depth: max(2*recordsOutAtOnce, 2*concurrency)}
+	return &unordered{concurrency: concurrency, window: windowFor(concurrency), depth: max(2*recordsOutAtOnce, 2*concurrency)}
 }
 
 func (*unordered) Add(_, _ *Task) {}
@@ -26,7 +28,15 @@ func (*unordered) Remove(*Task)   {}
 func (*unordered) Strict() bool   { return false }
 func (s *unordered) Take()        { s.ready.Take() }
 
-func (s *unordered) Room(span, out int) int { return max(0, min(s.window-span, s.depth-out)) }
+func (s *unordered) Room(w *window, ahead LookAhead) int {
+	out, room := w.in[calling], s.window-w.unfinished
+	if ahead.MapChars == 0 {
+		room = s.window - w.span()
+	} else if out < s.concurrency {
+		room = max(room, ahead.Records-w.unfinished)
+	}
+	return max(0, min(room, s.depth-out))
+}
 
 func (s *unordered) Offer(t *Task) {
 	if t.due > 0 {
