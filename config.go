@@ -49,6 +49,8 @@ type Config struct {
 	MaxConcurrency int `yaml:"max_concurrency,omitempty"`
 	// Ordering says which records of an Each or Batches handler must wait for each other.
 	Ordering Ordering `yaml:"ordering,omitempty"`
+	// RateLimit caps the records that the handler is given, over all partitions.
+	RateLimit Rate `yaml:"rate_limit,omitempty"`
 	// MaxBatchRecords, unless zero, is the most records that a batch handler or a pipeline gets in one call.
 	MaxBatchRecords int `yaml:"max_batch_records,omitempty"`
 	// MemoryLimit caps fetched and decompressed bytes, and MaxBatchBytes one record batch.
@@ -216,6 +218,8 @@ type FailureConfig struct {
 	Then        Action          `yaml:"then,omitempty"`
 	// OnDecode applies in place of Then to a record that is [Undecodable].
 	OnDecode Action `yaml:"on_decode,omitempty"`
+	// Breaker, unless zero, is how many different keys failing in a row count as an [Outage].
+	Breaker int `yaml:"breaker,omitempty"`
 
 	// DeadLetterTopic is the group's name and ".troupe.dlq", by default.
 	DeadLetterTopic string `yaml:"dead_letter_topic,omitempty"`

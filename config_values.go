@@ -21,7 +21,7 @@ const (
 	Latest   Origin = "latest"
 )
 
-// None makes the consumer stop rather than choose an offset, as StartAt or OutOfRange.
+// None makes the consumer stop rather than choose an offset, as StartAt or OutOfRange. As a [Rate] it is no limit.
 const None = "none"
 
 // At is the first record whose timestamp is t or later.

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-go/troupe/internal/coordinator"
 	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/internal/output"
+	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
@@ -44,6 +45,7 @@ type Consumer struct {
 	outputRoom *output.Room
 	producer   *producer.Producer
 	ledger     *committer.Ledger
+	flow       *partitionworker.Flow
 	member     *coordinator.Member
 	tree       *supervisor.Tree
 	// started is closed once tree is set, and done once err is.

@@ -22,7 +22,7 @@
 //
 // # Failures
 //
-// A handler's error means "try this record again". [RetryAfter], [Poison],
+// A handler's error means "try this record again". [RetryAfter], [Outage], [Poison],
 // [Terminal] and [FailedAt] say more, and [FailureConfig] says what becomes of a
 // record that keeps failing. A panic restarts that partition's worker, as
 // [RestartConfig] says. By default nothing is ever skipped, and the other

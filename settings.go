@@ -34,6 +34,8 @@ type settings struct {
 	assignors  []assignor.Assignor
 	start      coordinator.Start
 	protection envelope.Protection
+	// perSecond is the RateLimit, or zero.
+	perSecond float64
 	// defaultCodec is nil if producer.compression was given.
 	defaultCodec *producer.DefaultCodec
 }
@@ -182,6 +184,7 @@ func (s *settings) checkReading(p *schema.Problems) {
 	schema.OneOf(p, "isolation", &s.Isolation, ReadCommitted, ReadUncommitted)
 	schema.OneOf(p, "ordering", &s.Ordering, ByKey, Unordered)
 	p.Check(s.Concurrency >= 1 && s.Concurrency <= maxConcurrency, "concurrency", "must be between 1 and 65536")
+	s.perSecond = s.RateLimit.perSecond(p)
 	p.Check(s.MemoryLimit >= minMemoryLimit, "memory_limit", "must be at least 1MiB")
 	p.Check(s.MaxBatchBytes >= KiB && s.MaxBatchBytes < 2*GiB, "max_batch_bytes", "must be at least 1KiB, and below 2GiB")
 	check.Millis(p, "fetch.max_wait", s.Fetch.MaxWait)

@@ -43,6 +43,7 @@ func (c *Consumer) Snapshot() Snapshot {
 		Group:          c.settings.Group, MemoryLimit: int(c.settings.MemoryLimit), Stopped: c.stopped(),
 	}
 	s.Member, s.Partitions = c.member.Snapshot()
+	s.Flow = c.flow.Snapshot()
 	s.Memory, s.PinnedMemory = c.budget.Used()
 	s.PinnedMemory += c.outputRoom.WrittenOff()
 	for i := range s.Partitions {

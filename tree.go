@@ -93,6 +93,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	c.ledger = committer.NewLedger(commits)
 
 	workers := c.newWorkers(base, handlers, fetchers, startProducer)
+	c.flow = &workers.Flow
 	c.member = coordinator.NewMember(coordinator.Config{
 		Group: coordinator.Group{
 			Name:              s.Group,

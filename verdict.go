@@ -11,6 +11,11 @@ import (
 // no attempt is spent.
 func RetryAfter(d time.Duration, err error) error { return core.RetryAfter(d, err) }
 
+// Outage says that the downstream is failing or throttling every call. All of the consumer's calls stop. After d, or
+// with zero after a growing backoff, one call probes, and when one succeeds all go on. Order is kept, and no record
+// spends an attempt meanwhile.
+func Outage(d time.Duration, err error) error { return core.Outage(d, err) }
+
 // Poison says that trying again is useless: failure.then applies now.
 func Poison(err error) error { return core.Poison(err) }
 

@@ -29,6 +29,8 @@ func (c *Consumer) newWorkers(base context.Context, handlers route, fetchers *ac
 		Concurrency:    s.Concurrency,
 		Unordered:      s.Ordering == Unordered,
 		MaxConcurrency: s.MaxConcurrency,
+		RateLimit:      s.perSecond,
+		Breaker:        f.Breaker,
 		HandlerTimeout: s.HandlerTimeout,
 		SlowAfter:      s.SlowHandlerAfter,
 		RequestTimeout: s.RequestTimeout,

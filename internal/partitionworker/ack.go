@@ -50,6 +50,6 @@ func (a *Ack) finish(o *core.Outcome) {
 	if before, after := c.set(bits, unless); before&over == 0 && after&over != 0 && !c.session.epoch.Stale() {
 		c.chargeOutput()
 		r := c.session.r
-		r.wake(r.results.Put(result{call: c, outcome: o}), o != nil)
+		r.wake(r.results.Put(result{call: c, outcome: c.judge(o)}), o != nil)
 	}
 }

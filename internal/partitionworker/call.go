@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
+	"github.com/troupe-go/troupe/internal/partitionworker/gate"
 	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/kafka"
 )
@@ -24,7 +25,8 @@ type call struct {
 	task  *core.Task
 	state atomic.Uint32
 	// retries counts the earlier failures of what is being handled, in all topics.
-	retries  int32
+	retries int32
+	// diverted counts the task's records that the handler was not given. It is negative if the task stands for several.
 	diverted int32
 	extras   atomic.Pointer[extras]
 }
@@ -32,7 +34,7 @@ type call struct {
 // newCallback returns the context of a call that is not about records.
 func newCallback(r *runner) *call { return &call{session: &session{r: r}} }
 
-// extras is what only a call that emits, or whose ack fails, needs.
+// extras is what only some calls need, such as one that emits or whose ack fails.
 type extras struct {
 	// ackOutcome is written before the call's state says acked.
 	ackOutcome *core.Outcome
@@ -41,6 +43,8 @@ type extras struct {
 	offset int64
 	// charged is for the runner's turns: the bytes of output that the quota counts while the ack is outstanding.
 	charged int
+	// admitted is set, before the call's state says returned, if the breaker is to hear of a success too.
+	admitted *gate.Call
 
 	mu     sync.Mutex
 	output *output.Output
@@ -62,6 +66,16 @@ func (c *call) ackOutcome() *core.Outcome {
 	return nil
 }
 
+// given returns how many records the handler was given for the call's task.
+func (c *call) given(t *core.Task) int { return int(t.Count - c.diverted) }
+
+func (c *call) admitted() *gate.Call {
+	if x := c.extras.Load(); x != nil {
+		return x.admitted
+	}
+	return nil
+}
+
 // The bits of a call's state.
 const (
 	deferred uint32 = 1 << iota
@@ -75,6 +89,8 @@ const (
 	// shared is set for the call of a stream, and unwatched if whoever holds the ack applies handler_timeout.
 	shared
 	unwatched
+	// probing is set for a call that was admitted during an outage.
+	probing
 )
 
 type callKey struct{}
@@ -132,7 +148,7 @@ func (c *call) end(o *core.Outcome, first int64) result {
 		o.Offset, o.Named = -1, false // the records before it wait for that ack, so the whole batch has failed
 	}
 	c.chargeOutput()
-	return result{call: c, outcome: o}
+	return result{call: c, outcome: c.judge(o)}
 }
 
 // withOutput lets edit replace the call's output, if there is any.

@@ -54,6 +54,8 @@ type collected struct {
 	alone bool
 	// released marks part of a batch that an operator has released.
 	released bool
+	// probe marks a batch that was admitted during an outage.
+	probe bool
 	// partial marks the front of a batch whose rest is still pending.
 	partial bool
 }
@@ -82,6 +84,7 @@ func (c *Collector) add(ctx context.Context, from *contributor, b wire.Batch) (e
 		call.set(unwatched, 0)
 		item := collected{batch: b, first: call.task.First, from: from, ack: Defer(ctx), at: time.Now(), alone: call.task.Retries > 0}
 		item.released, item.alone = call.task.Released, item.alone || call.session.tries != nil
+		item.probe = call.state.Load()&probing != 0
 		c.pending = append(c.pending, item)
 		c.records, c.bytes = c.records+b.Len(), c.bytes+b.Bytes()
 		if item.alone {

@@ -11,7 +11,6 @@ import (
 	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
-	"github.com/troupe-go/troupe/internal/partitionworker/gate"
 	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
@@ -24,6 +23,10 @@ type Config struct {
 	Handler func(topic string) Handler
 	Failure core.Policy
 	Aside   Aside
+	// Breaker, unless zero, is how many different keys failing in a row are an outage.
+	Breaker int
+	// RateLimit, unless zero, is in records a second. It, Concurrency and MaxConcurrency are only where the Flow starts.
+	RateLimit float64
 	// OutOfRange is the timestamp to reset to, as ListOffsets takes it, or zero to stop.
 	OutOfRange  int64
 	Concurrency int
@@ -63,8 +66,10 @@ type Config struct {
 type Workers struct {
 	Config
 	fetch actors.FetchConfig
-	// limit is nil unless max_concurrency is set.
-	limit *gate.Limit
+	Flow  Flow
+	// OnOutageEnd, unless nil, is given the time of the first failure of the run that began the outage. Set it before
+	// a partition starts. It may run under a Collector's lock, and must not block.
+	OnOutageEnd func(firstFailure time.Time)
 	// active lists the partitions that are not idle, for the reclaimer and for the sampling of lag.
 	active    active.List[*Partition]
 	reclaimer reclaimer
@@ -77,9 +82,7 @@ type Workers struct {
 // NewWorkers returns the shared part of a consumer's partitions.
 func NewWorkers(cfg Config) *Workers {
 	w := &Workers{Config: cfg, fetch: cfg.Fetchers.Config()}
-	if cfg.MaxConcurrency > 0 {
-		w.limit = gate.NewLimit(cfg.MaxConcurrency)
-	}
+	w.Flow.init(w)
 	w.reclaimer.workers = w
 	w.fetch.Budget.OnWait, cfg.Room.OnWait = w.reclaimer.start, w.reclaimer.start
 	return w

@@ -6,6 +6,7 @@
 //	├── session     one epoch's core, and its effects                                    session.go
 //	│   └── reader  brings runs from the source, and follows truncations and resets      reader.go
 //	├── pool        the goroutines that call the handler for tasks                       pool.go
+//	│   └── admission  the gates that each call passes, as the consumer's Flow sets them admission.go
 //	├── stream      record after record, while the core has nothing pending              fastpath.go
 //	├── host        the handler's other functions: Init, Cast, Flush, Terminate          host.go
 //	├── relay       a retry partition's calls, on their way to its source's Actor        companion.go

@@ -2,6 +2,7 @@ package partitionworker
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
@@ -11,7 +12,11 @@ import (
 // flush calls the application's function, and acks what it was given.
 func (c *Collector) flush(items []collected) {
 	var o *core.Outcome
-	if len(items) > 0 {
+	switch {
+	case len(items) == 0:
+	case items[0].from.r.p.workers.Flow.outages.Active() && !slices.ContainsFunc(items, func(item collected) bool { return item.probe }):
+		o = core.Classify(core.ErrUntried) // they were collected before the outage, and go back to wait for its end
+	default:
 		o = c.call(items)
 	}
 	c.change(func() {
@@ -38,7 +43,8 @@ func (item collected) blame(o core.Outcome) *core.Outcome {
 	first, last := item.batch.FirstOffset(), item.batch.LastOffset()
 	o.Crashed = false // no worker has to restart
 	if !item.alone {
-		o = core.Outcome{Err: o.Err, Terminal: o.Terminal, RetryAfter: true, Delay: o.Delay}
+		// RetryAfter spends no attempt, even with Poison. That only keeps the failure from the breaker.
+		o.RetryAfter, o.Postponed, o.Named, o.Stage = true, false, false, ""
 	}
 	if !o.Named || o.Offset < first || o.Offset > last {
 		o.Offset, o.Named = first, false

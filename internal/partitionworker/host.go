@@ -74,7 +74,14 @@ func (h *host) quiet() bool {
 
 func (h *host) mayStart() { h.phase = mayStart }
 func (h *host) stop()     { h.stopping = true }
-func (h *host) deferred() { h.unflushed = true }
+
+// deferred notes an ack that is to come. All partitions wait for that of a probe, so the handler is asked for it.
+func (h *host) deferred(probe bool) {
+	h.unflushed = true
+	if probe {
+		h.askForAcks()
+	}
+}
 
 func (h *host) beginDrain() {
 	h.stopWaiting()
@@ -114,7 +121,7 @@ func (h *host) advance() {
 	r := h.r
 	if h.stopping {
 		r.memory.close()
-		r.pool.gates.Close()
+		r.pool.admission.close()
 	}
 	if h.calling() {
 		return

@@ -155,6 +155,7 @@ func (m *memory) review(s *session) {
 		if !starved || s.status.Loaded > 0 { // or else it loses nothing
 			m.patience.Store(min(2*m.patience.Load(), int64(maxPatience)))
 		}
+		r.pool.noteEviction()
 		s.recall()
 		s.add(core.Event{Kind: core.Evicted})
 		s.flush()
@@ -176,7 +177,7 @@ func (m *memory) review(s *session) {
 		r.turns.signal()
 	}
 	blocked := s.status.Calling == 0 && (s.status.Crowded || s.status.MapFull || s.reader.source.Starved() || s.reader.capped || s.reader.reset.pending())
-	blocked = blocked || s.deferredOutput > 0 && r.pool.gated() && r.p.workers.Room.Waiting(nil)
+	blocked = blocked || s.deferredOutput > 0 && r.pool.admission.waiting() != "" && r.p.workers.Room.Waiting(nil)
 	if s.status.Awaiting > 0 && (blocked || evicting) {
 		r.host.askForAcks()
 	}

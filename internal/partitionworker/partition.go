@@ -387,6 +387,9 @@ func (p *Partition) Snapshot() telemetry.Partition {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s.Restarts = p.restarts
+	if p.runner != nil {
+		s.Gate = p.runner.pool.admission.waiting()
+	}
 	s.State, s.Failure = p.failures.Status(s.Position)
 	if s.State != telemetry.Held && p.unreadable != nil {
 		s.State, s.Failure = telemetry.Held, p.unreadable

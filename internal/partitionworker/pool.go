@@ -14,11 +14,9 @@ import (
 // A goroutine takes task after task. Whenever it leaves some behind, it makes sure that one more goroutine is
 // starting. So calls that block soon have the full concurrency, and calls that do not cost no goroutine each.
 type pool struct {
-	r     *runner
-	limit int
-	// limited is set if max_concurrency applies.
-	limited bool
-	gates   gate.All
+	r         *runner
+	limit     int
+	admission admission
 	// backlog is set while tasks are queued and goroutines are taking them. Results may then gather.
 	backlog atomic.Bool
 
@@ -31,8 +29,10 @@ type pool struct {
 	callers   map[*caller]struct{}
 	// starting is set while a goroutine has been started and has not yet looked for a task.
 	starting bool
-	// refused is set while the gates have a call of this pool waiting.
-	refused bool
+	// strict is set if only the first of the queued tasks may begin, and draining while the session drains.
+	strict, draining bool
+	// evicted is set from an eviction while a call waited for time, until the queued tasks have begun or one probes.
+	evicted bool
 	// highest is the highest offset whose call has begun. Batches by key interleave, so it may lie past a later one.
 	highest int64
 	results []result
@@ -43,17 +43,16 @@ type pool struct {
 type caller struct {
 	call *call
 	task *core.Task
+	// gates have admitted the call, and know it as admitted.
+	gates    gate.All
+	admitted gate.Call
 }
 
 func (p *pool) init(r *runner) {
-	workers := r.p.workers
 	p.r, p.limit = r, 1
-	p.gates = gate.All{gate.Output{Quota: r.p.quota, Wake: r.turns.signal}}
+	p.admission.init(r)
 	if r.host.handler.Stateless {
-		p.limit, p.limited = workers.Concurrency, workers.limit != nil
-	}
-	if p.limited {
-		p.gates = append(p.gates, workers.limit.Gate(r.turns.signal))
+		p.limit = r.p.workers.Concurrency
 	}
 }
 
@@ -62,16 +61,21 @@ func (p *pool) resume(s *session) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.session != s {
-		p.session, p.highest = s, -1
+		p.session, p.highest, p.strict = s, -1, s.core.Strict()
 	}
+	p.admission.apply(s.mode.limits)
+	p.draining = s.mode.draining
 	for _, t := range s.calls {
 		p.queue.Put(t, t.First)
 	}
 	clear(s.calls)
 	s.calls = s.calls[:0]
+	if s.mode.limits.outage && !p.strict && p.queue.Len() > 1 {
+		probeFirst(&p.queue)
+	}
 	p.suspended, p.seen = false, p.r.seen
 	if p.queue.Len() == 0 || len(p.callers) == p.limit || p.r.interrupts.urgentSince(p.seen) {
-		p.yield()
+		p.admission.yield()
 	} else if c := new(caller); p.begin(c) {
 		p.r.launch(func() { p.serve(c) })
 	}
@@ -83,7 +87,7 @@ func (p *pool) suspend() {
 	defer p.mu.Unlock()
 	p.suspended = true
 	p.backlog.Store(false)
-	p.yield()
+	p.admission.yield()
 }
 
 // recall appends the tasks whose call has not begun.
@@ -119,11 +123,20 @@ func (p *pool) lastSeen() interruptsSeen {
 	return p.seen
 }
 
-// gated reports whether a call is waiting at a gate.
-func (p *pool) gated() bool {
+// noteEviction comes before the runner gives its memory up.
+func (p *pool) noteEviction() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.refused
+	p.evicted = p.evicted || p.admission.waitsForTime()
+}
+
+// hasEnough reports whether reading would only fetch again what an eviction has dropped, to wait at a gate and be
+// dropped again. A probe's failure lets the runner look further, for a better record to probe with.
+func (p *pool) hasEnough(s *session) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.evicted = p.evicted && p.queue.Len()+len(s.calls) > 0
+	return p.evicted
 }
 
 // calls yields the calls that are running, under the lock.
@@ -134,14 +147,6 @@ func (p *pool) calls(yield func(*call, *core.Task) bool) {
 		if !yield(c.call, c.task) {
 			return
 		}
-	}
-}
-
-// yield needs the lock.
-func (p *pool) yield() {
-	if p.refused {
-		p.refused = false
-		p.gates.Yield()
 	}
 }
 
@@ -157,16 +162,16 @@ func (p *pool) begin(c *caller) bool {
 // next gives a goroutine the next task, or else takes it out of the pool. It needs the lock.
 func (p *pool) next(c *caller) bool {
 	t := p.queue.First()
-	if t != nil && !p.gates.Admit(t.First <= p.highest) {
-		t, p.refused = nil, true
-	}
-	if t == nil {
+	if t == nil || !p.admit(c, t) {
 		p.leave(c)
 		return false
 	}
 	p.queue.Take()
 	p.highest = max(p.highest, t.Last)
 	c.task, c.call = t, &call{session: p.session, task: t, retries: t.Retries}
+	if c.admitted.Probes() {
+		c.call.state.Store(probing)
+	}
 	more := p.queue.Len() > 0
 	if more != p.backlog.Load() {
 		p.backlog.Store(more)
@@ -175,6 +180,21 @@ func (p *pool) next(c *caller) bool {
 		p.starting = true
 		go p.join()
 	}
+	return true
+}
+
+// admit asks the gates about the first task. It needs the lock.
+func (p *pool) admit(c *caller, t *core.Task) bool {
+	a := &p.admission
+	c.gates, c.admitted = a.gates, a.describe(t)
+	c.admitted.Overtaken, c.admitted.Only = t.First <= p.highest, p.strict || p.queue.Len() == 1
+	if !a.admit(&c.admitted) {
+		if p.draining && a.waitsForTime() {
+			p.r.turns.signal() // the drain gives the task up
+		}
+		return false
+	}
+	p.evicted = p.evicted && !c.admitted.Probes()
 	return true
 }
 
@@ -208,9 +228,22 @@ func (p *pool) serve(c *caller) {
 		watch := meter.startWatch(first)
 		protect(func() error { return call.invoke(t) }, func(o *core.Outcome) {
 			meter.stopWatch(watch, first, 1, count, o)
-			p.gates.Done(o)
+			p.done(c, o)
 			more = p.finish(c, call.end(o, first))
 		})
+	}
+}
+
+// done tells the gates that the handler has returned. The call keeps what the breaker will need to know, once its
+// outcome is final.
+func (p *pool) done(c *caller, o *core.Outcome) {
+	c.admitted.Records = c.call.given(c.task)
+	if o != nil && o.Untried {
+		c.admitted.Records = 0
+	}
+	c.gates.Done(&c.admitted)
+	if c.admitted.Probes() || p.r.p.workers.Breaker > 0 {
+		c.call.needExtras().admitted = new(c.admitted)
 	}
 }
 

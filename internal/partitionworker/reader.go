@@ -71,7 +71,7 @@ func (rd *reader) read() bool {
 	case r.p.moveUnsaved.Load():
 		rd.saveMove()
 		return false
-	case from < 0 || rd.capped || rd.keyCrashes && from == s.status.Next && !s.status.Empty:
+	case from < 0 || rd.capped || r.pool.hasEnough(s) || rd.keyCrashes && from == s.status.Next && !s.status.Empty:
 		rd.source.Rest()
 		return false
 	}

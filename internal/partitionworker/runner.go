@@ -234,6 +234,7 @@ func (r *runner) obey() {
 	}
 	s := r.session
 	if c.releases != was.releases {
+		s.recall() // the record may be waiting at a gate
 		s.add(core.Event{Kind: core.Released})
 	}
 	graceOver := c.drain != "" && r.now.Sub(r.drainingSince) >= r.p.workers.DrainGrace

@@ -35,7 +35,12 @@ type session struct {
 }
 
 // mode is what the core has been told to hold back for.
-type mode struct{ paused, draining, graceOver, committing bool }
+type mode struct {
+	paused, draining, graceOver, committing bool
+	// gaveUp is set once a drain has found a call waiting for a rate limit or an outage.
+	gaveUp bool
+	limits limits
+}
 
 type crashedCall struct {
 	outcome     *core.Outcome
@@ -50,7 +55,7 @@ func newSession(r *runner, epoch *Epoch) *session {
 		Batches: r.host.actor.Batch != nil && !p.aside.isQueue, MaxBatch: cfg.MaxBatch,
 		Unordered: cfg.Unordered && r.host.handler.Stateless || p.triesOf != nil,
 	}
-	if r.host.actor.Record != nil && !p.aside.isQueue && r.pool.limit == 1 && !r.pool.limited {
+	if r.host.actor.Record != nil && !p.aside.isQueue && r.pool.limit == 1 {
 		shape.StreamLimit = math.MaxInt
 		if every := cfg.Ledger.Config().Every; every > 0 {
 			shape.StreamLimit = every
@@ -64,6 +69,7 @@ func newSession(r *runner, epoch *Epoch) *session {
 		s.core = core.New(shape, failures, epoch.counter.Next(), r.now)
 	})
 	s.reader.init(s)
+	r.pool.admission.beginSession()
 	s.add(core.Event{Kind: core.Allowed, N: r.memory.allowed()})
 	return s
 }
@@ -173,9 +179,17 @@ func (s *session) recall() {
 
 func (s *session) setMode(m mode) {
 	was := s.mode
+	m.limits = s.r.pool.admission.wanted()
+	m.gaveUp = was.gaveUp || m.draining && s.r.pool.admission.waitsForTime()
 	s.mode = m
 	if m != was {
 		s.recall()
+	}
+	if m.limits != was.limits {
+		s.add(core.Event{Kind: core.Limited, N: m.limits.maxBatch, Flag: m.limits.everyCall})
+	}
+	if m.gaveUp != was.gaveUp {
+		s.add(core.Event{Kind: core.GaveUp})
 	}
 	if m.paused != was.paused {
 		s.add(core.Event{Kind: core.Paused, Flag: m.paused})
@@ -221,7 +235,7 @@ func (s *session) takeResult(res result) {
 			s.chargeDeferred(o.Size())
 			return o
 		})
-		s.r.host.deferred()
+		s.r.host.deferred(c.state.Load()&probing != 0)
 		s.add(core.Event{Kind: core.Deferred, Task: t, Flag: c.state.Load()&unwatched != 0})
 		return
 	}

@@ -49,7 +49,7 @@ func (ts *tries) poll() {
 		return
 	}
 	if ts.batches.Load() {
-		ts.reader.Batch = min(cmp.Or(r.p.workers.MaxBatch, longestTry), longestTry)
+		ts.reader.Batch = min(cmp.Or(ts.s.mode.limits.maxBatch, longestTry), longestTry)
 	}
 	polled, err := ts.reader.Poll(r.now)
 	ts.giveUp(err)
@@ -165,7 +165,7 @@ func (ts *tries) returned(c *call, t *core.Task, o *core.Outcome) core.Event {
 }
 
 func failureOf(o *core.Outcome) parking.Failure {
-	f := parking.Failure{Err: o.Err, Delay: o.Delay, Excused: o.RetryAfter || o.Postponed}
+	f := parking.Failure{Err: o.Err, Delay: o.Delay, Excused: o.Excused || o.RetryAfter || o.Postponed}
 	if o.Postponed {
 		f.Err = nil
 	}

@@ -41,6 +41,8 @@ type outstanding struct {
 	first, last int64
 	watch       *core.Watch
 	released    bool
+	// task is nil in a stream.
+	task *core.Task
 }
 
 func (d *watchdog) beginWalk(s *session, inHand func() int64) *walk {
@@ -92,13 +94,13 @@ func (d *watchdog) all(yield func(outstanding) bool) {
 	}
 	for c, t := range r.pool.calls {
 		// A call that has ended, but is still listed, may have had its task reused.
-		if c.task != nil && !queued && !yield(outstanding{c.session, t.First, t.Last, &t.Watch, t.Released}) {
+		if c.task != nil && !queued && !yield(outstanding{c.session, t.First, t.Last, &t.Watch, t.Released, t}) {
 			return
 		}
 	}
 	if s := r.session; s != nil {
 		for t := range s.core.AwaitingAcks {
-			if !t.Watch.Exempt && !yield(outstanding{s, t.First, t.Last, &t.Watch, t.Released}) {
+			if !t.Watch.Exempt && !yield(outstanding{s, t.First, t.Last, &t.Watch, t.Released, t}) {
 				return
 			}
 		}
@@ -146,7 +148,7 @@ func (d *watchdog) look() {
 	r.p.meter.calling.Store(int64(age))
 	// Part of a batch that an operator has released must not hang again for ever.
 	if cfg.HandlerTimeout > 0 && age >= cfg.HandlerTimeout || oldest.released && age >= cfg.SlowAfter {
-		o := core.Crash(ErrHandlerTimeout)
+		o := r.pool.admission.judgeTimeout(oldest, core.Crash(ErrHandlerTimeout))
 		oldest.session.charge(oldest.first, oldest.last, o, "")
 		r.crash(o, ErrHandlerTimeout, cfg.HandlerTimeout == 0)
 	} else if age >= cfg.SlowAfter<<oldest.watch.Reports {

@@ -48,7 +48,7 @@ type Core struct {
 
 // mode is what keeps calls from starting.
 type mode struct {
-	paused, committing, draining, graceOver, closed bool
+	paused, committing, draining, graceOver, gaveUp, closed bool
 	// frozen is the time at which a drain began. No backoff ends after it.
 	frozen time.Duration
 }
@@ -125,6 +125,10 @@ func (c *Core) apply(e *Event) {
 		c.input.allowed = e.N
 	case Bounded:
 		c.tasks.ahead, c.tasks.evictable = *e.LookAhead, true
+	case Limited:
+		c.cfg.MaxBatch, c.input.noStreams = e.N, e.Flag
+	case GaveUp:
+		c.mode.gaveUp = true
 	case Evicted:
 		c.evict()
 	case Idle:
@@ -191,7 +195,7 @@ func (c *Core) nextTask() *Task {
 	if !m.draining && !m.committing && !m.paused {
 		return s.Next(c.now, c.tasks.in[calling])
 	}
-	if s.Strict() || m.paused && !m.draining || !c.closesGaps() {
+	if s.Strict() || m.gaveUp || m.paused && !m.draining || !c.closesGaps() {
 		return nil
 	}
 	now := c.now
@@ -250,6 +254,9 @@ func (c *Core) afterClose(e *Event) {
 
 // ByKey reports whether the core looks at the Keys of a Run.
 func (c *Core) ByKey() bool { return c.cfg.ByKey() }
+
+// Strict reports whether tasks have to be called in the order of their offsets.
+func (c *Core) Strict() bool { return c.tasks.scheduler.Strict() }
 
 // Closed reports whether the core's epoch has ended.
 func (c *Core) Closed() bool { return c.mode.closed }

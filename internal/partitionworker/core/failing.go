@@ -53,7 +53,7 @@ func (f *failing) historyOf(first, last int64) (h History, found bool) {
 	h, found = f.tasks.failures.histories[first]
 	if found && first == last && h.Last > last && !h.Guilty {
 		// This is all that is left of a batch, whose attempts may have been spent for another record.
-		h = History{Failures: h.Failures, Crashes: h.Crashes, Cause: h.Cause, Release: h.Release}
+		h = History{Failures: h.Failures, Crashes: h.Crashes, Cause: h.Cause, Release: h.Release, Counted: h.Counted}
 	}
 	h.First, h.Last = first, last
 	return h, found
@@ -129,6 +129,7 @@ func (f *failing) admits(t *Task) bool {
 	}
 	ts.failures.set(h)
 	t.Retries, t.Released = int32(min(h.Failures, 1<<30)), h.Release != "" // it is capped
+	t.Counted = h.Counted
 	d := Decide(h, nil, f.policy)
 	if d.Next == Retry || d.Next == KeepHolding {
 		if h.Crashes > 0 && t.size() <= KeptBytes {
@@ -170,7 +171,7 @@ func (f *failing) carryOut(t *Task, h History, d Decision) {
 		f.retry(t, d.Delay, d.Next == KeepHolding)
 	case Split:
 		for _, half := range []*Task{t, ts.cut(t, int(t.Count)/2)} {
-			ts.failures.set(History{First: half.First, Last: half.Last, Half: true, Release: h.Release, Failures: 1})
+			ts.failures.set(History{First: half.First, Last: half.Last, Half: true, Release: h.Release, Failures: 1, Counted: half == t})
 			half.hasHistory = true
 			ts.offer(half, 0)
 		}

@@ -12,6 +12,8 @@ type History struct {
 	At    time.Time
 	// Exhausted is set if no attempt is left, whatever the count.
 	Exhausted bool
+	// Counted is set once the first record has failed outside an outage. The breaker counts no later failure.
+	Counted bool
 	// Named counts the attempts for which the handler blamed the batch's first record.
 	Named int
 	// Guilty is set if the first record is known to be the one at fault, so that the batch need not be split.
@@ -30,12 +32,13 @@ type History struct {
 // after returns the history with one more outcome. It is the one place where attempts are spent.
 func (h History) after(o *Outcome, now time.Time, p Policy) History {
 	// Once an operator has released a record, waiting for the downstream no longer excuses it.
-	spends := p.Parked || o.Crashed || h.Release != "" || !o.RetryAfter && !o.Postponed
+	spends := h.Release != "" || !o.Excused && (p.Parked || o.Crashed || !o.RetryAfter && !o.Postponed)
 	if spends || h.Attempts == 0 {
 		h.Cause, h.At = o, now
 	}
 	if spends || !o.Postponed {
 		h.Failures++
+		h.Counted = h.Counted || !o.Excused
 	}
 	if o.Crashed {
 		h.Crashes++

@@ -25,7 +25,7 @@ type input struct {
 	// wanted is the task whose turn has come, if its records must be read again.
 	wanted *Task
 
-	streaming bool
+	streaming, noStreams bool
 	// unsettled is the task that ended a stream, until the core hears how its call ended.
 	unsettled *Task
 	// streamEnded is set once a record of rest has ended a stream. Its neighbours are likely to do the same.
@@ -96,7 +96,7 @@ func (in *input) admit() bool {
 		return false
 	case in.passInherited():
 		return true
-	case in.cfg.StreamLimit > 0 && ts.head == nil && ts.failures.histories == nil && !in.streamEnded:
+	case in.cfg.StreamLimit > 0 && !in.noStreams && ts.head == nil && ts.failures.histories == nil && !in.streamEnded:
 		records, _ := wire.Split(in.rest, min(in.cfg.StreamLimit, in.untilInherited()))
 		in.streaming = true
 		ts.emit(Effect{Kind: Stream, Detail: &Detail{Batch: records}})

@@ -65,6 +65,10 @@ const (
 	Allowed
 	// Bounded brings a new LookAhead.
 	Bounded
+	// Limited says that a call may have N records, or with zero any number. Flag rules out streams.
+	Limited
+	// GaveUp ends the calls of a drain, even those that would close a gap.
+	GaveUp
 	// Evicted gives up all the memory that can be given up.
 	Evicted
 	// Idle says that no records are expected soon, so that spare tasks need not be kept.

@@ -14,9 +14,11 @@ type Outcome struct {
 	// Crashed is set if the call panicked, called runtime.Goexit or timed out.
 	Crashed bool
 	// These are the verdicts that Err carries.
-	Terminal, Poison, Undecodable, Unreadable, RetryAfter, Postponed, Untried bool
-	// Delay is the wait that RetryAfter or Postpone asked for.
-	Delay time.Duration
+	Terminal, Poison, Undecodable, Unreadable, RetryAfter, Outage, Postponed, Untried bool
+	// Excused is set for a failure during an outage. It spends no attempt, and waits for nothing but the outage's end.
+	Excused bool
+	// Delay is the wait that RetryAfter or Postpone asked for, and Pause the one that Outage did.
+	Delay, Pause time.Duration
 	// The records below Offset are done. It is -1 if the outcome is about the whole call.
 	Offset int64
 	// Named is set if the outcome is about the record at Offset alone.
@@ -50,6 +52,11 @@ func (o *Outcome) take(v *verdict) {
 			o.Delay = v.delay
 		}
 		o.RetryAfter = true
+	case outage:
+		if !o.Outage {
+			o.Pause = v.delay
+		}
+		o.Outage, o.Excused = true, true
 	case postponed:
 		if !o.Postponed {
 			o.Delay = v.delay

@@ -72,6 +72,7 @@ func Decide(h History, o *Outcome, p Policy) Decision {
 			return Decision{Next: StopConsumer}
 		case h.Release == "" && (o.Postponed || o.RetryAfter && o.Delay > 0):
 			delay = o.Delay
+		case h.Release == "" && o.Excused:
 		default:
 			delay = p.Backoff(h.Failures)
 		}

@@ -23,6 +23,8 @@ type Task struct {
 	Alone bool
 	// Released is set if the task is part of a batch that an operator has released.
 	Released bool
+	// Counted is set if the breaker has already heard of a failure of its first record.
+	Counted bool
 	// Watch is the watchdog's, and is cleared for each call.
 	Watch Watch
 
@@ -108,6 +110,11 @@ func (p *Payload) copyOut() {
 
 func (t *Task) setBatch(b wire.Batch) {
 	t.Batch, t.First, t.Last, t.Count = b, b.FirstOffset(), b.LastOffset(), int32(b.Len()) // a batch is below 2 GiB
+}
+
+// KeyHash returns what stands for the key of a single record, if calls are ordered by key.
+func (t *Task) KeyHash() (hash uint64, known bool) {
+	return t.key.hash, t.key.hash != 0 && t.Batch.Len() == 0
 }
 
 // noteRecord takes the offsets from the task's Record.

@@ -20,6 +20,7 @@ type verdictKind int
 
 const (
 	retryAfter verdictKind = iota
+	outage
 	poison
 	undecodable
 	terminal
@@ -51,6 +52,9 @@ func (v *verdict) Unwrap() error { return v.err }
 func RetryAfter(d time.Duration, err error) error {
 	return &verdict{kind: retryAfter, err: err, delay: d}
 }
+
+// Outage says that the downstream fails or throttles every call.
+func Outage(d time.Duration, err error) error { return &verdict{kind: outage, err: err, delay: d} }
 
 // Poison says that trying the record again is useless.
 func Poison(err error) error { return &verdict{kind: poison, err: err} }

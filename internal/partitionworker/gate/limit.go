@@ -1,63 +1,97 @@
 package gate
 
 import (
-	"container/list"
 	"sync"
 
-	"github.com/troupe-go/troupe/internal/partitionworker/core"
+	"github.com/troupe-go/troupe/telemetry"
 )
 
-// Limit caps the calls that run at once across a consumer's partitions. Partitions that wait for a permit take turns,
-// so a busy one starves no other. Its lock comes after any other.
+// Limit caps the calls that run at once across a consumer's partitions. The zero value admits all. Its lock comes after
+// any other.
 type Limit struct {
-	mu      sync.Mutex
-	free    int
-	waiting list.List // of *permits
+	mu sync.Mutex
+	// taken counts the permits that are in use or kept for a call.
+	calls, taken int
+	line         line[*permits]
 }
 
-// NewLimit returns a limit of so many calls.
-func NewLimit(calls int) *Limit { return &Limit{free: calls} }
+// Set changes the limit to so many calls, or with zero to none. Calls that are running go on.
+func (l *Limit) Set(calls int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.calls = calls
+	l.serve()
+}
 
 // Gate returns one runner's gate. wake must not block.
-func (l *Limit) Gate(wake func()) Gate { return &permits{limit: l, wake: wake} }
+func (l *Limit) Gate(wake func()) Gate {
+	p := &permits{limit: l, wake: wake}
+	p.place.owner = p
+	return p
+}
+
+// take needs the lock.
+func (l *Limit) take() bool {
+	if l.calls > 0 && l.taken >= l.calls {
+		return false
+	}
+	l.taken++
+	return true
+}
+
+// serve passes free permits on to those that wait. It needs the lock.
+func (l *Limit) serve() {
+	for l.line.len() > 0 && l.take() {
+		next := l.line.first()
+		l.line.leave(&next.place)
+		next.kept = true
+		next.wake()
+	}
+}
 
 // permits is one runner's part in a Limit, whose lock guards it.
 type permits struct {
 	limit *Limit
 	wake  func()
-	// inUse counts those of running calls, and granted those that came after a wait and are not used yet.
-	inUse, granted int
-	place          *list.Element
-	closed         bool
+	place place[*permits]
+	// inUse counts the permits of running calls. kept is set while there is one for the next call.
+	inUse        int
+	kept, closed bool
 }
 
-func (p *permits) Admit(bool) bool {
+func (*permits) Name() telemetry.Gate { return telemetry.ConcurrencyGate }
+
+func (p *permits) Ready(*Call) bool {
 	l := p.limit
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch {
-	case p.closed:
-		return false
-	case p.granted > 0:
-		p.granted--
-	case l.free > 0:
-		l.free--
-	default:
-		if p.place == nil {
-			p.place = l.waiting.PushBack(p)
-		}
+	if p.closed {
 		return false
 	}
-	p.inUse++
-	return true
+	p.kept = p.kept || l.take()
+	if !p.kept {
+		l.line.join(&p.place)
+	}
+	return p.kept
 }
 
-func (p *permits) Done(*core.Outcome) {
+func (p *permits) Begin(*Call) {
+	p.limit.mu.Lock()
+	defer p.limit.mu.Unlock()
+	if p.kept {
+		p.kept = false
+		p.inUse++
+		p.place.served()
+	}
+}
+
+func (p *permits) Done(*Call) {
 	p.limit.mu.Lock()
 	defer p.limit.mu.Unlock()
 	if !p.closed {
 		p.inUse--
-		p.limit.give(1)
+		p.limit.taken--
+		p.limit.serve()
 	}
 }
 
@@ -68,31 +102,19 @@ func (p *permits) Yield() {
 }
 
 func (p *permits) yield() {
-	if p.place != nil {
-		p.limit.waiting.Remove(p.place)
-		p.place = nil
+	p.limit.line.leave(&p.place)
+	if p.kept {
+		p.kept = false
+		p.limit.taken--
 	}
-	granted := p.granted
-	p.granted = 0
-	p.limit.give(granted)
+	p.limit.serve()
 }
 
 // Close returns the permits of running calls too, or abandoned calls would use them all up.
 func (p *permits) Close() {
 	p.limit.mu.Lock()
 	defer p.limit.mu.Unlock()
-	p.yield()
-	p.limit.give(p.inUse)
+	p.limit.taken -= p.inUse
 	p.inUse, p.closed = 0, true
-}
-
-// give passes permits on to those that wait. It needs the lock.
-func (l *Limit) give(n int) {
-	for ; n > 0 && l.waiting.Len() > 0; n-- {
-		next := l.waiting.Remove(l.waiting.Front()).(*permits)
-		next.place = nil
-		next.granted++
-		next.wake()
-	}
-	l.free += n
+	p.yield()
 }

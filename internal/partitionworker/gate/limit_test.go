@@ -9,9 +9,16 @@ import (
 
 // runners returns three gates of one limit, and the names of those that have been woken, in order.
 func runners(calls int) (a, b, c gate.Gate, woken *string) {
-	limit, woken := gate.NewLimit(calls), new(string)
+	limit, woken := new(gate.Limit), new(string)
+	limit.Set(calls)
 	named := func(name string) gate.Gate { return limit.Gate(func() { *woken += name }) }
 	return named("a"), named("b"), named("c"), woken
+}
+
+func admit(g gate.Gate, overtaken bool) bool { return admitAll(gate.All{g}, overtaken) }
+
+func admitAll(all gate.All, overtaken bool) bool {
+	return all.Admit(&gate.Call{Records: 1, Overtaken: overtaken}) == ""
 }
 
 func expect[T comparable](t *testing.T, got, want T) {
@@ -23,12 +30,12 @@ func expect[T comparable](t *testing.T, got, want T) {
 
 func TestRunnersThatWaitForAPermitTakeTurns(t *testing.T) {
 	a, b, c, woken := runners(1)
-	expect(t, a.Admit(false), true)
-	expect(t, b.Admit(false) || c.Admit(false) || b.Admit(true), false)
+	expect(t, admit(a, false), true)
+	expect(t, admit(b, false) || admit(c, false) || admit(b, true), false)
 	a.Done(nil)
-	expect(t, a.Admit(false), false)
+	expect(t, admit(a, false), false)
 	for _, next := range []gate.Gate{b, c, a} {
-		expect(t, next.Admit(false), true)
+		expect(t, admit(next, false), true)
 		next.Done(nil)
 	}
 	expect(t, *woken, "bca")
@@ -36,26 +43,26 @@ func TestRunnersThatWaitForAPermitTakeTurns(t *testing.T) {
 
 func TestYieldLeavesTheLineAndPassesAnUnusedPermitOn(t *testing.T) {
 	a, b, c, woken := runners(1)
-	a.Admit(false)
-	b.Admit(false)
-	c.Admit(false)
-	a.Admit(false)
+	admit(a, false)
+	admit(b, false)
+	admit(c, false)
+	admit(a, false)
 	c.Yield()
 	a.Done(nil)
 	b.Yield()
 	expect(t, *woken, "ba")
-	expect(t, a.Admit(false), true)
+	expect(t, admit(a, false), true)
 }
 
 func TestCloseReturnsThePermitsOfRunningCallsOnce(t *testing.T) {
 	a, b, _, _ := runners(2)
-	a.Admit(false)
-	a.Admit(false)
+	admit(a, false)
+	admit(a, false)
 	a.Close()
 	a.Done(nil)
-	expect(t, a.Admit(false), false)
+	expect(t, admit(a, false), false)
 	for _, want := range []bool{true, true, false} {
-		expect(t, b.Admit(false), want)
+		expect(t, admit(b, false), want)
 	}
 }
 
@@ -63,12 +70,38 @@ func TestARunnerWithNoRoomForOutputKeepsNoPermitButFinishesWhatWasOvertaken(t *t
 	a, b, _, _ := runners(1)
 	quota := output.NewRoom(100).Open()
 	both := gate.All{gate.Output{Quota: quota, Wake: func() {}}, b}
-	a.Admit(false)
-	expect(t, both.Admit(false), false)
+	admit(a, false)
+	expect(t, admitAll(both, false), false)
 	a.Done(nil)
 	quota.Add(100)
-	expect(t, both.Admit(false), false)
-	expect(t, a.Admit(false), true)
+	expect(t, admitAll(both, false), false)
+	expect(t, admit(a, false), true)
 	a.Done(nil)
-	expect(t, both.Admit(true), true)
+	expect(t, admitAll(both, true), true)
+}
+
+func TestARunnerThatYieldsKeepsItsPlace(t *testing.T) {
+	a, b, c, woken := runners(1)
+	admit(a, false)
+	admit(b, false)
+	admit(c, false)
+	b.Yield()
+	admit(b, false)
+	a.Done(nil)
+	expect(t, *woken, "b")
+}
+
+func TestALimitThatChangesCountsTheCallsThatAreRunning(t *testing.T) {
+	var limit gate.Limit
+	limit.Set(2)
+	woken := 0
+	g := limit.Gate(func() { woken++ })
+	expect(t, admit(g, false) && admit(g, false), true)
+	limit.Set(1)
+	g.Done(nil)
+	expect(t, admit(g, false), false)
+	limit.Set(2)
+	expect(t, woken, 1)
+	expect(t, admit(g, false), true)
+	expect(t, admit(g, false), false)
 }
