@@ -49,7 +49,7 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 	c.bus = s.newBus(s.Logger)
 	life, end := context.WithCancelCause(context.Background())
 	c.tree = s.startTree(c.assemble(life), c.bus)
-	go c.watch(end, c.register())
+	go c.watch(end, c.settings.Monitor.addClient(c))
 
 	// The extra tenth lets a request to a silent broker time out first, so that its error is the one reported.
 	ctx, cancel := c.withDeadline(ctx, s.RequestTimeout/10)

@@ -84,7 +84,7 @@ func Start(ctx context.Context, cfg Config, handler Handler) (*Consumer, error) 
 			return nil, err
 		}
 	}
-	unregister := c.register()
+	unregister := s.Monitor.addConsumer(c)
 	for _, setting := range b.ignoredSettings() {
 		c.bus.Emit(telemetry.SettingIgnored{Setting: setting, Reason: "it applies to Each and Batches handlers, and this consumer has none"})
 	}

@@ -69,19 +69,19 @@ func (c *Consumer) SeekTo(ctx context.Context, to Origin, partitions ...TopicPar
 			return err
 		}
 	}
-	offsets, err := c.offsetsAt(ctx, timestamp, partitions)
+	offsets, err := c.settings.offsetsAt(ctx, c.cluster, timestamp, partitions)
 	if err != nil {
 		return err
 	}
 	return c.Seek(ctx, offsets)
 }
 
-func (c *Consumer) offsetsAt(ctx context.Context, timestamp int64, partitions []TopicPartition) (map[TopicPartition]int64, error) {
+func (s *settings) offsetsAt(ctx context.Context, cluster *actors.Cluster, timestamp int64, partitions []TopicPartition) (map[TopicPartition]int64, error) {
 	times := make(map[TopicPartition]int64, len(partitions))
 	for _, tp := range partitions {
 		times[tp] = timestamp
 	}
-	return c.cluster.Offsets(ctx, times, c.settings.readCommitted())
+	return cluster.Offsets(ctx, times, s.readCommitted())
 }
 
 // Commit stores the progress of every owned partition, and waits until that is
@@ -174,7 +174,7 @@ func (c *Consumer) WaitCaughtUp(ctx context.Context) error {
 		}
 		unknown := slices.DeleteFunc(slices.Collect(maps.Keys(owned)), func(tp TopicPartition) bool { _, ok := ends[tp]; return ok })
 		if len(unknown) > 0 {
-			found, err := c.offsetsAt(ctx, actors.LatestTimestamp, unknown)
+			found, err := c.settings.offsetsAt(ctx, c.cluster, actors.LatestTimestamp, unknown)
 			if err != nil {
 				return err
 			}

@@ -94,9 +94,8 @@ func (m *Monitor) claimName(base string, bus *events.Bus, replacesStopped bool) 
 	return name
 }
 
-// register names the consumer and adds it to its Monitor. Call leave once it has stopped.
-func (c *Consumer) register() (leave func()) {
-	m := c.settings.Monitor
+// addConsumer names a consumer, and lists it unless the monitor is nil. Call leave once it has stopped.
+func (m *Monitor) addConsumer(c *Consumer) (leave func()) {
 	c.name = cmp.Or(c.settings.Group, c.settings.ClientID)
 	if m == nil {
 		return func() {}
@@ -112,9 +111,8 @@ func (c *Consumer) register() (leave func()) {
 	}
 }
 
-// register names the client, whose tree must be running, and adds it to its Monitor. Call leave once it has stopped.
-func (c *Client) register() (leave func()) {
-	m := c.settings.Monitor
+// addClient is addConsumer for a client, whose tree must be running.
+func (m *Monitor) addClient(c *Client) (leave func()) {
 	c.name = c.settings.ClientID
 	if m == nil {
 		return func() {}

@@ -12,7 +12,8 @@ type History struct {
 	At    time.Time
 	// Exhausted is set if no attempt is left, whatever the count.
 	Exhausted bool
-	// Counted is set once the first record has failed outside an outage. The breaker counts no later failure.
+	// Counted is set once the first record has failed, since the breaker counts no later failure. The second half of a
+	// batch starts without it: otherwise an outage could set a whole batch aside, as one failure.
 	Counted bool
 	// Named counts the attempts for which the handler blamed the batch's first record.
 	Named int
@@ -38,7 +39,7 @@ func (h History) after(o *Outcome, now time.Time, p Policy) History {
 	}
 	if spends || !o.Postponed {
 		h.Failures++
-		h.Counted = h.Counted || !o.Excused
+		h.Counted = true
 	}
 	if o.Crashed {
 		h.Crashes++

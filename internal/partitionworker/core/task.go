@@ -23,7 +23,7 @@ type Task struct {
 	Alone bool
 	// Released is set if the task is part of a batch that an operator has released.
 	Released bool
-	// Counted is set if the breaker has already heard of a failure of its first record.
+	// Counted is set if its first record has failed before, as in its History.
 	Counted bool
 	// Watch is the watchdog's, and is cleared for each call.
 	Watch Watch
