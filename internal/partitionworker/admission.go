@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/partitionworker/gate"
+	"github.com/troupe-go/troupe/internal/ranked"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
@@ -163,7 +164,7 @@ func (a *admission) judgeTimeout(late outstanding, o *core.Outcome) *core.Outcom
 
 // probeFirst moves the task that is to probe to the front of a queue: the one that has failed least, so that keys take
 // turns, and of those the newest, which is the furthest from a run of bad records.
-func probeFirst(q *core.Queue) {
+func probeFirst(q *ranked.Queue[core.Task]) {
 	var tasks []*core.Task
 	best := q.First()
 	for q.Len() > 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/partitionworker/gate"
+	"github.com/troupe-go/troupe/internal/ranked"
 )
 
 // pool calls the handler for tasks, oldest first, on up to limit goroutines.
@@ -22,7 +23,7 @@ type pool struct {
 
 	mu      sync.Mutex
 	session *session // of the queued tasks
-	queue   core.Queue
+	queue   ranked.Queue[core.Task]
 	// Calls may begin while the pool is not suspended, and nothing has interrupted the runner since seen.
 	suspended bool
 	seen      interruptsSeen
@@ -97,7 +98,7 @@ func (p *pool) recall(tasks []*core.Task) []*core.Task {
 	for p.queue.Len() > 0 {
 		tasks = append(tasks, p.queue.Take())
 	}
-	p.queue = core.Queue{}
+	p.queue = ranked.Queue[core.Task]{}
 	p.backlog.Store(false)
 	return tasks
 }

@@ -1,6 +1,10 @@
 package core
 
-import "time"
+import (
+	"time"
+
+	"github.com/troupe-go/troupe/internal/ranked"
+)
 
 // Scheduler says which task may be called next. Several may be out at once: they begin oldest first, and no more of
 // them than the concurrency allows.
@@ -41,7 +45,7 @@ func newScheduler(cfg *Config) Scheduler {
 type inOrder struct {
 	// depth is how many tasks may be out at once.
 	depth   int
-	offered Queue
+	offered ranked.Queue[Task]
 }
 
 // recordsOutAtOnce spreads the cost of a step over many records, and is still little to take back after a failure.

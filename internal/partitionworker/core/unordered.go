@@ -1,6 +1,10 @@
 package core
 
-import "time"
+import (
+	"time"
+
+	"github.com/troupe-go/troupe/internal/ranked"
+)
 
 const (
 	windowPerCall = 16
@@ -16,7 +20,7 @@ type unordered struct {
 	// window is in records. depth is how many tasks are worth having out at once: more would only leave the cache.
 	concurrency, window, depth int
 	// A task on offer is in one of these: ready by offset, or waiting by due.
-	ready, waiting Queue
+	ready, waiting ranked.Queue[Task]
 }
 
 func newUnordered(concurrency int) *unordered {
@@ -61,7 +65,7 @@ func (s *unordered) Waiting(now time.Duration) *Task {
 
 func (s *unordered) Reconsider() {
 	waiting := s.waiting
-	s.waiting = Queue{}
+	s.waiting = ranked.Queue[Task]{}
 	for waiting.Len() > 0 {
 		s.Offer(waiting.Take())
 	}
