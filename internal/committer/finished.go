@@ -34,7 +34,7 @@ func (c *Counter) inherit(m *offsetmap.Map) {
 	}
 }
 
-// Finish says that these offsets are finished, though earlier ones may not be. Call it after Set.
+// Finish says that these offsets are finished, though earlier ones may not be. Any goroutine may call it.
 func (c *Counter) Finish(ranges []offsetmap.Range) {
 	next := c.Next()
 	ranges = slices.DeleteFunc(ranges, func(r offsetmap.Range) bool { return r.To <= next })

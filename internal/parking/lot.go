@@ -10,6 +10,7 @@ import (
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/internal/events"
+	"github.com/troupe-go/troupe/internal/offsetmap"
 	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/kafka"
@@ -181,6 +182,8 @@ func (l *Lot) add(q *queue, e envelope.Entry) error {
 		l.cfg.SourceQuota.Add(cap(value))
 	} else {
 		l.write(q, value)
+		// The rest of its batch may stay unfinished, and the next owner must not park it again.
+		l.counter.Finish([]offsetmap.Range{{From: e.Offset, To: e.Offset + 1}})
 	}
 	return nil
 }

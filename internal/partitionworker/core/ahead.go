@@ -103,6 +103,15 @@ func (ts *tasks) noteFinished(t *Task) {
 	}
 }
 
+// noteDealt lists the offsets between a record that is dealt into a batch and the one before it. They are inherited,
+// or have no record. No task would ever finish the latter, so each transaction marker would be a hole in the map.
+func (in *input) noteDealt(offset int64) {
+	if ts := in.tasks; ts.ahead.MapChars > 0 && in.dealtTo < offset {
+		ts.done = offsetmap.Append(ts.done, offsetmap.Range{From: in.dealtTo, To: offset})
+	}
+	in.dealtTo = offset + 1
+}
+
 // TakeFinished returns the offsets that have been finished out of turn since the last call. The caller may use the slice
 // until the next Step.
 func (c *Core) TakeFinished() []offsetmap.Range {

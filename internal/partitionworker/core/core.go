@@ -57,7 +57,7 @@ type mode struct {
 func New(cfg Config, failures *Failures, from int64, now time.Time) *Core {
 	c := &Core{cfg: cfg, origin: now.Add(-1)}
 	c.tasks = tasks{failures: failures, highest: -1, scheduler: newScheduler(&cfg), ahead: cfg.LookAhead, interleaved: cfg.Batches && cfg.ByKey()}
-	c.input = input{cfg: &c.cfg, tasks: &c.tasks, next: from, cursor: from, allowed: math.MaxInt}
+	c.input = input{cfg: &c.cfg, tasks: &c.tasks, next: from, cursor: from, dealtTo: from, allowed: math.MaxInt}
 	c.input.inherited, c.cfg.Finished = inherited{cfg.Finished, offsetmap.Count(cfg.Finished)}, nil
 	c.failing = failing{cfg: &c.cfg, tasks: &c.tasks, policy: failures.policy}
 	return c

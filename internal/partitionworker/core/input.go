@@ -35,6 +35,8 @@ type input struct {
 	crowded bool
 
 	inherited inherited
+	// dealtTo follows the newest record that was dealt into a batch by key.
+	dealtTo int64
 }
 
 func (in *input) read(run *Run) {
@@ -177,6 +179,7 @@ func (in *input) dealBatches(n int) {
 		if in.inherited.has(record.Offset) {
 			continue
 		}
+		in.noteDealt(record.Offset)
 		group := in.hash(i, &record) % uint64(in.cfg.Concurrency) // it is positive
 		if records[group] == nil {
 			t := ts.newTask(in.buffer, ts.read+i)

@@ -12,13 +12,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/offsetmap"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
-var seeds = flag.Uint64("seeds", 150, "how many random runs to make")
+var seeds = flag.Uint64("seeds", 300, "how many random runs to make")
 
 func TestRandomEventsBreakNoRuleAndAllFinishesOnceFaultsStop(t *testing.T) {
 	for seed := range *seeds {
@@ -71,6 +72,10 @@ type model struct {
 	out     map[*core.Task]stage
 	stream  wire.Batch
 	unfreed map[*memory]bool
+	// done is the offsets that a commit would say are finished.
+	done []offsetmap.Range
+	// lostLater is set once the log has lost a record since the start.
+	lostLater bool
 }
 
 // memory wipes its records when it is released, so that whoever still uses them finds out.
@@ -95,6 +100,9 @@ func newModel(t *testing.T, seed uint64) *model {
 	for offset := range int64(logEnd) {
 		value := bytes.Repeat([]byte{byte(offset + 1)}, pick(m, 1, 1, large))
 		m.records[offset], m.lost[offset] = kafka.Record{Offset: offset, Key: []byte{pick[byte](m, 0, 1, 2, 3)}, Value: value}, m.oneIn(10)
+	}
+	if m.oneIn(2) {
+		m.cfg.LookAhead = core.LookAhead{MapChars: pick(m, 8, 10, 4000), Records: logEnd}
 	}
 	m.now = time.Unix(0, 0)
 	m.core = core.New(m.cfg, m.failures, 0, m.now)
@@ -156,7 +164,7 @@ func (m *model) disturb() {
 	case "allow":
 		m.step(core.Event{Kind: core.Allowed, N: pick(m, 1, 4, logEnd)})
 	case "lose":
-		m.lost[offset] = true
+		m.lost[offset], m.lostLater = true, true
 	case "release":
 		m.failures.Release(offset, pick(m, core.Skip, core.DeadLetter))
 		m.step(core.Event{Kind: core.Released})
@@ -325,14 +333,19 @@ func (m *model) close() {
 	m.check(m.position() == position, "the position moved after the close")
 }
 
-// restart repeats what lies past the position, but for the records that were set aside.
+// restart repeats what lies past the position, but for the records that were set aside, or are in the map.
 func (m *model) restart() {
 	m.close()
+	if m.oneIn(4) {
+		m.done = m.done[:m.rand.IntN(len(m.done)+1)] // the commit had no room for the rest
+	}
 	for offset := m.position(); offset < logEnd; offset++ {
-		if m.stages[offset] != setAside {
+		if m.stages[offset] != setAside && !m.isDone(offset) {
 			m.stages[offset] = unfinished
 		}
 	}
+	m.log("inherited %v", m.done)
+	m.cfg.Finished = slices.Clone(m.done)
 	clear(m.out)
 	m.core, m.stream = core.New(m.cfg, m.failures, m.position(), m.now), wire.Batch{}
 }
@@ -348,8 +361,37 @@ func (m *model) step(events ...core.Event) {
 	for offset := before; offset < position; offset++ {
 		m.check(m.lost[offset] && m.stages[offset] == unfinished || m.stages[offset] >= finished, "the position passed %d", offset)
 	}
+	if !m.core.Closed() {
+		m.checkMap()
+	}
 	if recall {
 		m.step(m.recall()...)
+	}
+}
+
+func (m *model) isDone(offset int64) bool {
+	return slices.ContainsFunc(m.done, func(r offsetmap.Range) bool { return r.From <= offset && offset < r.To })
+}
+
+// checkMap checks that the map has every record that was finished past the position, and no other.
+func (m *model) checkMap() {
+	m.done = offsetmap.Merge(append(m.done, m.core.TakeFinished()...), m.position())
+	if m.cfg.LookAhead.MapChars == 0 {
+		m.check(len(m.done) == 0, "there is a map: %v", m.done)
+		return
+	}
+	// In order, acks may be outstanding in any number. Records that are lost while they are dropped may leave holes.
+	if !m.core.Strict() && !m.lostLater {
+		_, held := (&offsetmap.Map{Ranges: m.done, Epochs: []offsetmap.Epoch{{}}}).Encode(m.position(), m.cfg.LookAhead.MapChars)
+		m.check(held == len(m.done), "the commit holds %d of %v", held, m.done)
+	}
+	_, known := m.core.Position()
+	for offset := m.position(); known && offset < logEnd; offset++ {
+		if stage := m.stages[offset]; m.isDone(offset) {
+			m.check(stage >= finished || stage == unfinished && m.lost[offset], "%d is in the map, in stage %d", offset, stage)
+		} else {
+			m.check(stage != finished, "%d is finished, and not in the map", offset)
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/offsetmap"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
@@ -69,7 +70,9 @@ type script struct {
 	// out holds the tasks that the core has handed out, by their first offset.
 	out    map[int64]*core.Task
 	stream wire.Batch
-	lines  []string
+	// done is the offsets that are finished past the position.
+	done  []offsetmap.Range
+	lines []string
 }
 
 // run returns the lines with the output of each command in place of what was expected.
@@ -92,6 +95,7 @@ func (s *script) command(name string, args arguments) {
 	switch name {
 	case "new":
 		s.configure(args)
+		s.done = nil
 		s.start(0)
 	case "restart":
 		s.step(core.Event{Kind: core.Closed})
@@ -137,6 +141,7 @@ func (s *script) configure(args arguments) {
 	s.cfg = core.Config{
 		Batches: args.has("batches"), OverlapStores: args.has("overlap"), Unordered: args.has("unordered"),
 		Concurrency: args.number("concurrency", 1), StreamLimit: args.number("stream", 0),
+		LookAhead: core.LookAhead{MapChars: args.number("map", 0)},
 	}
 	s.keys, s.size, s.now = args.text("keys", "a"), args.number("size", 1), time.Unix(0, 0)
 	s.failures = core.NewFailures(core.Policy{
@@ -148,12 +153,16 @@ func (s *script) configure(args arguments) {
 func tenthPerFailure(failures int) time.Duration { return time.Duration(failures) * time.Second / 10 }
 
 func (s *script) start(from int64) {
+	s.cfg.Finished = slices.Clone(s.done)
 	s.core, s.out = core.New(s.cfg, s.failures, from, s.now), map[int64]*core.Task{}
 }
 
 func (s *script) read(args arguments) {
 	offsets := args.numbers()
 	run := &core.Run{From: offsets[0], Next: offsets[len(offsets)-1] + 1, Memory: named("run " + args[0])}
+	if run.OtherLog = args.has("other_log"); run.OtherLog {
+		s.done = nil
+	}
 	lost := arguments(strings.Split(args.text("lost", ""), ",")).numbers()
 	var records []kafka.Record
 	for _, offset := range offsets {
@@ -290,6 +299,15 @@ func (s *script) printStatus() {
 	note(!known, "streaming")
 	note(state != telemetry.Running, "%s", state)
 	note(status.Ahead > 0, "%d ahead", status.Ahead)
+	s.done = offsetmap.Merge(append(s.done, s.core.TakeFinished()...), position)
+	var done []int64
+	for _, r := range s.done {
+		for offset := r.From; offset < r.To; offset++ {
+			done = append(done, offset)
+		}
+	}
+	note(len(done) > 0, "map %s", ranges(done))
+	note(status.MapFull, "map full")
 	note(!status.Due.IsZero(), "due in %v", status.Due.Sub(s.now))
 	note(status.ReadFrom >= 0, "wants %d", status.ReadFrom)
 	note(status.Crowded, "crowded")
