@@ -95,7 +95,8 @@ func (p Partition) SeekTo(offset int64) error { return p.control.SeekTo(offset) 
 
 // CommitAfter asks for a synchronous commit: once the call in progress has
 // returned, nothing more is delivered until the progress is committed. With
-// concurrency, the calls below the highest that has begun are finished first.
+// concurrency, the calls below the highest that has begun are finished first,
+// unless they are many and the commit can list what is finished past them.
 func (p Partition) CommitAfter() { p.control.CommitAfter() }
 
 // After sends msg to the Actor's Cast after d. Once stop has been called, it is not delivered.

@@ -7,6 +7,9 @@
 // overtake a newer commit. The rules are in policy.go and failure.go, which have
 // no I/O, clock or lock.
 //
+// A commit's metadata also has the offsets that are finished past its position:
+// see finished.go and metadata_map.go.
+//
 // Under exactly-once, workers also stage output in their Progress, and each
 // commit is a transaction with all the output that its offsets have passed. An
 // abort leaves that staged, to be sent again while its partition is owned. If the

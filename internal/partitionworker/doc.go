@@ -4,6 +4,7 @@
 //	worker      the actor of one incarnation; turns the runner's end into an exit reason worker.go
 //	runner      takes events, steps the core, and starts calls                           runner.go
 //	├── session     one epoch's core, and its effects                                    session.go
+//	│   ├── lookAhead  how far it may go past an unfinished record                       lookahead.go
 //	│   └── reader  brings runs from the source, and follows truncations and resets      reader.go
 //	├── pool        the goroutines that call the handler for tasks                       pool.go
 //	│   └── admission  the gates that each call passes, as the consumer's Flow sets them admission.go
