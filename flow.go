@@ -29,6 +29,22 @@ func (c *Consumer) SetRateLimit(limit Rate) error {
 	return errors.Join(p...)
 }
 
+// SetConcurrency replaces concurrency, for every call that has not begun. It never changes the order of calls, so it
+// cannot raise a concurrency that was 1 at the start, and at 1 other keys still pass one that fails.
+func (c *Consumer) SetConcurrency(calls int) error {
+	var p schema.Problems
+	checkConcurrency(&p, calls)
+	p.Check(calls <= 1 || c.flow.Concurrent(), "concurrency", "was 1 at the start, so each partition is handled in order; start with 2 or more to change it")
+	if len(p) == 0 {
+		c.flow.SetConcurrency(calls)
+	}
+	return errors.Join(p...)
+}
+
+func checkConcurrency(p *schema.Problems, calls int) {
+	p.Check(calls >= 1 && calls <= maxConcurrency, "concurrency", "must be between 1 and 65536")
+}
+
 // SetMaxConcurrency replaces max_concurrency, for every call that has not begun. Zero is no limit.
 func (c *Consumer) SetMaxConcurrency(calls int) error {
 	var p schema.Problems

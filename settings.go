@@ -183,7 +183,7 @@ func (s *settings) checkReading(p *schema.Problems) {
 	schema.OneOf(p, "out_of_range", &s.OutOfRange, Earliest, Latest, None)
 	schema.OneOf(p, "isolation", &s.Isolation, ReadCommitted, ReadUncommitted)
 	schema.OneOf(p, "ordering", &s.Ordering, ByKey, Unordered)
-	p.Check(s.Concurrency >= 1 && s.Concurrency <= maxConcurrency, "concurrency", "must be between 1 and 65536")
+	checkConcurrency(p, s.Concurrency)
 	s.perSecond = s.RateLimit.perSecond(p)
 	p.Check(s.MemoryLimit >= minMemoryLimit, "memory_limit", "must be at least 1MiB")
 	p.Check(s.MaxBatchBytes >= KiB && s.MaxBatchBytes < 2*GiB, "max_batch_bytes", "must be at least 1KiB, and below 2GiB")

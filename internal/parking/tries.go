@@ -119,6 +119,16 @@ func (l *Lot) Locate(number int64) int64 {
 	return -1
 }
 
+// Size returns how many records an attempt has, or zero if it is over.
+func (l *Lot) Size(number int64) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if a := l.tries.open[number]; a != nil {
+		return len(a.entries)
+	}
+	return 0
+}
+
 // Cut says that only the first done records of an attempt can succeed. failure, unless nil, is that of the next.
 func (l *Lot) Cut(number int64, done int, failure *Failure) {
 	l.mu.Lock()

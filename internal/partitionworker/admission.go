@@ -7,6 +7,8 @@ import (
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/partitionworker/gate"
 	"github.com/troupe-go/troupe/internal/ranked"
+	"github.com/troupe-go/troupe/internal/wire"
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
@@ -14,6 +16,8 @@ import (
 type limits struct {
 	// These say which gates apply.
 	outage, permits, rate bool
+	// calls is how many may run at once.
+	calls int
 	// maxBatch, unless zero, is the most records in a call.
 	maxBatch int
 	// everyCall is set if calls have to be admitted or judged one by one, which rules out streams.
@@ -58,7 +62,10 @@ func (a *admission) wanted() limits {
 	s, cfg := a.flow.settings.Load(), &a.r.p.workers.Config
 	l := limits{
 		outage: a.flow.outages.Active(), permits: s.maxConcurrency > 0 && a.r.host.handler.Stateless, rate: s.perSecond > 0,
-		maxBatch: cfg.MaxBatch,
+		calls: 1, maxBatch: cfg.MaxBatch,
+	}
+	if !a.r.host.exclusive() {
+		l.calls = s.concurrency
 	}
 	if burst := gate.Burst(s.perSecond); l.rate && (l.maxBatch == 0 || burst < l.maxBatch) {
 		l.maxBatch = burst
@@ -97,8 +104,9 @@ func (a *admission) admit(c *gate.Call) bool {
 	return a.waiting() == ""
 }
 
+// yield says that no call is waiting. The rate may have kept tokens even so, from a call that was given no record.
 func (a *admission) yield() {
-	if a.waiting() != "" {
+	if a.waiting() != "" || a.limits.rate {
 		a.waitsAt.Store(nil)
 		a.gates.Yield()
 	}
@@ -131,12 +139,24 @@ func (a *admission) describe(t *core.Task) gate.Call {
 	}
 	if hash, known := t.KeyHash(); known && a.r.host.handler.Key != nil {
 		c.Key = hash
-	} else if key := t.FirstRecord().Key; len(key) > 0 {
-		c.Key = core.HashKey(key)
 	} else {
-		c.Key = maphash.Comparable(ownKeySeed, telemetry.Probe{TopicPartition: p.TopicPartition, Offset: t.First})
+		c.Key = a.breakerKey(t.FirstRecord())
 	}
 	return c
+}
+
+func (a *admission) breakerKey(r kafka.Record) uint64 {
+	if len(r.Key) > 0 {
+		return core.HashKey(r.Key)
+	}
+	return maphash.Comparable(ownKeySeed, telemetry.Probe{TopicPartition: a.r.p.TopicPartition, Offset: r.Offset})
+}
+
+// skipDiverted makes c about the first record that the handler was given, of a batch that had parked keys taken out.
+// Otherwise a failure at that record would look like the success of those before it.
+func (a *admission) skipDiverted(c *gate.Call, t *core.Task, firstGiven int64) {
+	_, given := wire.Split(t.Batch, wire.CountBelow(t.Batch, firstGiven))
+	c.Offset, c.Key = firstGiven, a.breakerKey(wire.First(given))
 }
 
 // judge tells the breaker of the final outcome of a call or its ack, and returns the outcome that the core is to get.

@@ -38,8 +38,8 @@ func newCallback(r *runner) *call { return &call{session: &session{r: r}} }
 type extras struct {
 	// ackOutcome is written before the call's state says acked.
 	ackOutcome *core.Outcome
-	// offset is that of the entry that a queue's call is for, or of the record that has ended a stream. It is written
-	// before the call begins, or before its state says returned.
+	// offset is that of the entry that a queue's call is for, of the record that has ended a stream, or of a batch's
+	// first record that was not diverted. It is written before the call begins, or before its state says returned.
 	offset int64
 	// charged is for the runner's turns: the bytes of output that the quota counts while the ack is outstanding.
 	charged int

@@ -67,9 +67,6 @@ type Workers struct {
 	Config
 	fetch actors.FetchConfig
 	Flow  Flow
-	// OnOutageEnd, unless nil, is given the time of the first failure of the run that began the outage. Set it before
-	// a partition starts. It may run under a Collector's lock, and must not block.
-	OnOutageEnd func(firstFailure time.Time)
 	// active lists the partitions that are not idle, for the reclaimer and for the sampling of lag.
 	active    active.List[*Partition]
 	reclaimer reclaimer

@@ -1,6 +1,7 @@
 package partitionworker
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,8 @@ type Flow struct {
 	limit   gate.Limit
 	rate    gate.Rate
 	outages *gate.Outages
+	// concurrent never changes.
+	concurrent bool
 
 	// editing lets one change through at a time.
 	editing  sync.Mutex
@@ -35,16 +38,34 @@ func (f *Flow) init(w *Workers) {
 	f.outages = gate.NewOutages(breaker, func(e telemetry.Event) {
 		f.interrupt()
 		w.Bus.Emit(e)
-	}, w.outageEnded)
-	f.runners = map[*runner]struct{}{}
+	}, f.tryParkedSince)
+	f.runners, f.concurrent = map[*runner]struct{}{}, w.Concurrency > 1
 	f.settings.Store(new(flowSettings))
 	f.edit(func(s *flowSettings) { *s = flowSettings{w.Concurrency, w.MaxConcurrency, w.RateLimit} })
 }
 
-func (w *Workers) outageEnded(firstFailure time.Time) {
-	if w.OnOutageEnd != nil {
-		w.OnOutageEnd(firstFailure)
+// tryParkedSince follows an outage: the keys that were parked since its first failure were probably never broken.
+func (f *Flow) tryParkedSince(firstFailure time.Time) {
+	parked := map[*Parked]struct{}{}
+	f.mu.Lock()
+	for r := range f.runners {
+		// Either of a partition's two runners may be restarting.
+		if k := cmp.Or(r.p.Parked, r.p.triesOf); k != nil {
+			parked[k] = struct{}{}
+		}
 	}
+	f.mu.Unlock()
+	for k := range parked {
+		k.lot.TrySince(firstFailure)
+	}
+}
+
+// Concurrent reports whether the concurrency was above 1 at the start.
+func (f *Flow) Concurrent() bool { return f.concurrent }
+
+// SetConcurrency changes the calls for each partition, if the flow is Concurrent.
+func (f *Flow) SetConcurrency(calls int) {
+	f.edit(func(s *flowSettings) { s.concurrency = calls })
 }
 
 // SetRateLimit changes the records a second. Zero is no limit.

@@ -102,6 +102,9 @@ func (k *Parked) invoke(c *call, t *core.Task) error {
 		return err
 	}
 	c.diverted = t.Count - int32(live.Len()) // it is no larger
+	if c.diverted > 0 {
+		c.needExtras().offset = live.FirstOffset()
+	}
 	return actor.Batch(c, live)
 }
 
@@ -165,6 +168,9 @@ func (k *Parked) snapshot(s *telemetry.Partition) {
 		s.State = telemetry.Held
 	} else if s.State == telemetry.Starting && parked.ToRestore > 0 {
 		s.State = telemetry.Restoring
+	}
+	if r := k.tries.currentRunner(); r != nil && s.Gate == "" {
+		s.Gate = r.pool.admission.waiting()
 	}
 	s.Calling = max(s.Calling, time.Duration(k.tries.meter.calling.Load()))
 	// A record that is parked counts as handled until its call has returned, so the difference could fall.

@@ -10,12 +10,13 @@ import (
 	"github.com/troupe-go/troupe/internal/ranked"
 )
 
-// pool calls the handler for tasks, oldest first, on up to limit goroutines.
+// pool calls the handler for tasks, oldest first, on as many goroutines as the limits allow calls.
 //
 // A goroutine takes task after task. Whenever it leaves some behind, it makes sure that one more goroutine is
 // starting. So calls that block soon have the full concurrency, and calls that do not cost no goroutine each.
 type pool struct {
-	r         *runner
+	r *runner
+	// limit is the concurrency that the consumer started with, which decides the order of calls.
 	limit     int
 	admission admission
 	// backlog is set while tasks are queued and goroutines are taking them. Results may then gather.
@@ -71,11 +72,8 @@ func (p *pool) resume(s *session) {
 	}
 	clear(s.calls)
 	s.calls = s.calls[:0]
-	if s.mode.limits.outage && !p.strict && p.queue.Len() > 1 {
-		probeFirst(&p.queue)
-	}
 	p.suspended, p.seen = false, p.r.seen
-	if p.queue.Len() == 0 || len(p.callers) == p.limit || p.r.interrupts.urgentSince(p.seen) {
+	if p.queue.Len() == 0 || p.free() <= 0 || p.r.interrupts.urgentSince(p.seen) {
 		p.admission.yield()
 	} else if c := new(caller); p.begin(c) {
 		p.r.launch(func() { p.serve(c) })
@@ -162,6 +160,10 @@ func (p *pool) begin(c *caller) bool {
 
 // next gives a goroutine the next task, or else takes it out of the pool. It needs the lock.
 func (p *pool) next(c *caller) bool {
+	// Tries of parked keys take turns as they are: one that has failed comes back as the newest.
+	if p.admission.limits.outage && !p.strict && p.r.p.triesOf == nil && p.queue.Len() > 1 {
+		probeFirst(&p.queue)
+	}
 	t := p.queue.First()
 	if t == nil || !p.admit(c, t) {
 		p.leave(c)
@@ -177,7 +179,7 @@ func (p *pool) next(c *caller) bool {
 	if more != p.backlog.Load() {
 		p.backlog.Store(more)
 	}
-	if more && !p.starting && len(p.callers) < p.limit {
+	if more && !p.starting && p.free() > 0 {
 		p.starting = true
 		go p.join()
 	}
@@ -189,6 +191,9 @@ func (p *pool) admit(c *caller, t *core.Task) bool {
 	a := &p.admission
 	c.gates, c.admitted = a.gates, a.describe(t)
 	c.admitted.Overtaken, c.admitted.Only = t.First <= p.highest, p.strict || p.queue.Len() == 1
+	if k := p.r.p.triesOf; k != nil && a.limits.rate {
+		c.admitted.Records = k.lot.Size(t.First)
+	}
 	if !a.admit(&c.admitted) {
 		if p.draining && a.waitsForTime() {
 			p.r.turns.signal() // the drain gives the task up
@@ -210,12 +215,15 @@ func (p *pool) join() {
 	c := new(caller)
 	p.mu.Lock()
 	p.starting = false
-	joined := len(p.callers) < p.limit && p.open() && p.begin(c)
+	joined := p.free() > 0 && p.open() && p.begin(c)
 	p.mu.Unlock()
 	if joined {
 		p.r.turns.run(func() { p.serve(c) })
 	}
 }
+
+// free returns how many more goroutines may make calls. It is negative once the limit has been lowered. It needs the lock.
+func (p *pool) free() int { return p.admission.limits.calls - len(p.callers) }
 
 // open needs the lock.
 func (p *pool) open() bool { return !p.suspended && !p.r.interrupts.since(p.seen) }
@@ -244,7 +252,11 @@ func (p *pool) done(c *caller, o *core.Outcome) {
 	}
 	c.gates.Done(&c.admitted)
 	if c.admitted.Probes() || p.r.p.workers.Breaker > 0 {
-		c.call.needExtras().admitted = new(c.admitted)
+		x := c.call.needExtras()
+		if c.call.diverted > 0 && c.admitted.Records > 0 {
+			p.admission.skipDiverted(&c.admitted, c.task, x.offset)
+		}
+		x.admitted = new(c.admitted)
 	}
 }
 
@@ -256,7 +268,7 @@ func (p *pool) finish(c *caller, res result) (more bool) {
 	if res.outcome != nil {
 		p.r.interrupts.urgent()
 	}
-	if !p.open() {
+	if !p.open() || p.free() < 0 {
 		p.leave(c)
 		return false
 	}

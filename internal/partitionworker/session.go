@@ -188,6 +188,9 @@ func (s *session) setMode(m mode) {
 	if m.limits != was.limits {
 		s.add(core.Event{Kind: core.Limited, N: m.limits.maxBatch, Flag: m.limits.everyCall})
 	}
+	if m.limits.calls > max(was.limits.calls, s.r.pool.limit) {
+		s.add(core.Event{Kind: core.Widened, N: m.limits.calls})
+	}
 	if m.gaveUp != was.gaveUp {
 		s.add(core.Event{Kind: core.GaveUp})
 	}

@@ -169,6 +169,9 @@ func failureOf(o *core.Outcome) parking.Failure {
 	if o.Postponed {
 		f.Err = nil
 	}
+	if o.Excused && f.Delay == 0 {
+		f.Delay = time.Millisecond // it waits at the gate, for the outage's end
+	}
 	return f
 }
 

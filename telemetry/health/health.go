@@ -22,7 +22,7 @@ const (
 	Idle Status = "idle"
 	// Working: records are being handled.
 	Working Status = "working"
-	// Throttled: records wait for rate_limit.
+	// Throttled: records wait for rate_limit or max_concurrency.
 	Throttled Status = "throttled"
 	// Starting: a consumer is joining its group, or a partition's handler has not begun.
 	Starting Status = "starting"
@@ -127,11 +127,18 @@ func (o Options) Consumer(s troupe.Snapshot) Consumer {
 	}
 	slices.SortStableFunc(c.Problems, func(a, b Problem) int { return b.Status.Compare(a.Status) })
 	if c.Status == Throttled {
-		c.Reason = fmt.Sprintf("records wait for rate_limit, which is %.6g a second", s.Flow.RateLimit)
+		c.Reason = throttle(s)
 	}
 	c.More = max(0, len(c.Problems)-mostProblems)
 	c.Problems = c.Problems[:len(c.Problems)-c.More]
 	return c
+}
+
+func throttle(s troupe.Snapshot) string {
+	if slices.ContainsFunc(s.Partitions, func(p telemetry.Partition) bool { return p.Gate == telemetry.RateGate }) {
+		return fmt.Sprintf("records wait for rate_limit, which is %.6g a second", s.Flow.RateLimit)
+	}
+	return fmt.Sprintf("records wait for max_concurrency, which is %d", s.Flow.MaxConcurrency)
 }
 
 func describe(o *telemetry.Outage) string {
@@ -164,6 +171,8 @@ func (o Options) Partition(p telemetry.Partition) Problem {
 		v.Status, v.Reason = Stalled, fmt.Sprintf("records have waited for %v, at the %s limit", p.Stalled.Round(time.Second), p.Gate)
 	case p.Stalled >= after:
 		v.Status, v.Reason = Stalled, fmt.Sprintf("records have waited for %v", p.Stalled.Round(time.Second))
+	case p.Gate == telemetry.ConcurrencyGate:
+		v.Status = Throttled
 	case p.State == telemetry.Starting:
 		v.Status = Starting
 	case p.Moving, p.Lag > 0 && !p.NotDue:

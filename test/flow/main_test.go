@@ -161,7 +161,9 @@ type kind struct {
 	handler     func(*testing.T, *troupetest.Cluster, *downstream) troupe.Handler
 }
 
-func each(_ *testing.T, _ *troupetest.Cluster, d *downstream) troupe.Handler { return troupe.Each(d.record) }
+func each(_ *testing.T, _ *troupetest.Cluster, d *downstream) troupe.Handler {
+	return troupe.Each(d.record)
+}
 
 func batches(_ *testing.T, _ *troupetest.Cluster, d *downstream) troupe.Handler {
 	return troupe.Batches(d.batch)
@@ -198,17 +200,21 @@ var kinds = map[string]kind{
 	}},
 }
 
-// forEachKind runs a test with each kind of handler, whose config it may add to.
-func forEachKind(t *testing.T, test func(t *testing.T, k *troupetest.Cluster, d *downstream, start func(troupe.Config) *troupetest.Consumer)) {
-	for name, kind := range kinds {
-		t.Run(name, func(t *testing.T) {
-			run(t, func(t *testing.T, k *troupetest.Cluster) {
-				d := new(downstream)
-				test(t, k, d, func(cfg troupe.Config) *troupetest.Consumer {
-					cfg.Concurrency = kind.concurrency
-					return start(k, cfg, kind.handler(t, k, d))
-				})
-			})
+// kindTest is a test that starts a consumer with the rest of its config.
+type kindTest func(t *testing.T, k *troupetest.Cluster, d *downstream, start func(troupe.Config) *troupetest.Consumer)
+
+func (h kind) run(t *testing.T, test kindTest) {
+	run(t, func(t *testing.T, k *troupetest.Cluster) {
+		d := new(downstream)
+		test(t, k, d, func(cfg troupe.Config) *troupetest.Consumer {
+			cfg.Concurrency = h.concurrency
+			return start(k, cfg, h.handler(t, k, d))
 		})
+	})
+}
+
+func forEachKind(t *testing.T, test kindTest) {
+	for name, kind := range kinds {
+		t.Run(name, func(t *testing.T) { kind.run(t, test) })
 	}
 }

@@ -52,6 +52,24 @@ func TestTheBreakerSetsNothingAsidePastItsCount(t *testing.T) {
 	}
 }
 
+func TestABatchThatAnOutageCutsStillCountsForTheBreaker(t *testing.T) {
+	run(t, func(t *testing.T, k *troupetest.Cluster) {
+		feed(k, 6, 20, 20)
+		down := downFor(0, time.Minute, errDown)
+		c := start(k, troupe.Config{Failure: troupe.FailureConfig{Breaker: 3, Then: troupe.Skip}}, troupe.Batches(func(_ context.Context, b troupe.Batch) error {
+			for r := range b.All() {
+				if err := down(r); err != nil && r.Offset >= 10 {
+					return troupe.FailedAt(r.Offset, err)
+				}
+			}
+			return nil
+		}))
+		c.WaitHandled()
+		c.Close()
+		rig.Equal(t, "skipped", skipped(c), 0)
+	})
+}
+
 func TestAnOutageStopsTheStreamsOfOtherPartitionsAtTheirNextRecord(t *testing.T) {
 	run(t, func(t *testing.T, k *troupetest.Cluster) {
 		feed(k, 3, 200, 1)

@@ -127,6 +127,9 @@ func (c *Core) apply(e *Event) {
 		c.tasks.ahead, c.tasks.evictable = *e.LookAhead, true
 	case Limited:
 		c.cfg.MaxBatch, c.input.noStreams = e.N, e.Flag
+	case Widened:
+		c.input.widenTo = max(c.input.widenTo, e.N)
+		c.tasks.scheduler.Widen(c.input.widenTo)
 	case GaveUp:
 		c.mode.gaveUp = true
 	case Evicted:

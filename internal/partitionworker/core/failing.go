@@ -53,7 +53,7 @@ func (f *failing) historyOf(first, last int64) (h History, found bool) {
 	h, found = f.tasks.failures.histories[first]
 	if found && first == last && h.Last > last && !h.Guilty {
 		// This is all that is left of a batch, whose attempts may have been spent for another record.
-		h = History{Failures: h.Failures, Crashes: h.Crashes, Cause: h.Cause, Release: h.Release, Counted: h.Counted}
+		h = History{Failures: h.Failures, Excused: h.Excused, Crashes: h.Crashes, Cause: h.Cause, Release: h.Release, Counted: h.Counted}
 	}
 	h.First, h.Last = first, last
 	return h, found

@@ -7,6 +7,8 @@ type History struct {
 	First, Last int64
 	// Attempts counts the failures that spent one, Failures all failures, and Crashes those that restarted the worker.
 	Attempts, Failures, Crashes int
+	// Excused counts the failures during an outage, which do not lengthen the backoff after it.
+	Excused int
 	// Cause is the latest outcome that spent an attempt, or else the latest of any kind. At is its time.
 	Cause *Outcome
 	At    time.Time
@@ -33,13 +35,17 @@ type History struct {
 // after returns the history with one more outcome. It is the one place where attempts are spent.
 func (h History) after(o *Outcome, now time.Time, p Policy) History {
 	// Once an operator has released a record, waiting for the downstream no longer excuses it.
-	spends := h.Release != "" || !o.Excused && (p.Parked || o.Crashed || !o.RetryAfter && !o.Postponed)
+	// A try of parked records always ends, and the parked key's own count takes the excuse.
+	spends := h.Release != "" || p.Parked || !o.Excused && (o.Crashed || !o.RetryAfter && !o.Postponed)
 	if spends || h.Attempts == 0 {
 		h.Cause, h.At = o, now
 	}
 	if spends || !o.Postponed {
 		h.Failures++
-		h.Counted = true
+		h.Counted = h.Counted || !o.Uncounted
+	}
+	if o.Excused && !spends && !o.Postponed {
+		h.Excused++
 	}
 	if o.Crashed {
 		h.Crashes++

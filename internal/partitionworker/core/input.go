@@ -33,6 +33,8 @@ type input struct {
 	// allowed limits the tasks that are loaded, and crowded is set while that is what keeps records waiting.
 	allowed int
 	crowded bool
+	// widenTo is the concurrency that cfg is to have, if it has less.
+	widenTo int
 
 	inherited inherited
 	// dealtTo follows the newest record that was dealt into a batch by key.
@@ -94,7 +96,7 @@ func (in *input) admit() bool {
 	ts := in.tasks
 	room := ts.room()
 	switch {
-	case in.buffer == nil || room == 0:
+	case in.buffer == nil || room == 0 || in.waitsToWiden():
 		return false
 	case in.passInherited():
 		return true
@@ -123,6 +125,20 @@ func (in *input) admit() bool {
 	}
 	ts.mapFull = n == 0
 	return n > 0
+}
+
+// waitsToWiden raises the concurrency that batches are made for, and reports whether records have to wait for that.
+// Keys can be dealt out anew only while none has a task. Nobody waits for a task that has failed or awaits its ack.
+func (in *input) waitsToWiden() bool {
+	ts := in.tasks
+	if in.widenTo <= in.cfg.Concurrency {
+		return false
+	}
+	if ts.interleaved && ts.head != nil {
+		return ts.failures.histories == nil && ts.in[awaitingAck] == 0
+	}
+	in.cfg.Concurrency = in.widenTo
+	return false
 }
 
 // sliceBatches cuts n records into as many batches of consecutive records as there may be calls.

@@ -67,6 +67,8 @@ const (
 	Bounded
 	// Limited says that a call may have N records, or with zero any number. Flag rules out streams.
 	Limited
+	// Widened says that N calls may now run at once, which is more than Config.Concurrency. That must be above 1.
+	Widened
 	// GaveUp ends the calls of a drain, even those that would close a gap.
 	GaveUp
 	// Evicted gives up all the memory that can be given up.

@@ -17,6 +17,8 @@ type Outcome struct {
 	Terminal, Poison, Undecodable, Unreadable, RetryAfter, Outage, Postponed, Untried bool
 	// Excused is set for a failure during an outage. It spends no attempt, and waits for nothing but the outage's end.
 	Excused bool
+	// Uncounted is set if the breaker took the call for a success, since part of its batch was. The next failure counts.
+	Uncounted bool
 	// Delay is the wait that RetryAfter or Postpone asked for, and Pause the one that Outage did.
 	Delay, Pause time.Duration
 	// The records below Offset are done. It is -1 if the outcome is about the whole call.

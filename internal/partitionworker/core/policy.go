@@ -74,7 +74,7 @@ func Decide(h History, o *Outcome, p Policy) Decision {
 			delay = o.Delay
 		case h.Release == "" && o.Excused:
 		default:
-			delay = p.Backoff(h.Failures)
+			delay = p.Backoff(h.Failures - h.Excused)
 		}
 	}
 	if !h.spent(p) {

@@ -25,6 +25,8 @@ type Scheduler interface {
 	Remove(t *Task)
 	// Room returns how many more records may become tasks.
 	Room(w *window, ahead LookAhead) int
+	// Widen raises the concurrency.
+	Widen(concurrency int)
 	// Strict reports whether a task that has failed holds back all later ones.
 	Strict() bool
 }
@@ -54,6 +56,7 @@ const recordsOutAtOnce = 128
 func (*inOrder) Add(_, _ *Task)  {}
 func (*inOrder) Remove(*Task)    {}
 func (*inOrder) Reconsider()     {}
+func (*inOrder) Widen(int)       {}
 func (*inOrder) Strict() bool    { return true }
 func (s *inOrder) Offer(t *Task) { s.offered.Put(t, t.First) }
 func (s *inOrder) Take()         { s.offered.Take() }

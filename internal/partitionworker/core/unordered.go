@@ -24,7 +24,13 @@ type unordered struct {
 }
 
 func newUnordered(concurrency int) *unordered {
-	return &unordered{concurrency: concurrency, window: windowFor(concurrency), depth: max(2*recordsOutAtOnce, 2*concurrency)}
+	s := new(unordered)
+	s.Widen(concurrency)
+	return s
+}
+
+func (s *unordered) Widen(concurrency int) {
+	s.concurrency, s.window, s.depth = concurrency, windowFor(concurrency), max(2*recordsOutAtOnce, 2*concurrency)
 }
 
 func (*unordered) Add(_, _ *Task) {}

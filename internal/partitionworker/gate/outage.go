@@ -20,10 +20,12 @@ type Outages struct {
 	mu      sync.Mutex
 	breaker Breaker
 	cause   error
-	// Parked records are likely to fail, so they probe only while no live one waits.
+	// Parked records are likely to fail, so they have a line and a backoff of their own.
 	live, parked line[*Prober]
 	// next, unless nil, is ready for the next probe, and may yet wait at a later gate. last made the latest.
 	next, last *Prober
+	// liveFailed is set from the failure of a live record's probe until the next probe begins.
+	liveFailed bool
 	alarm      alarm
 }
 
@@ -55,7 +57,7 @@ func (o *Outages) Snapshot() *telemetry.Outage {
 		s.NextProbe = outage.NextProbe(false)
 	}
 	switch {
-	case outage.Probing && o.live.len() == 0 && !o.last.parked:
+	case outage.Probing && o.live.len() == 0 && !o.last.parked && o.last.only:
 		s.OnlyProbe = new(o.last.record(o.last.offset))
 	case !outage.Probing && o.live.len() == 1 && o.live.first().only:
 		s.OnlyProbe = new(o.live.first().record(o.live.first().offset))
@@ -77,26 +79,28 @@ func (o *Outages) Gate(locate Locate, parked bool, wake func()) *Prober {
 	return p
 }
 
-// whoseTurn returns the runner that is to make the next probe, or nil. Like the methods below, it needs the lock.
-func (o *Outages) whoseTurn() *Prober {
+// whoseTurn returns the runner that is to make the next probe. One must be waiting. Like the methods below, it needs
+// the lock.
+func (o *Outages) whoseTurn(outage *Outage) *Prober {
+	// Every live record that may run could be bad, so a parked one follows each, unless its backoff would delay the next.
+	parkedFirst := o.liveFailed && !outage.nextParked.After(outage.next)
 	switch {
 	case o.next != nil:
 		return o.next
-	case o.live.len() > 0:
+	case o.live.len() > 0 && (o.parked.len() == 0 || !parkedFirst):
 		return o.live.first()
-	case o.parked.len() > 0:
-		return o.parked.first()
 	}
-	return nil
+	return o.parked.first()
 }
 
 // due returns the runner that may probe now. If its time has not come, it sets the alarm and returns nil.
 func (o *Outages) due() *Prober {
-	outage, p := o.breaker.Outage(), o.whoseTurn()
-	if outage == nil || p == nil {
+	outage := o.breaker.Outage()
+	if outage == nil || o.next == nil && o.live.len()+o.parked.len() == 0 {
 		o.alarm.stop()
 		return nil
 	}
+	p := o.whoseTurn(outage)
 	if wait := time.Until(outage.NextProbe(p.parked)); wait > 0 {
 		o.alarm.set(wait)
 		return nil
@@ -119,7 +123,7 @@ func (o *Outages) step(r Result, at telemetry.Probe, err error) (ended *Outage) 
 		return nil
 	}
 	if r.Finding == Failed || r.Finding == Down {
-		o.cause = err
+		o.cause, o.liveFailed = err, o.liveFailed || r.Probe != 0 && !r.Parked
 	}
 	o.active.Store(after != nil)
 	o.next = nil
@@ -129,7 +133,7 @@ func (o *Outages) step(r Result, at telemetry.Probe, err error) (ended *Outage) 
 		wait := after.NextProbe(false).Sub(now)
 		o.changed(telemetry.OutageBegan{TopicPartition: at.TopicPartition, Offset: at.Offset, Breaker: after.Counted, Wait: wait, Err: err})
 	case after == nil:
-		o.cause, o.last = nil, nil
+		o.cause, o.last, o.liveFailed = nil, nil, false
 		o.changed(telemetry.OutageEnded{Lasted: now.Sub(before.Since), Probes: before.Failures})
 		return before
 	}
@@ -188,7 +192,7 @@ func (p *Prober) Begin(c *Call) {
 		return
 	}
 	p.probe = o.breaker.BeginProbe(time.Now())
-	c.probe, o.next, o.last = p.probe, nil, p
+	c.probe, o.next, o.last, o.liveFailed = p.probe, nil, p, false
 	p.line.leave(&p.place)
 	p.place.served()
 	o.serve()
@@ -222,12 +226,12 @@ func (p *Prober) Judge(c *Call, outcome *core.Outcome, last int64) *core.Outcome
 	if ended != nil {
 		o.ended(ended.FirstFailure)
 	}
-	if outcome == nil || !during || c.Records == 0 || !suspect(outcome) {
+	if outcome == nil || c.Records == 0 || !suspect(outcome) {
 		return outcome
 	}
-	excused := *outcome
-	excused.Excused = true
-	return &excused
+	judged := *outcome
+	judged.Excused, judged.Uncounted = outcome.Excused || during, r.Finding == Passed
+	return &judged
 }
 
 // suspect reports whether an outcome is a failure that the downstream may have caused.

@@ -138,14 +138,21 @@ func (t *tokens) Begin(c *Call) {
 	t.place.served()
 }
 
-// Done makes the charge that of the records that were really given.
+// Done makes the charge that of the records that were really given. If none was, the runner's next call has the tokens:
+// a parked key's records would otherwise use up its partition's turns.
 func (t *tokens) Done(c *Call) {
-	if c.Records != c.charged {
-		t.rate.mu.Lock()
-		defer t.rate.mu.Unlock()
-		t.rate.charge(c.Records - c.charged)
-		t.rate.serve()
+	if c.Records == c.charged {
+		return
 	}
+	r := t.rate
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c.Records == 0 && !t.closed && r.bucket != nil {
+		t.kept += c.charged
+	} else {
+		r.charge(c.Records - c.charged)
+	}
+	r.serve()
 }
 
 func (t *tokens) Yield() {
