@@ -1,7 +1,8 @@
 // Package troupetest is for testing an application's handlers and consumers.
 //
-// [Drive] gives records to a handler, and says what became of them. [Run] starts an
-// in-memory [Cluster], to feed, to start consumers on, and to inject faults into.
+// [Drive] gives records to a handler, and says what became of them. [VerdictOf] says
+// what one of its errors asks for. [Run] starts an in-memory
+// [Cluster], to feed, to start consumers on, and to inject faults into.
 // Neither opens a socket or needs a broker to be running. Both use Troupe's real
 // consumer, so a handler meets what it will meet in production, and both run under
 // testing/synctest, so backoffs, timers and timeouts take no real time.

@@ -23,8 +23,29 @@ type Outcome struct {
 	DeadLetters []troupe.DeadLetterEntry
 	// Held is the failure at which the partition was held, or nil.
 	Held *telemetry.Failure
+	// Parked has the keys that were still parked. Their messages count as finished.
+	Parked []telemetry.ParkedKey
+	// Waiting is set if Drive gave up on a message that kept waiting: it came to the handler 1,000 times, or the
+	// cluster's Patience ran out.
+	Waiting bool
 	// Err is what Run would have returned.
 	Err error
+}
+
+// mostCalls is how often Drive lets one message come to the handler. Time alone would not end waits of zero.
+const mostCalls = 1000
+
+// onRepeats returns a verbose subscriber that calls giveUp once a message has had mostCalls.
+func onRepeats(giveUp func()) func(telemetry.Event) {
+	calls := map[telemetry.ProcessStarted]int{}
+	return func(e telemetry.Event) {
+		if call, ok := e.(telemetry.ProcessStarted); ok {
+			calls[call]++
+			if calls[call] == mostCalls {
+				giveUp()
+			}
+		}
+	}
 }
 
 // Drive is [Cluster.Drive] under the default config, on a cluster of its own and on
@@ -39,7 +60,8 @@ func Drive(t *testing.T, handler troupe.Handler, messages ...troupe.Message) (ou
 }
 
 // Drive gives a handler the messages, as the only partition of cfg's first topic or of DefaultTopic, which must be
-// empty. It returns when all are finished, one is held, or the consumer has stopped, and shuts the handler down.
+// empty. It returns when all are finished, one is held or keeps waiting, or the consumer has stopped, and shuts the
+// handler down.
 func (k *Cluster) Drive(cfg troupe.Config, handler troupe.Handler, messages ...troupe.Message) (o Outcome) {
 	k.t.Helper()
 	topic := append(slices.Clone(cfg.Topics), DefaultTopic)[0]
@@ -62,14 +84,22 @@ func (k *Cluster) Drive(cfg troupe.Config, handler troupe.Handler, messages ...t
 			return err
 		}
 	}
+	repeating, giveUp := context.WithCancel(context.Background())
+	defer giveUp()
+	cfg.VerboseSubscribers = append(slices.Clone(cfg.VerboseSubscribers), onRepeats(giveUp))
 	c := k.Start(cfg, handler)
-	k.must("driving", k.await(func() error {
+	context.AfterFunc(repeating, c.Stop)
+	unfinished := k.await(func() error {
 		if p, held := c.held(); held || c.stopped() {
 			o.Held = p.Failure
 			return nil
 		}
 		return c.backlog()
-	}))
+	})
+	if !c.stopped() && !c.Snapshot().Member.Settled {
+		k.must("driving", unfinished) // the handler is not what it waits for
+	}
+	o.Waiting, o.Parked = unfinished != nil || repeating.Err() != nil, c.Parked()
 	c.Stop()
 	o.Err = c.WaitStopped()
 	o.Finished, o.Failures = int(max(0, c.Committed(topic)[0])), Events[telemetry.HandlerFailed](c)

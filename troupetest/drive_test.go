@@ -3,11 +3,13 @@ package troupetest_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
+	"go.uber.org/zap"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
@@ -47,6 +49,7 @@ func TestDriveReportsEachVerdict(t *testing.T) {
 			rig.Equal(t, "finished", got.Finished, want.finished)
 			rig.Equal(t, "failures", len(got.Failures), want.failures)
 			rig.Equal(t, "held at 1", got.Held != nil && got.Held.Offset == 1, want.held)
+			rig.Equal(t, "waiting", got.Waiting, false)
 			rig.Is(t, got.Err, want.err)
 		})
 	}
@@ -126,6 +129,61 @@ func TestDriveSurvivesAPanicAndWaitsOutRetryAfter(t *testing.T) {
 	rig.Equal(t, "finished", got.Finished, 1)
 	rig.Equal(t, "retries", retries, []int{0, 1, 2})
 	rig.Equal(t, "a panic among the failures", errors.As(got.Failures[0].Err, new(*troupe.PanicError)), true)
+}
+
+func TestDriveReturnsOnAHandlerThatKeepsWaiting(t *testing.T) {
+	for name, want := range map[string]struct {
+		verdict error
+		kind    troupetest.VerdictKind
+	}{
+		"RetryAfter":       {troupe.RetryAfter(0, errBad), troupetest.RetryAfter},
+		"a short wait":     {troupe.RetryAfter(time.Millisecond, errBad), troupetest.RetryAfter},
+		"Outage":           {troupe.Outage(time.Second, errBad), troupetest.Outage},
+		"Postpone":         {troupe.Postpone(1, time.Minute), ""},
+		"Postpone, always": {troupe.Postpone(1, 0), ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			troupetest.Run(t, func(t *testing.T, k *troupetest.Cluster) {
+				k.Patience = 2 * time.Minute
+				got := k.Drive(troupe.Config{Logger: zap.NewNop()}, failing(want.verdict), oneBad...)
+				rig.Equal(t, "waiting", got.Waiting, true)
+				rig.Equal(t, "finished", got.Finished, 1)
+				rig.Is(t, got.Err, nil)
+				var kind troupetest.VerdictKind
+				for _, failure := range got.Failures {
+					kind = troupetest.VerdictOf(failure.Err).Kind
+				}
+				rig.Equal(t, "the last failure's verdict", kind, want.kind)
+			})
+		})
+	}
+}
+
+func TestDriveListsParkedKeys(t *testing.T) {
+	troupetest.Run(t, func(t *testing.T, k *troupetest.Cluster) {
+		got := k.Drive(troupe.Config{Failure: troupe.FailureConfig{Then: troupe.Park}}, failing(errBad), oneBad...)
+		rig.Equal(t, "finished", got.Finished, 3)
+		rig.Equal(t, "parked keys", len(got.Parked), 1)
+		rig.Equal(t, "its offset", got.Parked[0].Offset, 1)
+	})
+}
+
+func TestVerdictOfReadsAnErrorAsTheConsumerDoes(t *testing.T) {
+	type verdict = troupetest.Verdict
+	for err, want := range map[error]verdict{
+		nil:                                    {Kind: troupetest.Done, Offset: -1},
+		errBad:                                 {Kind: troupetest.Retry, Offset: -1},
+		troupe.RetryAfter(time.Second, errBad): {Kind: troupetest.RetryAfter, Wait: time.Second, Offset: -1},
+		troupe.Postpone(7, time.Minute):        {Kind: troupetest.Postpone, Wait: time.Minute, Offset: 7},
+		troupe.Poison(nil):                     {Kind: troupetest.Poison, Offset: -1},
+
+		fmt.Errorf("posting: %w", troupe.Outage(time.Hour, errBad)):            {Kind: troupetest.Outage, Wait: time.Hour, Offset: -1},
+		troupe.FailedAt(3, troupe.InStage("read", troupe.Undecodable(errBad))): {Kind: troupetest.Undecodable, Offset: 3, Stage: "read"},
+		errors.Join(troupe.Outage(time.Hour, errBad), troupe.Terminal(errBad)): {Kind: troupetest.Terminal, Offset: -1},
+		troupe.Poison(troupe.RetryAfter(0, errBad)):                            {Kind: troupetest.RetryAfter, Offset: -1},
+	} {
+		rig.Equal(t, fmt.Sprint(err), troupetest.VerdictOf(err), want)
+	}
 }
 
 func TestDriveWorksOnRealTimeAndWithNoMessages(t *testing.T) {
