@@ -26,6 +26,10 @@ type Options struct {
 	LateCommits bool
 	// FinishedOffsets says that commits list what is finished past their offset, so that a new owner may pass those records.
 	FinishedOffsets bool
+	// KeyOrder turns that rule on. It needs Log.ByKey, and a run with no seek, truncation or retry topic.
+	KeyOrder bool
+	// Parks says that records may wait in a parked topic while their partition goes on. KeyOrder then takes Order's place.
+	Parks bool
 	// ExactlyOnce says that each record must have exactly one Log.AddOutput.
 	ExactlyOnce bool
 }
@@ -63,6 +67,8 @@ type partition struct {
 	// former lists the members that have released it, and whose last commit may still be on its way.
 	former []string
 	calls  map[string]*calls
+	// keyStates is by the log's numbers of the keys.
+	keyStates []*keyState
 }
 
 // NewChecker returns a checker of a history against log, in which it keeps its notes: a Log serves one Checker.
@@ -195,6 +201,9 @@ func (c *Checker) Report() Report {
 	for _, id := range slices.SortedFunc(maps.Keys(c.log.partitions), partitionID.compare) {
 		where := Event{Topic: id.topic, Partition: id.partition}
 		p := c.partition(where)
+		for _, offset := range p.lateOutputs {
+			r.breach(KeyOrder, where, "the output of offset %d comes after that of a later record of its key", offset)
+		}
 		for offset, record := range p.entries {
 			due := uint8(0)
 			if record.visible {

@@ -16,10 +16,10 @@ func (p *partition) committedBy(at int64) int64 {
 	return 0
 }
 
-// oldestUnfinished returns the offset of the oldest unfinished record, if there is one, and otherwise the log's end.
+// oldestUnfinished returns the offset of the oldest record that is neither finished nor parked, or else the log's end.
 func (p *partition) oldestUnfinished() (offset int64, found bool) {
 	for ; p.frontier < int64(len(p.entries)); p.frontier++ {
-		if record := p.entries[p.frontier]; record.visible && !record.finished && !record.passed {
+		if record := p.entries[p.frontier]; record.visible && !record.finished && !record.passed && !record.parked {
 			return p.frontier, true
 		}
 	}

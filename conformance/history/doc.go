@@ -5,5 +5,5 @@
 // reports each Rule that was broken.
 //
 // A history is about one group, on topics that were empty when the run began and that the group reads from their
-// beginning. Checking takes time in proportion to the deliveries, and about 16 bytes for each offset.
+// beginning. Checking takes time in proportion to the deliveries, and about 16 bytes for each offset, or 20 by key.
 package history

@@ -21,8 +21,8 @@ var visible = []int64{0, 1, 2, 4, 5}
 func digest(offset int64) uint32 { return history.Digest(fmt.Append(nil, offset)) }
 
 // check runs a script of events, a second apart: "member kind offsets", where "-" is no member. A Run has the offsets
-// as listed, and "corrupt" before them spoils it. "handled" is a call that starts and finishes, and "output" an AddOutput.
-// "elsewhere" is in another partition, "long" lasts for a minute, and "wait" lets ten seconds pass.
+// as listed, and "corrupt" before them spoils it. "handled" is a call that starts and finishes, and "output", "ordered"
+// and "parked" add to the Log. "elsewhere" is in another partition, "long" lasts for a minute, and "wait" lets ten seconds pass.
 func check(script string, byKey bool, opts history.Options) history.Report {
 	log := &history.Log{ByKey: byKey}
 	for i, offset := range visible {
@@ -30,6 +30,7 @@ func check(script string, byKey bool, opts history.Options) history.Report {
 	}
 	opts.Grace, opts.Settle = 3*time.Second, 2*time.Second
 	checker := history.NewChecker(log, opts)
+	notes := map[history.Kind]func(string, int32, int64){"output": log.AddOutput, "ordered": log.AddOrderedOutput, "parked": log.AddParked}
 	var now time.Duration
 	for line := range strings.SplitSeq(script, ";") {
 		words := strings.Fields(line)
@@ -54,8 +55,8 @@ func check(script string, byKey bool, opts history.Options) history.Report {
 			default:
 				e.Offset = offset
 				e.Add(offset, digest(offset))
-				if e.Kind == "output" {
-					log.AddOutput("t", 0, offset)
+				if note := notes[e.Kind]; note != nil {
+					note("t", 0, offset)
 				}
 			}
 		}
@@ -64,7 +65,7 @@ func check(script string, byKey bool, opts history.Options) history.Report {
 			checker.Observe(e)
 			e.Kind = history.Finished
 		}
-		if e.Kind != "output" {
+		if notes[e.Kind] == nil {
 			checker.Observe(e)
 		}
 	}
@@ -81,6 +82,10 @@ func TestEachPlantedViolationIsCaughtAndItsLawfulTwinPasses(t *testing.T) {
 	const ahead = "a assigned; a started 0; a deferred 0; a handled 1; a committed 0; a died; b assigned; "
 	mapped := history.Options{FinishedOffsets: true}
 	progress, once := history.Options{Progress: 5 * time.Second}, history.Options{ExactlyOnce: true}
+	// The keys have the offsets 0, 2, 5 and 1, 4.
+	const parked = "- parked 0 2; a assigned; a started 0; a failed 0; a handled 1; a committed 4; "
+	const drained = parked + "a handled 0; a handled 2; "
+	parks, parksOnce := history.Options{KeyOrder: true, Parks: true}, history.Options{KeyOrder: true, Parks: true, ExactlyOnce: true}
 	for _, c := range []struct {
 		name            string
 		rule            history.Rule
@@ -102,6 +107,17 @@ func TestEachPlantedViolationIsCaughtAndItsLawfulTwinPasses(t *testing.T) {
 		{name: "repeat below a commit", rule: history.Order, planted: "a assigned; a handled 0 1; a committed 1; a fault; a handled 0", lawful: "a assigned; a handled 0 1; a committed 1; a fault; a handled 1"},
 		{name: "backwards", rule: history.Order, planted: "a assigned; a handled 0 1; a died; b assigned; b handled 1; b handled 0", lawful: "a assigned; a handled 0 1; a died; b assigned; b handled 0; b handled 1"},
 		{name: "key overtaken", rule: history.Order, byKey: true, planted: "a assigned; a started 0; a handled 2", lawful: "a assigned; a handled 1; a started 0; a handled 4"},
+		{name: "live record passes its parked key", rule: history.KeyOrder, byKey: true, opts: parks, planted: parked + "a handled 5", lawful: parked + "a handled 4"},
+		{name: "new owner forgets a parked key", rule: history.KeyOrder, byKey: true, opts: parks, planted: parked + "a died; b assigned; b handled 5", lawful: parked + "a died; b assigned; b handled 0; b handled same 2; b handled 5"},
+		{name: "key is live before its last try ends", rule: history.KeyOrder, byKey: true, opts: parks, planted: parked + "a handled 0; a started 2; a handled 5", lawful: parked + "a handled 0; a started 2; a started same 5"},
+		{name: "tried twice at once", rule: history.KeyOrder, byKey: true, opts: parks, planted: parked + "a started 0; a started 0", lawful: parked + "a started 0; a failed 0; a started 0"},
+		{name: "drained again after a clean hand-over", rule: history.KeyOrder, byKey: true, opts: parks, planted: drained + "a released; b assigned; b handled 0", lawful: drained + "a died; b assigned; b handled 0"},
+		{name: "drained again long after a fault", rule: history.KeyOrder, byKey: true, opts: parks, planted: "a fault; wait; " + drained + "a handled 2", lawful: drained + "a fault; wait; a handled 2"},
+		{name: "rewind leaves a record out", rule: history.KeyOrder, byKey: true, opts: parks, planted: drained + "a died; b assigned; b handled 0; b handled 5", lawful: drained + "a died; b assigned; b handled 2; b handled 5"},
+		{name: "owner follows a frozen member's lead", rule: history.KeyOrder, byKey: true, opts: parks, planted: parked + "a cut_off long; b assigned; a handled 0; b handled 5", lawful: parked + "a cut_off long; b assigned; b handled 0; b handled 2; a handled 0; b handled 5"},
+		{name: "output out of its key's order", rule: history.KeyOrder, byKey: true, opts: parksOnce, planted: "- output 2; - ordered 5 1 4 0", lawful: "- output 2; - ordered 1 4 0 5"},
+		{name: "commit of a record that was not parked", rule: history.CommitSafety, byKey: true, opts: parks, planted: parked + "a handled 4; a committed 6", lawful: "- parked 5; " + parked + "a handled 4; a committed 6"},
+		{name: "start below the commit, and not parked", rule: history.Resume, byKey: true, opts: parks, planted: parked + "a died; b assigned; b handled 1", lawful: parked + "a died; b assigned; b handled 0"},
 		{name: "commit of a running call", rule: history.CommitSafety, planted: "a assigned; a started 0; a committed 1", lawful: "a assigned; a handled 0 1 2; a committed 4"},
 		{name: "commit of a deferred ack", rule: history.CommitSafety, planted: "a assigned; a started 0; a deferred 0; a handled 1; a committed 2", lawful: "a assigned; a started 0; a deferred 0; a handled 1; a settled 0; a committed 2"},
 		{name: "commit goes back", rule: history.CommitOrder, planted: "a assigned; a handled 0 1; a committed 2; a committed 1", lawful: "a assigned; a handled 0 1; a committed 2; a seeked 0; a handled 0; a committed 1"},

@@ -28,6 +28,10 @@ type partitionLog struct {
 	entries []entry // by offset
 	// latest is the offset of the last record of each key, or of the partition if keys do not matter.
 	latest map[string]int64
+	// keys has a number for each offset's key, under ByKey.
+	keys []uint32
+	// lateOutputs has the offsets whose ordered output was overtaken.
+	lateOutputs []int64
 }
 
 type entry struct {
@@ -36,8 +40,11 @@ type entry struct {
 	back                        uint32
 	visible, produced, finished bool
 	// passed says that a seek went past the record before it was committed.
-	passed  bool
-	outputs uint8
+	passed bool
+	parked bool
+	// overtaken says that a later record of its key has ordered output.
+	overtaken bool
+	outputs   uint8
 }
 
 // Add notes a visible record. Those of one partition must come in order.
@@ -48,10 +55,44 @@ func (l *Log) Add(topic string, partition int32, offset int64, key []byte, diges
 	if !l.ByKey {
 		key = nil
 	}
-	if before, ok := p.latest[string(key)]; ok {
+	before, known := p.latest[string(key)]
+	if known {
 		e.back = uint32(offset - before)
 	}
+	if l.ByKey {
+		number := uint32(len(p.latest))
+		if known {
+			number = p.keys[before]
+		}
+		*grow(&p.keys, offset) = number
+	}
 	p.latest[string(key)] = offset
+}
+
+// AddParked notes that a parked topic has, or had, a committed entry for a record.
+func (l *Log) AddParked(topic string, partition int32, offset int64) {
+	grow(&l.partition(partitionID{topic, partition}).entries, offset).parked = true
+}
+
+// AddOrderedOutput is AddOutput, for output that must keep the order of each key. Call it in the output's own order,
+// after the last Add.
+func (l *Log) AddOrderedOutput(topic string, partition int32, offset int64) {
+	l.AddOutput(topic, partition, offset)
+	p := l.partition(partitionID{topic, partition})
+	if p.entries[offset].overtaken {
+		p.lateOutputs = append(p.lateOutputs, offset)
+	}
+	for before := p.before(offset); before >= 0 && !p.entries[before].overtaken; before = p.before(before) {
+		p.entries[before].overtaken = true
+	}
+}
+
+// before returns the offset of the record that must be handled before this one, or -1.
+func (p *partitionLog) before(offset int64) int64 {
+	if back := p.entries[offset].back; back > 0 {
+		return offset - int64(back)
+	}
+	return -1
 }
 
 // AddOutput notes one committed output of a pipeline, or a dead letter, by the input that it was made from.

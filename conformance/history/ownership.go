@@ -98,10 +98,13 @@ func (c *Checker) started(p *partition, e Event) {
 		}
 	}
 	p.callsOf(e.Member).records += e.Count
-	if o := p.owners[e.Member]; o != nil {
-		c.checkOrder(p, o, e)
-	} else {
+	if o := p.owners[e.Member]; o == nil {
 		c.report.breach(Ownership, e, "the partition is not assigned to the member")
+	} else if !c.opts.Parks {
+		c.checkOrder(p, o, e)
+	}
+	if c.opts.KeyOrder {
+		c.checkKeyOrder(p, e)
 	}
 }
 
@@ -161,6 +164,9 @@ func (c *Checker) predecessor(p *partition, o *ownership, offset int64) (before 
 }
 
 func (c *Checker) ended(p *partition, e Event) {
+	if c.opts.KeyOrder {
+		c.advanceKeys(p, e)
+	}
 	if e.Kind != Settled {
 		busy := p.callsOf(e.Member)
 		if busy.records -= e.Count; busy.records <= 0 {

@@ -17,7 +17,10 @@ const (
 	// Order: within one ownership, a record starts only once the one before it, or the one before it with its key, is
 	// done with. It starts again only after a failure or a fault, and never once its owner has committed it.
 	Order Rule = "order"
-	// CommitSafety: no commit passes a record that has not finished.
+	// KeyOrder: across all ownerships, a key's records start one after another. A key goes back only after a fault, and
+	// then repeats every record from there on. Ordered output never goes back.
+	KeyOrder Rule = "key order"
+	// CommitSafety: no commit passes a record that has neither finished nor been parked.
 	CommitSafety Rule = "commit safety"
 	// CommitOrder: commits never go back without a seek or a truncation.
 	CommitOrder Rule = "commit order"
