@@ -74,7 +74,7 @@ func (f *feeder) run() {
 func (f *feeder) burst(send func(troupe.Target, troupe.Message) troupe.Future) (letters []letter) {
 	for range 1 + f.dice.n(20) {
 		f.sent++
-		m := troupe.Message{Key: []byte{byte('k' + f.dice.n(4))}, Value: fmt.Appendf(nil, "%06d", f.sent)}
+		m := troupe.Message{Key: []byte{inputKeys[f.dice.n(len(inputKeys))]}, Value: fmt.Appendf(nil, "%06d", f.sent)}
 		if f.w.Tight && !f.w.besieged() {
 			m.Value = append(m.Value, make([]byte, f.padding.n(pick(f.padding, 1<<10, 10<<10, 100<<10)))...)
 		}

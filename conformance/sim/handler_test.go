@@ -75,8 +75,9 @@ func (m *member) init(context.Context) error {
 }
 
 // poisoned reports whether a record always fails. Unless a policy moves it out of the way, it is cured with the calm.
+// So is every record of a key, while that is broken.
 func (w *world) poisoned(r troupe.Record) bool {
-	return w.Handlers && r.Value[len(r.Value)-1] == poisonMark && (w.storming.Err() == nil || w.Then == troupe.Skip || w.Then == troupe.DeadLetter)
+	return w.broken(r) || w.Handlers && r.Value[len(r.Value)-1] == poisonMark && (w.storming.Err() == nil || w.Then == troupe.Skip || w.Then == troupe.DeadLetter)
 }
 
 // call is one call of the handler.
@@ -95,6 +96,8 @@ func (m *member) handle(ctx context.Context, records []troupe.Record) error {
 	if known {
 		m.checkNotPaused(from.TopicPartition)
 	}
+	m.checkRate(len(records))
+	m.checkNoOutage()
 	// Events reach the journal through a goroutine. This lets those of the same instant come first.
 	if !sleep(ctx, time.Nanosecond) {
 		return ctx.Err()
@@ -176,6 +179,9 @@ func (c *call) work(ctx context.Context) error {
 	}
 	if c.w.besieged() {
 		return c.stick(ctx)
+	}
+	if time.Now().UnixNano() < c.w.downUntil.Load() {
+		return c.meetOutage()
 	}
 	if i := slices.IndexFunc(c.open, c.w.poisoned); i >= 0 {
 		culprit := c.open[i]

@@ -43,6 +43,10 @@ const (
 	retried
 	// passed: a seek went past it.
 	passed
+	// parked: its key was parked for it.
+	parked
+	// condemned: an operator has released it and what was parked behind it.
+	condemned
 )
 
 var fateNames = map[fate]string{skipped: "skipped", deadLettered: "dead-lettered", retried: "sent to the retry topic"}
@@ -106,8 +110,11 @@ func (w *world) entryOf(r *kgo.Record) origin {
 // readLog returns the input as the checker takes it, once it has checked that each record ended up where it should.
 func (w *world) readLog() *history.Log {
 	outputs, letters := map[string]int{}, map[origin]int{}
+	var written []string
 	for _, r := range slices.Concat(w.read(output), w.read(stalledOutput)) {
-		outputs[string(bytes.TrimRight(r.Value, "\x00"))]++
+		name := string(bytes.TrimRight(r.Value, "\x00"))
+		outputs[name]++
+		written = append(written, name)
 	}
 	for _, r := range w.read(deadLetters) {
 		letters[w.entryOf(r)]++
@@ -115,20 +122,26 @@ func (w *world) readLog() *history.Log {
 	for _, r := range w.read(retries) {
 		w.of[w.entryOf(r)] |= w.of[placeOf(r)]
 	}
-	log := &history.Log{ByKey: w.Concurrency > 1}
+	log := &history.Log{ByKey: w.Concurrency > 1 || w.Parks}
+	origins, condemnedKeys := map[string]origin{}, map[string]bool{}
 	var previous *kgo.Record
 	for _, r := range w.read(input) {
 		o := placeOf(r)
 		fate, name := w.of[o], string(o.encode())
-		log.Add(input, r.Partition, r.Offset, r.Key, history.Digest(r.Key, r.Value))
-		for range outputs[name] + letters[o] {
+		origins[name] = o
+		key := fmt.Sprint(r.Partition, string(w.orderingKey(r)))
+		if fate&condemned != 0 || condemnedKeys[key] {
+			fate, condemnedKeys[key] = fate|blamed, true
+		}
+		log.Add(input, r.Partition, r.Offset, w.orderingKey(r), history.Digest(r.Key, r.Value))
+		for range letters[o] {
 			log.AddOutput(input, r.Partition, r.Offset)
 		}
 		where := history.Event{Topic: input, Partition: r.Partition}
 		switch {
 		case previous != nil && previous.Partition == r.Partition && bytes.Compare(previous.Value, r.Value) >= 0:
 			w.complainAt(where, "%s: the producer wrote %.7s after %.7s", name, r.Value, previous.Value)
-		case fate&blamed == 0 && (fate&(skipped|deadLettered|retried) != 0 || letters[o] > 0):
+		case fate&blamed == 0 && (fate&(skipped|deadLettered|retried|parked) != 0 || letters[o] > 0):
 			w.complainAt(where, "%s was set aside, though no call of it went wrong", name)
 		case fate&(skipped|passed) != 0 || letters[o] > 0:
 		case fate&succeeded == 0:
@@ -138,12 +151,26 @@ func (w *world) readLog() *history.Log {
 		}
 		previous = r
 	}
+	addOutput := log.AddOutput
+	// At concurrency 1 a deferred ack holds no record back.
+	if w.exactlyOnce() && w.keepsKeyOrder() && (w.Concurrency > 1 || !w.Deferred) {
+		addOutput = log.AddOrderedOutput
+	}
+	for _, name := range written {
+		if o, known := origins[name]; known {
+			addOutput(input, o.Partition, o.offset)
+		} else {
+			w.complain("%s has output, and is not in the input", name)
+		}
+	}
+	w.noteParked(log)
 	return log
 }
 
 func (w *world) judge(totals tally) {
 	opts := history.Options{Grace: sessionTimeout + heartbeat, Settle: settle, AllCommits: true, ExactlyOnce: w.exactlyOnce()}
 	opts.FinishedOffsets = !w.exactlyOnce()
+	opts.KeyOrder, opts.Parks = w.keepsKeyOrder(), w.Parks
 	opts.LateCommits = w.Assignor == "consumer" && w.Network
 	opts.Stores = w.Then == "dead_letter" || w.RetryTopic || w.Releases || w.besieged()
 	if w.besieged() {

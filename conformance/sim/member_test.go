@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/conformance/history"
@@ -26,6 +27,12 @@ type member struct {
 	owned, pausedAt sync.Map
 	// leaving says that it was asked to stop, and doomed that it was dealt a blow that no consumer survives.
 	leaving, doomed atomic.Bool
+
+	pacing sync.Mutex
+	// paidAt is when the rate limit will have allowed what the handler has been given.
+	paidAt time.Time
+	// The latest outage began at outageAt, and allows no call before probeAt.
+	outageAt, probeAt time.Time
 }
 
 // join starts a member in a slot, unless one is running there.
@@ -120,6 +127,15 @@ func (m *member) observe(e telemetry.Event) {
 		m.setAside(e.TopicPartition, e.Offset, deadLettered)
 	case telemetry.RetryScheduled:
 		m.setAside(e.TopicPartition, e.Offset, retried)
+	case telemetry.KeyParked:
+		m.w.count("keys parked")
+		m.w.mark(origin{e.TopicPartition, e.Offset}, parked)
+	case telemetry.KeyResumed:
+		m.w.count("keys resumed")
+	case telemetry.ParkedRestored:
+		m.w.count("restores of parked keys")
+	case telemetry.OutageBegan:
+		m.observeOutage(e)
 	}
 	about := history.Event{Member: m.name}
 	if field := reflect.ValueOf(e).FieldByName("TopicPartition"); field.IsValid() {

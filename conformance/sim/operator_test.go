@@ -24,6 +24,9 @@ func (w *world) operate() {
 	if w.Releases {
 		acts = append(acts, func(m *member, d *dice, _ telemetry.Partition) { m.releaseHeld(d) })
 	}
+	if w.Releases && w.Parks {
+		acts = append(acts, (*member).orderParked, (*member).orderParked)
+	}
 	if w.Truncations {
 		acts = append(acts, func(m *member, d *dice, p telemetry.Partition) { m.truncate(d, p.Partition, p.Position) })
 	}
@@ -116,11 +119,15 @@ func (m *member) releaseCulprits(d *dice) {
 	}
 }
 
-func (m *member) release(d *dice, o origin) {
-	action := pick(d, troupe.Skip, troupe.DeadLetter)
-	if m.w.exactlyOnce() {
-		action = troupe.DeadLetter // a skip leaves nothing in the log to count
+func (w *world) releaseAction(d *dice) troupe.Action {
+	if action := pick(d, troupe.Skip, troupe.DeadLetter); !w.exactlyOnce() {
+		return action
 	}
+	return troupe.DeadLetter // a skip leaves nothing in the log to count
+}
+
+func (m *member) release(d *dice, o origin) {
+	action := m.w.releaseAction(d)
 	what := fmt.Sprintf("release %s", o.encode())
 	if !m.refused(what, m.Release(context.Background(), o.TopicPartition, o.offset, action)) {
 		m.w.remark(m.name, func() string { return what })

@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -145,7 +146,13 @@ func (p plan) memberConfig(brokers []string, l *link, slot string) troupe.Config
 	} else {
 		cfg.Membership.Assignors = []string{p.Assignor}
 	}
-	cfg.OutOfRange = p.OutOfRange
+	cfg.OutOfRange, cfg.Failure.Breaker = p.OutOfRange, p.Breaker
+	if p.Unordered {
+		cfg.Ordering = troupe.Unordered
+	}
+	if p.PerSecond > 0 {
+		cfg.RateLimit = troupe.Rate(fmt.Sprint(p.PerSecond, "/s"))
+	}
 	if p.Tight {
 		cfg.MemoryLimit, cfg.Producer.BufferLimit = troupe.MiB, bufferLimit
 	}

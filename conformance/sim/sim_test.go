@@ -33,6 +33,16 @@ var (
 	wholeRuns = flag.Bool("trace", false, "print the whole of a run that fails, and not only what led to the failure")
 )
 
+// form says which twists a seed may choose. A kept seed names one, so that it stays the run that it was.
+type form string
+
+const (
+	fullForm  form = ""
+	plainForm form = "plain"
+	// keylessForm has all twists but the keyTwists.
+	keylessForm form = "keyless"
+)
+
 // system serves every run, since making one costs more than a run does.
 var system = supervisor.NewSystem(nil)
 
@@ -50,10 +60,13 @@ func TestGuaranteesHoldUnderSeededFaults(t *testing.T) {
 	if to == "" {
 		to = from
 	}
-	totals := tally{}
+	totals, form := tally{}, fullForm
+	if *plain {
+		form = plainForm
+	}
 	for seed, last := parseSeed(t, from), parseSeed(t, to); seed <= last; seed++ {
-		if *with == "" || slices.Contains(newWorld(t, seed, *plain).names(), *with) {
-			simulate(t, seed, *plain, totals)
+		if *with == "" || slices.Contains(newWorld(t, seed, form).names(), *with) {
+			simulate(t, seed, form, totals)
 		}
 	}
 	if !testing.Verbose() {
@@ -72,8 +85,11 @@ func TestSeedsThatOnceFailedHold(t *testing.T) {
 	for line := range strings.Lines(string(kept)) {
 		line, _, _ = strings.Cut(line, "#")
 		for _, seed := range strings.Fields(line) {
-			seed, plain := strings.CutSuffix(seed, "/plain")
-			simulate(t, parseSeed(t, seed), plain, tally{})
+			seed, named, _ := strings.Cut(seed, "/")
+			if !slices.Contains([]form{fullForm, plainForm, keylessForm}, form(named)) {
+				t.Fatalf("%q is not a form", named)
+			}
+			simulate(t, parseSeed(t, seed), form(named), tally{})
 		}
 	}
 }
@@ -89,7 +105,7 @@ func parseSeed(t *testing.T, text string) uint64 {
 // tally counts what runs have covered.
 type tally map[string]int64
 
-func simulate(t *testing.T, seed uint64, plain bool, totals tally) {
+func simulate(t *testing.T, seed uint64, form form, totals tally) {
 	simulating.Store(seed)
 	t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 		defer func() {
@@ -104,7 +120,7 @@ func simulate(t *testing.T, seed uint64, plain bool, totals tally) {
 			panic(fmt.Sprint("frozen at seed ", seed))
 		}).Stop()
 		synctest.Test(t, func(t *testing.T) {
-			w := newWorld(t, seed, plain)
+			w := newWorld(t, seed, form)
 			w.run()
 			w.judge(totals)
 		})

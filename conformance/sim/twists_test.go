@@ -9,9 +9,11 @@ import (
 
 // The streams of dice for twists. They are apart from those of the plan, so that a plain run is as it always was.
 const (
-	twistStream    = 4
-	operatorStream = 5
-	paddingStream  = 6
+	twistStream      = 4
+	operatorStream   = 5
+	paddingStream    = 6
+	keyTwistStream   = 7
+	downstreamStream = 8
 	// Each life of a member adds its number.
 	memberTwistStream = 1 << 20
 )
@@ -28,6 +30,7 @@ type twists struct {
 	// What handlers do: put records off, emit after their call, and return errors whose methods panic.
 	Postpones, LateEmits, BrittleErrors bool
 	Siege                               siege
+	keyTwists
 }
 
 // twist adds twists to a plan, and changes what does not go with them.
@@ -96,6 +99,7 @@ func (t twists) names() (names []string) {
 	for name, has := range map[string]bool{
 		"tight": t.Tight, "seeks": t.Seeks, "pauses": t.Pauses, "releases": t.Releases || t.Siege.Released, "truncations": t.Truncations,
 		"postponing": t.Postpones, "late-emits": t.LateEmits, "brittle-errors": t.BrittleErrors, "siege": t.besieged(),
+		"broken-keys": t.BrokenKeys, "parking": t.Parks, "unordered": t.Unordered, "outages": t.Outages, "breaker": t.Breaker > 0, "rate-limit": t.PerSecond > 0,
 	} {
 		if has {
 			names = append(names, name)

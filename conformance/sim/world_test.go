@@ -50,12 +50,15 @@ type world struct {
 	sockets atomic.Int64
 	// lastJoin is when any member's join last reached the broker.
 	lastJoin atomic.Int64
+	// brokenUntil is when each key is mended, and downUntil when the latest outage ends.
+	brokenUntil [len(inputKeys)]atomic.Int64
+	downUntil   atomic.Int64
 
 	witnessing sync.Mutex
 	committed  map[troupe.TopicPartition]int64
 }
 
-func newWorld(t *testing.T, seed uint64, plain bool) *world {
+func newWorld(t *testing.T, seed uint64, form form) *world {
 	d := newDice(seed, 0)
 	w := &world{
 		plan: newPlan(d), t: t, seed: seed, latency: pick(d, time.Millisecond, 10*time.Millisecond, 40*time.Millisecond),
@@ -63,8 +66,11 @@ func newWorld(t *testing.T, seed uint64, plain bool) *world {
 		fates:     fates{of: map[origin]fate{}, counts: tally{}},
 		committed: map[troupe.TopicPartition]int64{},
 	}
-	if !plain {
+	if form != plainForm {
 		w.twist(newDice(seed, twistStream))
+	}
+	if form == fullForm {
+		w.twistKeys(newDice(seed, keyTwistStream))
 	}
 	return w
 }
@@ -91,6 +97,7 @@ func (w *world) run() {
 	defer cure()
 	w.feeder = w.startFeeder()
 	w.busy.Go(w.operate)
+	w.busy.Go(w.breakDownstream)
 	d := newDice(w.seed, 1)
 	if w.besieged() {
 		w.laySiege(d)
@@ -134,7 +141,8 @@ func (w *world) run() {
 	}
 }
 
-// caughtUp reports whether the input is complete, and the group has committed the very end of all that it reads.
+// caughtUp reports whether the input is complete, and the group has committed the very end of all that it reads,
+// with nothing left parked.
 func (w *world) caughtUp() bool {
 	info := w.Fake.GroupInfo(group)
 	if info == nil || !w.feeder.done.Load() {
@@ -147,7 +155,7 @@ func (w *world) caughtUp() bool {
 			}
 		}
 	}
-	return true
+	return w.nothingParked()
 }
 
 func (w *world) running() (members []*member) {
@@ -166,7 +174,7 @@ func (w *world) remarkOnMembers() {
 			return fmt.Sprintf("%+v, with %d of %d bytes in use", s.Member, s.Memory, s.MemoryLimit)
 		})
 		for _, p := range s.Partitions {
-			if p.Committed != p.End || p.Lag != 0 {
+			if p.Committed != p.End || p.Lag != 0 || p.Parked != nil {
 				w.remark(m.name, func() string { return fieldsOf(p) })
 			}
 		}
