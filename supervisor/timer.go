@@ -21,7 +21,11 @@ func (t *Timer) Set(ctx actor.Context, d time.Duration, msg any) {
 		in.alarms = make(map[*alarm]struct{})
 	}
 	a := &alarm{owner: in, msg: msg}
-	a.timer = time.AfterFunc(d, func() { in.send(a) })
+	if d > 0 {
+		a.timer = time.AfterFunc(d, func() { in.send(a) })
+	} else {
+		in.send(a) // in a synctest bubble, Go 1.26's race detector can crash on timers that are due at once
+	}
 	in.alarms[a] = struct{}{}
 	t.alarm = a
 }
@@ -43,7 +47,7 @@ func (t *Timer) Armed() bool { return t.alarm != nil && t.alarm.pending() }
 // a late one can be told from its replacement.
 type alarm struct {
 	owner *incarnation
-	timer *time.Timer
+	timer *time.Timer // nil if there was no delay
 	msg   any
 }
 
@@ -56,7 +60,9 @@ func (a *alarm) pending() bool {
 }
 
 func (a *alarm) cancel() {
-	a.timer.Stop()
+	if a.timer != nil {
+		a.timer.Stop()
+	}
 	delete(a.owner.alarms, a)
 }
 

@@ -60,6 +60,9 @@ func (t *turns) signalAt(at, now time.Time) {
 	switch {
 	case at.IsZero() || t.alarmAt.After(now) && !at.Before(t.alarmAt):
 		return
+	case !at.After(now):
+		t.signal()
+		return
 	case t.alarm == nil:
 		t.alarm = time.AfterFunc(at.Sub(now), t.signal)
 	default:
