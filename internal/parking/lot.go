@@ -89,7 +89,7 @@ func (l *Lot) Diverts() bool { return l.diverts.Load() }
 // HandledOnBalance returns what the source's count of handled records lacks, since that includes those that Follow took.
 func (l *Lot) HandledOnBalance() int64 { return l.handled.Load() }
 
-func (l *Lot) publish() { l.diverts.Store(len(l.index.byKey)+len(l.taken) > 0) }
+func (l *Lot) publish() { l.diverts.Store(len(l.index.byKey)+len(l.taken) > 0 || l.closed) }
 
 // change runs f under the lock, and has what that writes committed.
 func (l *Lot) change(f func()) {
@@ -151,10 +151,10 @@ func (l *Lot) Follow(by *committer.Counter, key []byte, r *kafka.Record) (follow
 	defer l.mu.Unlock()
 	q := l.index.byKey[string(key)]
 	switch {
-	case l.hasTaken(r.Offset):
+	case by != l.counter, l.hasTaken(r.Offset): // a call that no longer counts cannot be told what was parked for it
 		return true, nil
-	case q == nil, by != l.counter:
-		return q != nil, nil
+	case q == nil:
+		return false, nil
 	}
 	err = l.add(q, envelope.Entry{Record: *r, FailedAt: time.Now(), Stage: envelope.StageHandler})
 	if err == nil {
@@ -238,8 +238,7 @@ func (l *Lot) Restart(c *committer.Counter, moved bool) {
 			l.remove(r.q)
 		}
 	}
-	l.ahead = nil
-	l.publish()
+	l.ahead = nil // diverts stays as it is, for a call that is just beginning
 }
 
 // remove makes a key live again. Its queue is empty.
@@ -263,6 +262,7 @@ func (l *Lot) Close() {
 		o.Release()
 	}
 	l.index, l.loader, l.closed = index{}, loader{}, true
+	l.publish()
 }
 
 // shownKeys is how many keys a snapshot lists.

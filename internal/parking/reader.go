@@ -104,6 +104,9 @@ func (rd *Reader) Poll(now time.Time) (p Polled, err error) {
 		if q := l.index.nextDue(); q != nil {
 			rd.dueBy(time.UnixMilli(q.due))
 		}
+		if !rd.due.IsZero() && !rd.due.After(now) {
+			rd.wake() // keys that were just restored are overdue, and no alarm is set for the past
+		}
 		p.Uncommitted, l.loader.uncommitted = l.loader.uncommitted, false
 		rd.lease.Resize(l.loader.bytes)
 	})
@@ -135,8 +138,13 @@ func (rd *Reader) read(now time.Time) (moved bool, err error) {
 			ok, err = rd.load(w, offset)
 		case now.Sub(rd.loadedAt) < linger && l.restore.seen >= rd.tailTo && !l.loader.uncommitted:
 			rd.dueBy(rd.loadedAt.Add(linger))
-		default:
+		case l.restore.seen < rd.tailTo:
 			ok, err = rd.tail()
+		default:
+			// All that is new is read first. To go back for each entry as it is found would cost a fetch for each.
+			if ok, err = rd.tail(); ok {
+				rd.tailTo = rd.end.Load()
+			}
 		}
 		if err != nil {
 			rd.cursor.release()

@@ -97,12 +97,19 @@ func (l *Lot) close(number int64) *Attempt {
 	return a
 }
 
-// Begin returns an attempt whose turn has come, or nil if it is over.
+// Begin returns an attempt whose turn has come, or nil if it is over. An attempt begins only once: after a restart a
+// new one takes its place, so that a late result of the earlier call is not taken for that of the later.
 func (l *Lot) Begin(number int64) *Attempt {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := l.tries.open[number]
-	if a != nil && !a.begun {
+	switch {
+	case a == nil:
+	case a.begun:
+		l.close(number)
+		l.makeDue(a.q, true)
+		return nil
+	default:
 		a.begun = true
 		l.tries.queued--
 	}

@@ -19,6 +19,10 @@ type lookAhead struct {
 // lookAheadStep is the unit in which unfinished records are counted, so that the shared count seldom changes.
 const lookAheadStep = 256
 
+// triesMapChars is the room for the finished tries of parked records. Nothing commits those, so they have it under
+// exactly-once too, and a try that hangs holds no other key.
+const triesMapChars = 4096
+
 // init gives a core's config the bounds, and the offsets that are finished already.
 func (l *lookAhead) init(s *session, cfg *core.Config) {
 	l.s = s
@@ -33,6 +37,9 @@ func (l *lookAhead) init(s *session, cfg *core.Config) {
 func (l *lookAhead) bounds() core.LookAhead {
 	w := l.s.r.p.workers
 	chars := w.Ledger.MapChars(l.s.epoch.topicID)
+	if l.s.r.p.triesOf != nil {
+		chars = triesMapChars
+	}
 	if chars == 0 {
 		return core.LookAhead{}
 	}

@@ -109,7 +109,7 @@ func (ts *tries) invoke(c *call, t *core.Task) error {
 	c.diverted = 1
 	attempt := ts.lot.Begin(t.First)
 	if attempt == nil {
-		return nil // an order has taken its records
+		return nil // an order, or a new attempt, has taken its records
 	}
 	records, err := ts.open(attempt)
 	if err != nil {

@@ -1,0 +1,99 @@
+package parking_test
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/rig"
+	"github.com/troupe-go/troupe/telemetry"
+)
+
+func TestAHandOverParksNothingTwiceFromABatchThatWaits(t *testing.T) {
+	virtual(t, 1, func(t *testing.T, s *scene) {
+		s.setBroken(true, 0)
+		s.feed(1, 1)
+		m := s.Start(s.cfg, troupe.Batches(func(ctx context.Context, b troupe.Batch) error {
+			if b.Len() > 1 {
+				return troupe.RetryAfter(time.Hour, errBroken)
+			}
+			return s.deliverAll(ctx, b)
+		}))
+		awaitParked(t, m, 1, 1)
+		s.feed(2, 5)
+		awaitParked(t, m, 1, 6)
+		m.Close()
+
+		m = s.Start(s.cfg, troupe.Batches(s.deliverAll))
+		s.exactly()
+		s.setBroken(false, 0)
+		rig.Await[telemetry.KeyResumed](m, 1)
+		s.exactly()
+	})
+}
+
+// A try's first record succeeds, and its output is held up. The tries restart, and the same records fail.
+func TestOutputThatLandsAfterARestartPassesNoOtherRecord(t *testing.T) {
+	virtual(t, 1, func(t *testing.T, s *scene) {
+		out := s.Cluster.Topic(1)
+		var stalls *kfake.FaultHandle
+		var cut, stalled atomic.Bool
+		s.setBroken(true, 0)
+		s.feed(1, 50)
+		m := s.Start(s.cfg, troupe.Batches(func(ctx context.Context, b troupe.Batch) error {
+			_, _, isTry := troupe.Requeued(ctx)
+			switch {
+			case isTry && b.Len() > 1 && !cut.Swap(true):
+				stalls = s.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: out, Err: kerr.NotEnoughReplicas, Count: -1})
+				stalled.Store(true)
+				first := slices.Collect(b.All())[0]
+				rig.Is(t, troupe.Emit(ctx, first, troupe.To(out), troupe.Message{Value: first.Value}), nil)
+				return troupe.FailedAt(first.Offset+1, errBroken)
+			case stalled.Swap(false):
+				stalls.Remove()
+				time.Sleep(time.Minute)
+				return errBroken
+			}
+			return s.deliverAll(ctx, b)
+		}))
+		awaitParked(t, m, 1, 50)
+		s.setBroken(false, 0)
+		rig.Eventually(t, "the output held up", stalled.Load)
+		time.Sleep(time.Second)
+		s.killTries(m)
+		s.exactly()
+	})
+}
+
+func TestAHungTryHoldsNoOtherKeyUnderExactlyOnce(t *testing.T) {
+	virtual(t, 1, func(t *testing.T, s *scene) {
+		s.cfg.Concurrency, s.cfg.Producer.TransactionalID = 2, "exact"
+		s.setBroken(true, 0, 1)
+		s.feed(2, 600)
+		mended := make(chan struct{})
+		m := s.Start(s.cfg, troupe.Each(func(ctx context.Context, r troupe.Record) error {
+			if string(r.Key) == key(0) && troupe.Retries(ctx) >= 3 {
+				<-mended
+			}
+			return s.deliver(ctx, r)
+		}))
+		defer close(mended)
+		awaitParked(t, m, 2, 1200)
+		rig.Await[telemetry.HandlerSlow](m, 1)
+		s.setBroken(false, 1)
+		s.exactly()
+	})
+}
+
+// killTries crashes the worker that tries the parked records of partition 0.
+func (s *scene) killTries(m *rig.Member) {
+	s.T.Helper()
+	rig.Equal(s.T, "killed", m.Kill("consumer/member/partitions/"+s.parkedTopic()+"-0"), true)
+}
