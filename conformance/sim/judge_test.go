@@ -123,15 +123,18 @@ func (w *world) readLog() *history.Log {
 		w.of[w.entryOf(r)] |= w.of[placeOf(r)]
 	}
 	log := &history.Log{ByKey: w.Concurrency > 1 || w.Parks}
-	origins, condemnedKeys := map[string]origin{}, map[string]bool{}
+	records, origins, condemnedKeys := w.read(input), map[string]origin{}, map[string]bool{}
+	keyOf := func(r *kgo.Record) string { return fmt.Sprintf("%d/%s", r.Partition, w.orderingKey(r)) }
+	for _, r := range records {
+		condemnedKeys[keyOf(r)] = condemnedKeys[keyOf(r)] || w.of[placeOf(r)]&condemned != 0
+	}
 	var previous *kgo.Record
-	for _, r := range w.read(input) {
+	for _, r := range records {
 		o := placeOf(r)
 		fate, name := w.of[o], string(o.encode())
 		origins[name] = o
-		key := fmt.Sprint(r.Partition, string(w.orderingKey(r)))
-		if fate&condemned != 0 || condemnedKeys[key] {
-			fate, condemnedKeys[key] = fate|blamed, true
+		if condemnedKeys[keyOf(r)] {
+			fate |= blamed
 		}
 		log.Add(input, r.Partition, r.Offset, w.orderingKey(r), history.Digest(r.Key, r.Value))
 		for range letters[o] {
