@@ -38,7 +38,13 @@ func (m *member) failure() error {
 		return errPlanned
 	}
 	m.w.count("errors whose methods panic")
+	m.crashes()
 	return pick[error](m.twistDice, (*brittleError)(nil), (*brittleWrapper)(nil))
+}
+
+// crashes notes that a worker is to restart, which repeats the records whose ack or output was outstanding.
+func (m *member) crashes() {
+	m.w.write(history.Event{Kind: history.Fault, Member: m.name, Note: "a call crashes"})
 }
 
 // strays reports whether to make use of a twist, this once.
@@ -206,9 +212,11 @@ func (c *call) work(ctx context.Context) error {
 	switch c.dice.n(8) {
 	case 0:
 		c.blame(c.open, "calls panicked")
+		c.crashes()
 		panic(c.failure())
 	case 1:
 		c.blame(c.open, "calls left by Goexit")
+		c.crashes()
 		runtime.Goexit()
 	case 2:
 		c.blame(c.open, "calls hung")

@@ -68,6 +68,7 @@ func TestOutputThatLandsAfterARestartPassesNoOtherRecord(t *testing.T) {
 		rig.Eventually(t, "the output held up", stalled.Load)
 		time.Sleep(time.Second)
 		s.killTries(m)
+		time.Sleep(5 * time.Minute)
 		s.exactly()
 	})
 }
