@@ -38,8 +38,8 @@ func (c *Checker) checkSeekHeeded(p *partition, o *ownership, e Event) {
 	if _, struck := troubled(c.faults, e.Member, o.since); struck || e.At <= o.since+int64(c.opts.Grace) {
 		return
 	}
-	for offset := range p.within(o.floor, e.Offset-1) {
-		if o.stage(offset) != finished {
+	for offset, record := range p.within(o.floor, e.Offset-1) {
+		if o.stage(offset) != finished && !record.parked {
 			c.report.breach(CommitSafety, e, "offset %d has not finished since the seek", offset)
 			return
 		}

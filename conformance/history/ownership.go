@@ -102,6 +102,10 @@ func (c *Checker) started(p *partition, e Event) {
 		c.report.breach(Ownership, e, "the partition is not assigned to the member")
 	} else if !c.opts.Parks {
 		c.checkOrder(p, o, e)
+	} else {
+		for offset := range p.within(e.First, e.Last) {
+			o.set(offset, running)
+		}
 	}
 	if c.opts.KeyOrder {
 		c.checkKeyOrder(p, e)
