@@ -28,6 +28,13 @@ func TestAnOrderWithNoAmountIsPoison(t *testing.T) {
 	}
 }
 
+func TestABadAmountIsNotRetried(t *testing.T) {
+	err := bill(t.Context(), troupe.Record{Value: []byte("free")})
+	if got := troupetest.VerdictOf(err); got.Kind != troupetest.Poison {
+		t.Fatalf("%+v", got)
+	}
+}
+
 func TestABadOrderIsDeadLettered(t *testing.T) {
 	troupetest.Run(t, func(t *testing.T, k *troupetest.Cluster) {
 		k.Feed("orders", "10", "free", "30")
@@ -56,7 +63,7 @@ func TestTheManualsTestsAreTheOnesInThisFile(t *testing.T) {
 	source, err := os.ReadFile("docs_test.go")
 	rig.Is(t, err, nil)
 	snippets := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(string(page), -1)
-	rig.Equal(t, "snippets", len(snippets), 3)
+	rig.Equal(t, "snippets", len(snippets), 4)
 	for _, snippet := range snippets {
 		if !strings.Contains(string(source), snippet[1]) {
 			t.Errorf("this is not run:\n%s", snippet[1])

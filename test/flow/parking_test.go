@@ -245,6 +245,50 @@ func TestParkedKeysProbeTooSoOneBadRecordDoesNotProlongAnOutage(t *testing.T) {
 	})
 }
 
+func TestATryThatAnOutageTurnsBackFromABusyActorCanBeReleased(t *testing.T) {
+	run(t, func(t *testing.T, k *troupetest.Cluster) {
+		d := &downstream{latency: 20 * time.Second}
+		a := refusing(d, "x")
+		c := start(k, troupe.Config{Failure: parking(10 * time.Second)}, kinds["Actors"].handler(t, k, d))
+		park(t, k, c, "x")
+		a.refuseAll(troupe.Outage(time.Hour, errDown))
+		send(k, 0, "a", 1)
+		troupetest.WaitEvent[telemetry.OutageBegan](c)
+		time.Sleep(time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		rig.Is(t, c.Release(ctx, troupe.TopicPartition{Topic: topic}, 0, troupe.Skip), nil)
+		rig.Equal(t, "calls", len(d.all()), 2)
+	})
+}
+
+func TestNoGateDelaysADrainOrRepeatsARecordWhileKeysAreParked(t *testing.T) {
+	for name, outage := range map[string]error{"rate": nil, "outage": troupe.Outage(time.Hour, errDown)} {
+		t.Run(name, func(t *testing.T) {
+			forEachKind(t, func(t *testing.T, k *troupetest.Cluster, d *downstream, start func(troupe.Config) *troupetest.Consumer) {
+				a := refusing(d, "xy")
+				cfg := troupe.Config{RateLimit: "10/s", Failure: parking(time.Second)}
+				c := start(cfg)
+				park(t, k, c, "xy")
+				send(k, 0, "axbyc", 30)
+				time.Sleep(3 * time.Second)
+				a.refuseAll(outage)
+				time.Sleep(2 * time.Second)
+				rig.Is(t, c.SetRateLimit("1/h"), nil)
+				time.Sleep(time.Second)
+				began := time.Now()
+				c.Close()
+				within(t, "the drain", time.Since(began), 0, time.Second)
+				a.refuseAll(nil)
+				c = start(cfg)
+				c.WaitHandled()
+				time.Sleep(10 * time.Second)
+				d.tookOnceInOrder(t, 152)
+			})
+		})
+	}
+}
+
 // This runs on real time, and on real Kafka if there is one.
 func TestExactlyOnceHoldsThroughParkingAnOutageAndAHandOver(t *testing.T) {
 	r := rig.New(t, testcluster.New(t), 2)
