@@ -55,6 +55,9 @@ func NewReader(lot *Lot, cfg source.Config) *Reader {
 	lot.mu.Lock()
 	defer lot.mu.Unlock()
 	lot.wake = cfg.Wake
+	for _, number := range lot.tries.calls(0) { // the calls of earlier epochs no longer count
+		lot.turnBack(number)
+	}
 	return rd
 }
 

@@ -116,6 +116,27 @@ func (l *Lot) Begin(number int64) *Attempt {
 	return a
 }
 
+// TurnedBack says that an attempt which has begun waits for its turn again, perhaps for a whole outage.
+func (l *Lot) TurnedBack(number int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.turnBack(number)
+}
+
+// turnBack keeps orders from waiting for an attempt that is in no call.
+func (l *Lot) turnBack(number int64) {
+	a := l.tries.open[number]
+	if a == nil || !a.begun {
+		return
+	}
+	a.begun = false
+	l.tries.queued++
+	if len(l.orders.byQueue[a.q]) > 0 {
+		l.close(number)
+		l.makeDue(a.q, true)
+	}
+}
+
 // Locate returns the source offset of an attempt's first record, or -1.
 func (l *Lot) Locate(number int64) int64 {
 	l.mu.Lock()

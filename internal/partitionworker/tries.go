@@ -153,6 +153,9 @@ func (ts *tries) open(attempt *parking.Attempt) (records []kafka.Record, _ error
 // returned gives the core's event for the result of a call. To the core, an attempt succeeds if any of its records
 // does. It always has output, so that its end reaches triesSink.
 func (ts *tries) returned(c *call, t *core.Task, o *core.Outcome) core.Event {
+	if o != nil && o.Untried && !ts.s.epoch.Stale() {
+		ts.lot.TurnedBack(t.First)
+	}
 	if o != nil && (o.Terminal || ts.s.epoch.Stale() || !ts.lot.CutAt(t.First, o.Offset, failureOf(o))) {
 		c.takeOutput(t, &core.Outcome{Offset: -1})
 		return core.Event{Kind: core.Returned, Task: t, Outcome: o}

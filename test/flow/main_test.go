@@ -189,7 +189,7 @@ var kinds = map[string]kind{
 		})
 	}},
 	"a pipeline": {1, func(t *testing.T, k *troupetest.Cluster, d *downstream) troupe.Handler {
-		k.CreateTopic("out", 1)
+		k.Feed("out") // which creates it, unless an earlier consumer has
 		sink := pipeline.Sink[[]byte]{Topic: "out", Values: serde.Bytes()}
 		sink.Route = func(ctx context.Context, r serde.Record[[]byte], _ *pipeline.Output[[]byte]) error {
 			return d.record(ctx, r.Record)

@@ -262,6 +262,32 @@ func TestATryThatAnOutageTurnsBackFromABusyActorCanBeReleased(t *testing.T) {
 	})
 }
 
+func TestTriesThatARestartTurnsBackInAnOutageCanBeReleased(t *testing.T) {
+	run(t, func(t *testing.T, k *troupetest.Cluster) {
+		var hang atomic.Bool
+		cfg := troupe.Config{Concurrency: 4, HandlerTimeout: 30 * time.Second, Failure: parking(10 * time.Second)}
+		c := start(k, cfg, troupe.Each(func(ctx context.Context, r troupe.Record) error {
+			if r.Key[0] == 'a' {
+				return troupe.Outage(time.Hour, errDown)
+			}
+			if hang.Load() {
+				<-ctx.Done()
+			}
+			return errBroken
+		}))
+		park(t, k, c, "xyz")
+		hang.Store(true)
+		time.Sleep(15 * time.Second)
+		send(k, 0, "a", 1)
+		time.Sleep(time.Minute)
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		for offset := range int64(3) {
+			rig.Is(t, c.Release(ctx, troupe.TopicPartition{Topic: topic}, offset, troupe.Skip), nil)
+		}
+	})
+}
+
 func TestNoGateDelaysADrainOrRepeatsARecordWhileKeysAreParked(t *testing.T) {
 	for name, outage := range map[string]error{"rate": nil, "outage": troupe.Outage(time.Hour, errDown)} {
 		t.Run(name, func(t *testing.T) {
