@@ -43,6 +43,8 @@ var suites = []suite{
 	{"keys", keysSuite},
 	{"deadletters", deadLettersSuite},
 	{"isolation", isolationSuite},
+	{"parking", parkingSuite},
+	{"parked", parkedSuite},
 }
 
 type options struct {
@@ -105,7 +107,7 @@ func parse(args []string) (o options, suiteNames []string, err error) {
 	flags.IntVar(&o.runs, "runs", 5, "runs of each client on each workload")
 	flags.Float64Var(&o.scale, "scale", 1, "multiplies every topic's size")
 	flags.Float64Var(&o.backlogGB, "backlog", 10, "the memory suite's backlog, in `GB` after decompression")
-	flags.DurationVar(&o.stall, "stall", 5*time.Second, "how long the memory suite's handler stalls")
+	flags.DurationVar(&o.stall, "stall", 5*time.Second, "how long the memory suite's handler stalls, and the parked suite rests before it reads the heap")
 	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "write the CPU profile of the one chosen client's last run to this `file`")
 	flags.BoolVar(&o.write, "write", false, "rewrite each suite's section of docs/benchmarks.md, and its chart")
 	// Flags may follow the names of suites too.

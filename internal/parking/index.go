@@ -79,6 +79,8 @@ type index struct {
 	unlocated map[uint64]*queue
 	// waiting has the queues that are not due, by their time. It may have stale items.
 	waiting ranked.Queue[queue]
+	// byOldest is made for operators' orders, so that one for each key takes linear time. It may be out of date.
+	byOldest map[int64]*queue
 }
 
 func (x *index) len() int { return len(x.byKey) + len(x.alone) }
@@ -101,7 +103,7 @@ func (x *index) remove(q *queue) {
 	}
 	delete(x.alone, q)
 	delete(x.unlocated, q.id)
-	q.work, q.due = nil, -1
+	q.work, q.due, q.oldest = nil, -1, -1
 	if x.len() == 0 {
 		*x = index{} // maps do not shrink
 	}
@@ -118,6 +120,20 @@ func (x *index) all(yield func(*queue) bool) {
 			return
 		}
 	}
+}
+
+// at returns the queue whose oldest record has a source offset, or nil.
+func (x *index) at(offset int64) *queue {
+	if offset < 0 {
+		return nil
+	}
+	if q := x.byOldest[offset]; q == nil || q.oldest != offset {
+		x.byOldest = make(map[int64]*queue, x.len())
+		for q := range x.all {
+			x.byOldest[q.oldest] = q
+		}
+	}
+	return x.byOldest[offset]
 }
 
 // wait sets the time of a queue that has no work.

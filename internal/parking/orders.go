@@ -74,18 +74,16 @@ func (os *orders) abandon() {
 // has now. It returns nil if there is no such key. The channel gets the outcome, before that is committed.
 func (l *Lot) Order(offset int64, action Action, all bool) (outcome <-chan error) {
 	l.change(func() {
-		for q := range l.index.all {
-			if q.oldest != offset || offset < 0 {
-				continue
-			}
-			o := order{action: action, until: q.first + 1, answer: make(chan error, 1)}
-			if all {
-				o.until = q.end + int64(q.ahead)
-			}
-			outcome = o.answer
-			l.obey(q, o)
+		q := l.index.at(offset)
+		if q == nil {
 			return
 		}
+		o := order{action: action, until: q.first + 1, answer: make(chan error, 1)}
+		if all {
+			o.until = q.end + int64(q.ahead)
+		}
+		outcome = o.answer
+		l.obey(q, o)
 	})
 	return outcome
 }

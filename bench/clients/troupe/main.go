@@ -32,6 +32,10 @@ func main() {
 		"dead-letters":       child.Pipeline(deadLetters),
 		"deferred":           consumer(deferred, false),
 
+		"no-key-broken":  withBrokenKey(""),
+		"one-key-broken": withBrokenKey("key-000"),
+		"park-all":       parkAll,
+
 		"one-paused":         withOneBad(true, troupe.Backoff{}),
 		"one-panicking":      withOneBad(false, troupe.Backoff{}),
 		"one-panicking-fast": withOneBad(false, troupe.Backoff{Min: 10 * time.Millisecond, Max: 10 * time.Millisecond}),

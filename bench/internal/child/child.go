@@ -28,6 +28,7 @@ type Job struct {
 	Idle         time.Duration // above zero: the client stays for this long after the last record, and is watched
 	CAFile       string        // if set, the client connects with TLS and trusts this authority
 	Via          string        // if set, the address of a link that all connections go through
+	Keys         int64         // how many keys a job that parks makes of the records
 	Sending      Sending
 	CPUProfile   string
 }
@@ -56,6 +57,13 @@ type Result struct {
 	IdleMemory int64 // live heap and stacks
 
 	Join, Leave Change
+	Parked      Parked
+}
+
+// Parked is what a run measured of parked records.
+type Parked struct {
+	Records, Heap  int64
+	Restore, Drain time.Duration
 }
 
 // Task does a job with one client, set up in one way.

@@ -82,17 +82,22 @@ func (t *Tally) reach(s *slot) {
 
 func (t *Tally) watchIdle() {
 	defer t.stop()
-	// The last commit goes out, timers run out, pools empty, and stacks shrink.
+	t.result.IdleMemory = HeapAtRest(t.job.Idle)
+	before := CPUTime()
+	time.Sleep(t.job.Idle)
+	t.result.IdleCPU = CPUTime() - before
+}
+
+// HeapAtRest returns the live heap and stacks after d, in which the last commit goes out, timers run out, pools empty,
+// and stacks shrink.
+func HeapAtRest(d time.Duration) int64 {
 	for range 4 {
-		time.Sleep(t.job.Idle / 4)
+		time.Sleep(d / 4)
 		debug.FreeOSMemory()
 	}
 	memory := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	metrics.Read(memory)
-	t.result.IdleMemory = int64(memory[0].Value.Uint64() + memory[1].Value.Uint64())
-	before := CPUTime()
-	time.Sleep(t.job.Idle)
-	t.result.IdleCPU = CPUTime() - before
+	return int64(memory[0].Value.Uint64() + memory[1].Value.Uint64())
 }
 
 // watchHeap returns the most that survived any of the collections it forces during d.
