@@ -3,6 +3,7 @@
 //
 //	Lot       the handle of one ownership; the only type that takes the lock    lot.go
 //	├── index     a queue for each key, which holds offsets and no records      index.go
+//	├── filter    spares the records of other keys the lock                     filter.go
 //	├── journal   what is to be written with the partition's next commit        journal.go
 //	├── loader    which entries to read back, and those that are in memory      loader.go
 //	└── orders    what operators have asked for                                 orders.go

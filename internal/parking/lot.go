@@ -42,6 +42,11 @@ type Lot struct {
 	cfg Config
 	// diverts is false while Follow would take no record, which spares each record the lock.
 	diverts atomic.Bool
+	// These change under the lock, and let Follow pass most records without it. counter is the source's progress that
+	// counts, and takenEnd lies past all of taken.
+	filter   filter
+	counter  atomic.Pointer[committer.Counter]
+	takenEnd atomic.Int64
 	// handled is the parked records that the handler has finished, less those that followed their key unhandled.
 	handled  atomic.Int64
 	restored chan struct{}
@@ -57,8 +62,6 @@ type Lot struct {
 	wake   func()
 	closed bool
 
-	// counter is the source's progress that counts.
-	counter *committer.Counter
 	// taken lists, in order, the source offsets that have been parked and that the position has not passed. A batch
 	// that is tried again, or a restart, brings such records back.
 	taken []int64
@@ -108,7 +111,7 @@ func (l *Lot) change(f func()) {
 // key it is parked alone. Nothing happens unless by is the counter that counts.
 func (l *Lot) Park(by *committer.Counter, key []byte, e envelope.Entry, cause error) (err error) {
 	l.change(func() {
-		if by != l.counter || l.hasTaken(e.Offset) {
+		if by != l.counter.Load() || l.hasTaken(e.Offset) {
 			return
 		}
 		if q := l.index.byKey[string(key)]; q != nil {
@@ -121,10 +124,10 @@ func (l *Lot) Park(by *committer.Counter, key []byte, e envelope.Entry, cause er
 			since: now.UnixMilli(), due: millisAfter(now, l.cfg.Backoff(e.Attempts)),
 		}
 		q.setError(e.Error)
-		l.index.add(q)
+		l.enter(q)
 		err = l.add(q, e)
 		if err != nil {
-			l.index.remove(q)
+			l.leave(q)
 			return
 		}
 		l.cfg.Bus.Emit(telemetry.KeyParked{TopicPartition: l.cfg.Source, Offset: e.Offset, Key: l.shown(q.key), Attempts: e.Attempts, Err: cause})
@@ -147,11 +150,19 @@ func (l *Lot) shown(key string) string {
 
 // Follow parks a record if its key is parked, and reports whether the handler is to be spared it.
 func (l *Lot) Follow(by *committer.Counter, key []byte, r *kafka.Record) (followed bool, err error) {
+	// The counter comes last, since Restart replaces it before it changes the others.
+	if !l.filter.mayHave(key) && r.Offset >= l.takenEnd.Load() && by == l.counter.Load() {
+		return false, nil
+	}
+	return l.follow(by, key, r)
+}
+
+func (l *Lot) follow(by *committer.Counter, key []byte, r *kafka.Record) (followed bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	q := l.index.byKey[string(key)]
 	switch {
-	case by != l.counter, l.hasTaken(r.Offset): // a call that no longer counts cannot be told what was parked for it
+	case by != l.counter.Load(), l.hasTaken(r.Offset): // a call that no longer counts cannot be told what was parked for it
 		return true, nil
 	case q == nil:
 		return false, nil
@@ -173,9 +184,10 @@ func (l *Lot) add(q *queue, e envelope.Entry) error {
 	if err := l.cfg.Check(&l.journal.to, &kafka.Message{Key: longestName, Value: value}); err != nil {
 		return err
 	}
-	l.forgetTaken(l.counter.Next())
+	l.forgetTaken(l.counter.Load().Next())
 	at, _ := slices.BinarySearch(l.taken, e.Offset)
 	l.taken = slices.Insert(l.taken, at, e.Offset)
+	l.takenEnd.Store(l.taken[len(l.taken)-1] + 1)
 	if l.cfg.Exact {
 		q.ahead++
 		l.ahead = append(l.ahead, aheadRecord{q, e.Offset, value})
@@ -183,7 +195,7 @@ func (l *Lot) add(q *queue, e envelope.Entry) error {
 	} else {
 		l.write(q, value)
 		// The rest of its batch may stay unfinished, and the next owner must not park it again.
-		l.counter.Finish([]offsetmap.Range{{From: e.Offset, To: e.Offset + 1}})
+		l.counter.Load().Finish([]offsetmap.Range{{From: e.Offset, To: e.Offset + 1}})
 	}
 	return nil
 }
@@ -227,9 +239,10 @@ func (l *Lot) Seal(position int64) []*output.Output {
 func (l *Lot) Restart(c *committer.Counter, moved bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.counter = c
+	l.counter.Store(c)
 	if moved || l.cfg.Exact {
 		l.taken = nil
+		l.takenEnd.Store(0)
 	}
 	for _, r := range l.ahead {
 		r.q.ahead--
@@ -248,7 +261,17 @@ func (l *Lot) remove(q *queue) {
 	}
 	l.orders.answerAll(q, &l.journal)
 	l.loader.end(q)
+	l.leave(q)
+}
+
+func (l *Lot) enter(q *queue) {
+	l.filter.add(q.key, 1)
+	l.index.add(q)
+}
+
+func (l *Lot) leave(q *queue) {
 	l.index.remove(q)
+	l.filter.add(q.key, -1)
 }
 
 // Close implements committer.Companion.

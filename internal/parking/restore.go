@@ -85,7 +85,7 @@ func (l *Lot) finishRestore() error {
 			l.journal.remove(name{kind: kindStatus, queue: id}.encode())
 			continue
 		}
-		l.index.add(q.settled())
+		l.enter(q.settled())
 		event.Keys++
 		event.Records += q.len()
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/envelope"
-	"github.com/troupe-go/troupe/internal/offsetmap"
 	"github.com/troupe-go/troupe/internal/parking"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/wire"
@@ -91,21 +90,13 @@ func (k *Parked) invoke(c *call, t *core.Task) error {
 		return actor.Record(c, t.Record)
 	}
 	var err error
-	var parked []offsetmap.Range
 	live := wire.Filter(t.Batch, func(record *kafka.Record) bool {
 		followed := true
 		if err == nil {
 			followed, err = k.follow(c.session, record)
 		}
-		if followed && err == nil {
-			parked = offsetmap.Append(parked, offsetmap.Range{From: record.Offset, To: record.Offset + 1})
-		}
 		return !followed
 	})
-	// These are committed even if the rest of the batch has to wait, and the next owner must not park them again.
-	if !k.source.workers.exactlyOnce() {
-		c.session.epoch.counter.Finish(parked)
-	}
 	if err != nil || live.Len() == 0 {
 		c.diverted = t.Count
 		return err
