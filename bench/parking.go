@@ -90,7 +90,7 @@ func parkedSuite(ctx context.Context, h *harness) (report, error) {
 			[]string{c.name + ": a record takes at most 1.5x as long among ten times as many", fmt.Sprintf("%.2fx", growth), verdict(growth <= 1.5)})
 	}
 	return report{markdown: fmt.Sprintf("One partition (%s) is parked whole. A new consumer restores it, and drains it through an instant `Each`. "+
-		"The heap is what that has live after the restore, less what it has after the drain. A row is a single run.\n\n%s%s", workload.Small.About, rows, targets)}, nil
+		"The heap is all that this consumer has live after the restore, its fixed costs included. A row is a single run.\n\n%s%s", workload.Small.About, rows, targets)}, nil
 }
 
 func (h *harness) parkAll(ctx context.Context, c client, topic workload.Topic) (child.Parked, error) {

@@ -56,6 +56,8 @@ func NewReader(lot *Lot, cfg source.Config) *Reader {
 	defer lot.mu.Unlock()
 	lot.wake = cfg.Wake
 	for _, number := range lot.tries.calls(0) { // the calls of earlier epochs no longer count
+		a := lot.tries.open[number]
+		a.interrupted = a.interrupted || a.begun
 		lot.turnBack(number)
 	}
 	return rd

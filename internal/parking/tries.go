@@ -24,6 +24,8 @@ type Attempt struct {
 	q       *queue
 	entries []stored
 	begun   bool
+	// interrupted is set if a restart has come after its call began.
+	interrupted bool
 	// done is how many entries leave the queue if the attempt succeeds. failure, unless nil, is that of the next.
 	done    int
 	failure *Failure
@@ -97,19 +99,19 @@ func (l *Lot) close(number int64) *Attempt {
 	return a
 }
 
-// Begin returns an attempt whose turn has come, or nil if it is over. An attempt begins only once: after a restart a
-// new one takes its place, so that a late result of the earlier call is not taken for that of the later.
+// Begin returns an attempt whose turn has come, or nil if it is over. A new one takes the place of one that was
+// interrupted, so that a late result of the earlier call is not taken for that of the later.
 func (l *Lot) Begin(number int64) *Attempt {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := l.tries.open[number]
 	switch {
 	case a == nil:
-	case a.begun:
+	case a.interrupted:
 		l.close(number)
 		l.makeDue(a.q, true)
 		return nil
-	default:
+	case !a.begun:
 		a.begun = true
 		l.tries.queued--
 	}

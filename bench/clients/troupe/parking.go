@@ -107,9 +107,9 @@ func parkAll(job child.Job) (result child.Result, err error) {
 		}
 		<-drained
 		measured.Drain = time.Since(began)
-		measured.Heap -= child.HeapAtRest(job.Stall)
 		return nil
 	})
+	measured.Heap -= child.HeapAtRest(job.Stall)
 	result.Totals = []child.Totals{{Records: handled.Load()}}
 	return result, err
 }
