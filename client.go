@@ -45,11 +45,7 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 	if err := errors.Join(problems...); err != nil {
 		return nil, err
 	}
-	c := &Client{settings: s, done: make(chan struct{}), consumers: map[*Consumer]struct{}{}}
-	c.bus = s.newBus(s.Logger)
-	life, end := context.WithCancelCause(context.Background())
-	c.tree = s.startTree(c.assemble(life), c.bus)
-	go c.watch(end, c.settings.Monitor.addClient(c))
+	c := startClient(s)
 
 	// The extra tenth lets a request to a silent broker time out first, so that its error is the one reported.
 	ctx, cancel := c.withDeadline(ctx, s.RequestTimeout/10)
@@ -63,6 +59,16 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 		return nil, fmt.Errorf("connecting to %v: %w", s.Brokers, err)
 	}
 	return c, nil
+}
+
+// startClient returns a client that has yet to reach a broker.
+func startClient(s *settings) *Client {
+	c := &Client{settings: s, done: make(chan struct{}), consumers: map[*Consumer]struct{}{}}
+	c.bus = s.newBus(s.Logger)
+	life, end := context.WithCancelCause(context.Background())
+	c.tree = s.startTree(c.assemble(life), c.bus)
+	go c.watch(end, c.settings.Monitor.addClient(c))
+	return c
 }
 
 // watch waits for the tree to end, and then fails whatever still depends on it.

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"time"
 
@@ -93,6 +94,8 @@ type Config struct {
 	Client *Client `yaml:"-"`
 	// Logger gets a line for each event. Without one, warnings and errors go to standard error.
 	Logger *zap.Logger `yaml:"-"`
+	// LogHandler gets those lines in place of a Logger, as in slog.Default().Handler().
+	LogHandler slog.Handler `yaml:"-"`
 	// Subscribers get every event, in order, each on a goroutine of its own. One
 	// that stalls or panics loses events, and harms nothing else.
 	Subscribers []func(telemetry.Event) `yaml:"-"`
@@ -110,7 +113,7 @@ type Config struct {
 
 // LoadConfig reads a YAML file and validates it. An unknown key is an error.
 // ${VAR} inside a value is replaced by that environment variable, which must be
-// set; $${VAR} is left as ${VAR}.
+// set, unless it is written ${VAR:-default}; $${VAR} is left as ${VAR}.
 //
 // What only a consumer needs (a group, and something to read) is checked by Run
 // and Start, so that the code can still add it.
@@ -186,6 +189,8 @@ type RestartConfig struct {
 	Connection RestartPolicy `yaml:"connection,omitempty"`
 	Manager    RestartPolicy `yaml:"manager,omitempty"`
 	Committer  RestartPolicy `yaml:"committer,omitempty"`
+	// Consumer is for the consumer as a whole, in an [App]. Run and Start never restart one.
+	Consumer RestartPolicy `yaml:"consumer,omitempty"`
 }
 
 type (

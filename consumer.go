@@ -48,6 +48,8 @@ type Consumer struct {
 	flow       *partitionworker.Flow
 	member     *coordinator.Member
 	tree       *supervisor.Tree
+	// inApp is nil unless the consumer is an App's.
+	inApp *appConsumer
 	// started is closed once tree is set, and done once err is.
 	started, done chan struct{}
 	err           error
@@ -63,11 +65,18 @@ func ConsumerOf(ctx context.Context) *Consumer {
 
 // Start is Run in the background. It checks the config, and returns before any broker has been reached.
 func Start(ctx context.Context, cfg Config, handler Handler) (*Consumer, error) {
-	c := &Consumer{started: make(chan struct{}), done: make(chan struct{})}
+	return start(ctx, cfg, handler, nil)
+}
+
+func start(ctx context.Context, cfg Config, handler Handler, inApp *appConsumer) (*Consumer, error) {
+	c := &Consumer{inApp: inApp, started: make(chan struct{}), done: make(chan struct{})}
 	b := &binding{base: context.WithValue(context.WithoutCancel(ctx), consumerKey{}, c)}
-	s := cfg.resolved(&b.Problems)
-	c.settings, b.cfg = s, &s.Config
-	sub, handlers := s.subscription(&b.Problems), handler.bindTo(b)
+	s, sub := b.prepare(cfg)
+	c.settings, c.name = s, cmp.Or(s.Group, s.ClientID)
+	if inApp != nil {
+		c.name, s.ownProducer = inApp.name, inApp.ownProducer
+	}
+	handlers := handler.bindTo(b)
 	if err := errors.Join(b.Problems...); err != nil {
 		return nil, err
 	}
@@ -75,6 +84,9 @@ func Start(ctx context.Context, cfg Config, handler Handler) (*Consumer, error) 
 	c.bus = s.newBus(s.Logger.With(zap.String("group", s.Group)))
 	sockets, closeSockets := context.WithCancel(context.Background())
 	root, leave := c.assemble(sockets, b.base, sub, handlers), func() {}
+	if inApp != nil {
+		inApp.handOver(c)
+	}
 	if s.Client != nil {
 		var err error
 		leave, err = s.Client.attach(c)

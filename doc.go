@@ -35,6 +35,11 @@
 // A [Monitor] lists a process's consumers for the metrics, probes and dashboard
 // under telemetry/.
 //
+// # Applications
+//
+// An [App] runs several consumers, plain functions and the application's own actors
+// under one tree, from one file ([LoadApp]) or from code ([NewApp]).
+//
 // # Sending, and reading without a group
 //
 // [Connect] returns a [Client]. [Client.Send] returns a [Future], and

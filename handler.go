@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/troupe-go/troupe/internal/coordinator"
 	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/internal/schema"
 )
@@ -47,6 +48,13 @@ type binding struct {
 	concurrent bool
 	// collectors holds the state of each Collect handler, by the address of its limits.
 	collectors map[*Limits]*partitionworker.Collector
+}
+
+// prepare checks a consumer's config, and makes it the one that handlers are bound to.
+func (b *binding) prepare(cfg Config) (*settings, coordinator.Subscription) {
+	s := cfg.resolved(&b.Problems)
+	b.cfg = &s.Config
+	return s, s.subscription(&b.Problems)
 }
 
 // ignoredSettings lists the settings that are set, and that apply to none of the consumer's handlers.

@@ -1,7 +1,6 @@
 package troupe
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,7 +17,7 @@ import (
 // telemetry/ to show. Give the same one to each [Config]. The zero value is ready
 // to use, and its methods are safe on any goroutine.
 //
-// Each gets a name of its own: its group, or without one its client_id, and then
+// Each gets a name of its own: its name in an [App], or else its group, or else its client_id, and then
 // "#2", "#3" and so on if that is taken. One that stops cleanly leaves. A consumer
 // that fails stays, with its error, until another takes its name.
 type Monitor struct {
@@ -27,6 +26,29 @@ type Monitor struct {
 	mu        sync.Mutex
 	consumers map[string]*Consumer
 	clients   map[string]*Client
+	apps      []*appRun
+}
+
+// Apps returns the state of each [App] that is running, or has failed. Their consumers and clients are listed too.
+func (m *Monitor) Apps() (snapshots []AppSnapshot) {
+	m.mu.Lock()
+	apps := slices.Clone(m.apps)
+	m.mu.Unlock()
+	for _, app := range apps {
+		snapshots = append(snapshots, app.snapshot())
+	}
+	return snapshots
+}
+
+func (m *Monitor) addApp(app *appRun) (leave func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.apps = append(m.apps, app)
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.apps = slices.DeleteFunc(m.apps, func(listed *appRun) bool { return listed == app })
+	}
 }
 
 // Consumers returns the consumers, in the order of their names.
@@ -94,9 +116,8 @@ func (m *Monitor) claimName(base string, bus *events.Bus, replacesStopped bool) 
 	return name
 }
 
-// addConsumer names a consumer, and lists it unless the monitor is nil. Call leave once it has stopped.
+// addConsumer lists a consumer, under a name that is free, unless the monitor is nil. Call leave once it has stopped.
 func (m *Monitor) addConsumer(c *Consumer) (leave func()) {
-	c.name = cmp.Or(c.settings.Group, c.settings.ClientID)
 	if m == nil {
 		return func() {}
 	}

@@ -38,6 +38,8 @@ type settings struct {
 	perSecond float64
 	// defaultCodec is nil if producer.compression was given.
 	defaultCodec *producer.DefaultCodec
+	// ownProducer is set for an application's consumer that has producer settings of its own.
+	ownProducer bool
 }
 
 func (s *settings) readCommitted() bool { return s.Isolation == ReadCommitted }
@@ -69,7 +71,7 @@ func defaults() Config {
 			RebalanceTimeout:  60 * time.Second,
 		},
 		Commit:  CommitConfig{Interval: time.Second},
-		Restart: RestartConfig{Partition: hold, Connection: escalate, Manager: escalate, Committer: escalate},
+		Restart: RestartConfig{Partition: hold, Connection: escalate, Manager: escalate, Committer: escalate, Consumer: appChildPolicy},
 		Producer: ProducerConfig{
 			Acks:               AcksAll,
 			Compression:        Snappy,
@@ -106,13 +108,13 @@ func (c Config) resolved(p *schema.Problems) *settings {
 	def.Membership.RebalanceTimeout = max(def.Membership.RebalanceTimeout, 2*c.DrainTimeout)
 	given, fallback := c.backoffs(), def.backoffs()
 	for key, b := range given {
-		if b.Max != 0 {
-			fallback[key].Min = min(fallback[key].Min, max(0, b.Max))
-		}
-		fallback[key].Max = max(fallback[key].Max, b.Min)
+		fitBackoff(fallback[key], *b)
 	}
 	schema.ApplyDefaults(p, &s.Config, def)
-	if s.Logger == nil {
+	p.Check(s.Logger == nil || s.LogHandler == nil, "logger", "is set, and so is LogHandler; remove one of them")
+	if s.LogHandler != nil {
+		s.Logger = events.SlogLogger(s.LogHandler)
+	} else if s.Logger == nil {
 		s.Logger = events.StderrLogger()
 	}
 
@@ -126,10 +128,18 @@ func (c Config) resolved(p *schema.Problems) *settings {
 	return s
 }
 
+// fitBackoff moves a default's bounds, so that neither contradicts the one that was given.
+func fitBackoff(def *Backoff, given Backoff) {
+	if given.Max != 0 {
+		def.Min = min(def.Min, max(0, given.Max))
+	}
+	def.Max = max(def.Max, given.Min)
+}
+
 func (c *Config) restartPolicies() map[string]*RestartPolicy {
 	return map[string]*RestartPolicy{
 		"restart.partition": &c.Restart.Partition, "restart.connection": &c.Restart.Connection,
-		"restart.manager": &c.Restart.Manager, "restart.committer": &c.Restart.Committer,
+		"restart.manager": &c.Restart.Manager, "restart.committer": &c.Restart.Committer, "restart.consumer": &c.Restart.Consumer,
 	}
 }
 
@@ -225,20 +235,27 @@ func (s *settings) checkMembership(p *schema.Problems, given MembershipConfig) {
 }
 
 func (s *settings) checkRestarts(p *schema.Problems) {
-	policies, backoffs := s.restartPolicies(), s.backoffs()
+	policies := s.restartPolicies()
 	for _, key := range slices.Sorted(maps.Keys(policies)) {
-		schema.OneOf(p, key+".type", &policies[key].Type, Permanent, Transient, Temporary)
-		schema.OneOf(p, key+".on_exhausted", &policies[key].OnExhausted, Hold, Escalate)
-		check.Millis(p, key+".window", policies[key].Window)
+		checkRestart(p, key, policies[key])
 	}
-	for _, key := range slices.Sorted(maps.Keys(backoffs)) {
-		p.Check(backoffs[key].Min <= backoffs[key].Max, key, "min must not be above max")
-	}
+}
+
+func checkRestart(p *schema.Problems, key string, policy *RestartPolicy) {
+	schema.OneOf(p, key+".type", &policy.Type, Permanent, Transient, Temporary)
+	schema.OneOf(p, key+".on_exhausted", &policy.OnExhausted, Hold, Escalate)
+	check.Millis(p, key+".window", policy.Window)
+	checkBackoff(p, key+".backoff", policy.Backoff)
+}
+
+func checkBackoff(p *schema.Problems, key string, b Backoff) {
+	p.Check(b.Min <= b.Max, key, "min must not be above max")
 }
 
 func (s *settings) checkFailure(p *schema.Problems) {
 	f := &s.Failure
 	p.Check(f.Attempts >= 1, "failure.attempts", "must be at least 1")
+	checkBackoff(p, "failure.backoff", f.Backoff)
 	actions := []Action{Hold, Park, Stop, Skip, DeadLetter, DeadLetterAndStop}
 	schema.OneOf(p, "failure.then", &f.Then, actions...)
 	f.OnDecode = cmp.Or(f.OnDecode, f.Then)

@@ -33,6 +33,8 @@ type Snapshot struct {
 	// Stopped says that the consumer has ended, and Error is the text of what Wait then returns.
 	Stopped bool   `json:"stopped"`
 	Error   string `json:"error,omitempty"`
+	// Restarting says that the Error may pass, and is left to the restart policy of the consumer's App.
+	Restarting bool `json:"restarting,omitempty"`
 }
 
 // Snapshot returns the consumer's state. It answers even while a handler hangs or the cluster is down.
@@ -50,7 +52,7 @@ func (c *Consumer) Snapshot() Snapshot {
 		s.PinnedMemory += s.Partitions[i].Kept
 	}
 	if s.Stopped && c.err != nil {
-		s.Error = c.err.Error()
+		s.Error, s.Restarting = c.err.Error(), c.inApp.restartsAfter(c.err)
 	}
 	return s
 }

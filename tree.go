@@ -130,7 +130,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 
 // borrowsProducer reports whether the consumer sends through its client. A transactional id is never shared.
 func (s *settings) borrowsProducer() bool {
-	return s.Client != nil && !s.exactlyOnce() && !s.Client.settings.exactlyOnce()
+	return s.Client != nil && !s.ownProducer && !s.exactlyOnce() && !s.Client.settings.exactlyOnce()
 }
 
 // chooseProducer sets the consumer's producer, and returns what adds its actor to the tree. Most consumers never need one.

@@ -74,7 +74,7 @@ func (k *Cluster) Config(cfg troupe.Config) troupe.Config {
 	cfg.Brokers, cfg.Dialer, cfg.TLS, cfg.SASL = k.broker.ListenAddrs(), k.network.DialContext, nil, nil
 	cfg.MetadataInterval = cmp.Or(cfg.MetadataInterval, time.Second) // a first replay waits for it
 	cfg.Membership.SessionTimeout = cmp.Or(cfg.Membership.SessionTimeout, max(6*time.Second, 3*cfg.Membership.HeartbeatInterval))
-	if cfg.Logger == nil {
+	if cfg.Logger == nil && cfg.LogHandler == nil {
 		cfg.Logger = zaptest.NewLogger(k.t, zaptest.Level(zap.WarnLevel))
 	}
 	return cfg

@@ -214,6 +214,13 @@ func (m *Member) SetPaused(paused bool, partitions []kafka.TopicPartition) {
 	}
 }
 
+// CopyPauses gives a member that has not started the pauses of one that has stopped.
+func (m *Member) CopyPauses(from *Member) {
+	from.mu.Lock()
+	defer from.mu.Unlock()
+	m.pausedAll, m.exceptions = from.pausedAll, maps.Clone(from.exceptions)
+}
+
 // paused needs the lock.
 func (m *Member) paused(tp kafka.TopicPartition) bool { return m.pausedAll != m.exceptions[tp] }
 

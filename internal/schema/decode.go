@@ -90,11 +90,13 @@ func (n Node) decodeMap(p *Problems, path string, v reflect.Value) {
 	v.Set(reflect.MakeMap(v.Type()))
 	for _, name := range slices.Sorted(maps.Keys(n.mapping)) {
 		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
-		if n.mapping[name].empty() {
-			p.Add(join(path, name), "has no value")
+		entry := n.mapping[name]
+		if entry.empty() && isSection(value.Type()) {
+			entry.mapping = map[string]Node{} // a bare name has the defaults
 		}
+		p.Check(!entry.empty(), join(path, name), "has no value")
 		Node{scalar: &name}.decode(p, join(path, name), key, false)
-		n.mapping[name].decode(p, join(path, name), value, false)
+		entry.decode(p, join(path, name), value, false)
 		v.SetMapIndex(key, value)
 	}
 }
@@ -119,28 +121,36 @@ func (n Node) decodeStruct(p *Problems, path string, v reflect.Value) {
 			p.Add(join(path, settings[i].key), "is given twice")
 		default:
 			seen[i] = true
-			n.mapping[name].decode(p, join(path, settings[i].key), v.Field(settings[i].index), true)
+			n.mapping[name].decode(p, join(path, settings[i].key), v.FieldByIndex(settings[i].index), true)
 		}
 	}
 }
 
 func holdsSecret(t reflect.Type) bool {
 	return slices.ContainsFunc(fields(t), func(f field) bool {
-		return t.Field(f.index).Type.Implements(reflect.TypeFor[interface{ Reveal() string }]())
+		return t.FieldByIndex(f.index).Type.Implements(reflect.TypeFor[interface{ Reveal() string }]())
 	})
 }
 
 var variable = regexp.MustCompile(`\$?\$\{[^}]*\}`)
 
-// expand replaces each ${VAR}. $${VAR} stands for itself, less one dollar sign.
+// expand replaces each ${VAR}, and each ${VAR:-default} as a shell does: the default stands for a variable that is
+// unset or empty. $${VAR} stands for itself, less one dollar sign. No error repeats a default, which may be a secret.
 func expand(text string) (expanded string, err error) {
 	return variable.ReplaceAllStringFunc(text, func(match string) string {
 		if strings.HasPrefix(match, "$$") {
 			return match[1:]
 		}
-		name := match[2 : len(match)-1]
+		name, fallback, hasFallback := strings.Cut(match[2:len(match)-1], ":-")
 		value, set := os.LookupEnv(name)
-		if !set {
+		switch cut := strings.IndexAny(name, ":-=?"); {
+		case strings.Contains(fallback, "${"):
+			err = errors.New("a default cannot name another variable")
+		case hasFallback:
+			return cmp.Or(value, fallback)
+		case !set && cut >= 0:
+			err = fmt.Errorf("the environment variable whose name starts with %q is not set; to give a default, write ${VAR:-default}", name[:cut+1])
+		case !set:
 			err = fmt.Errorf("the environment variable %q is not set", name)
 		}
 		return value

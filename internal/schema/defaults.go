@@ -12,16 +12,30 @@ const Zero = math.MinInt32
 // field is one setting of a struct.
 type field struct {
 	key   string
-	index int
+	index []int
 }
 
+// fields lists the settings of a struct, with those of the structs that it embeds.
 func fields(t reflect.Type) (settings []field) {
-	for i := range t.NumField() {
-		if key, _, _ := strings.Cut(t.Field(i).Tag.Get("yaml"), ","); key != "" && key != "-" {
-			settings = append(settings, field{key, i})
+	for _, f := range reflect.VisibleFields(t) {
+		if key := keyOf(f); key != "" && key != "-" {
+			settings = append(settings, field{key, f.Index})
 		}
 	}
 	return settings
+}
+
+func keyOf(f reflect.StructField) string {
+	key, _, _ := strings.Cut(f.Tag.Get("yaml"), ",")
+	return key
+}
+
+// isSection reports whether t is a struct of settings, or a pointer to one.
+func isSection(t reflect.Type) bool {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t.Kind() == reflect.Struct && len(fields(t)) > 0
 }
 
 func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
@@ -34,9 +48,9 @@ func ApplyDefaults[T any](p *Problems, cfg *T, defaults T) {
 
 func applyDefaults(p *Problems, path string, v, def reflect.Value) {
 	switch {
-	case v.Kind() == reflect.Struct && len(fields(v.Type())) > 0:
+	case v.Kind() == reflect.Struct && isSection(v.Type()):
 		for _, f := range fields(v.Type()) {
-			applyDefaults(p, join(path, f.key), v.Field(f.index), def.Field(f.index))
+			applyDefaults(p, join(path, f.key), v.FieldByIndex(f.index), def.FieldByIndex(f.index))
 		}
 	case v.IsZero():
 		v.Set(def)
@@ -55,11 +69,11 @@ func keys(path string, t reflect.Type) (paths []string) {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	if t.Kind() != reflect.Struct || len(fields(t)) == 0 {
+	if !isSection(t) {
 		return []string{path}
 	}
 	for _, f := range fields(t) {
-		paths = append(paths, keys(join(path, f.key), t.Field(f.index).Type)...)
+		paths = append(paths, keys(join(path, f.key), t.FieldByIndex(f.index).Type)...)
 	}
 	return paths
 }

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -13,6 +14,17 @@ type Problems []error
 // Add records a fault.
 func (p *Problems) Add(key, problem string) {
 	*p = append(*p, &kafka.ConfigError{Key: key, Problem: problem})
+}
+
+// AddUnder records the faults of a section, with the section's key before each one's own.
+func (p *Problems) AddUnder(section string, faults Problems) {
+	for _, fault := range faults {
+		if e, ok := errors.AsType[*kafka.ConfigError](fault); ok {
+			p.Add(join(section, e.Key), e.Problem)
+		} else {
+			p.Add(section, fault.Error())
+		}
+	}
 }
 
 // Check records a fault unless ok.
