@@ -23,18 +23,19 @@ func (a *appConsumer) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.latest.Store(c)
 	return c.Wait()
 }
 
-// handOver gives the next run what an operator has set on the last: its pauses and its limits.
+// handOver makes next the latest run, before it starts. It keeps what an operator has set: the pauses and the limits.
 func (a *appConsumer) handOver(next *Consumer) {
 	if last := a.latest.Load(); last != nil {
 		next.member.CopyPauses(last.member)
 		limits := last.flow.Snapshot()
 		next.flow.SetRateLimit(limits.RateLimit)
 		next.flow.SetMaxConcurrency(limits.MaxConcurrency)
+		next.flow.SetConcurrency(limits.Concurrency)
 	}
+	a.latest.Store(next)
 }
 
 // restartsAfter reports whether a run that ended with err is left to the restart policy. a may be nil.

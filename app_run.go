@@ -42,7 +42,7 @@ type appRun struct {
 	client    *Client
 	consumers map[string]*appConsumer
 	root      *supervisor.Supervisor
-	// tree is nil until the tasks have started.
+	// tree is nil for a moment at the start.
 	tree       atomic.Pointer[supervisor.Tree]
 	unregister func()
 
@@ -91,11 +91,11 @@ func newAppRun(base context.Context, cfg AppConfig, handlers map[string]Handler,
 
 // until runs the tree until it fails, or until ctx ends and it has stopped.
 func (r *appRun) until(ctx context.Context) error {
-	tree := r.client.settings.startTree(r.root, r.client.bus)
+	tree := r.client.settings.launchTree(r.root, r.client.bus) // an actor that cannot start must not delay a stop
 	r.tree.Store(tree)
 	defer context.AfterFunc(ctx, tree.Stop)()
 	<-tree.Done()
-	_ = r.client.Close(r.base) // the tree has closed it and has its error, unless it ended before that child began
+	_ = r.closeClient() // the tree has done so and has the error, unless it ended before that child began
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -143,19 +143,21 @@ func (r *appRun) setUnclean(path string, err error) {
 	r.unclean[path] = err
 }
 
-// keepClient closes the client once ctx ends, with drain_timeout for what is unsent.
+// keepClient closes the client once ctx ends. Any earlier end of the client is an error.
 func (r *appRun) keepClient(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
+		return r.closeClient()
 	case <-r.client.done:
+		return cmp.Or(r.client.tree.Err(), ErrClosed)
 	}
-	flush, cancel := context.WithTimeout(r.base, max(r.client.settings.DrainTimeout, time.Second))
+}
+
+// closeClient gives what is unsent drain_timeout.
+func (r *appRun) closeClient() error {
+	ctx, cancel := context.WithTimeout(r.base, max(r.client.settings.DrainTimeout, time.Second))
 	defer cancel()
-	err := r.client.Close(flush)
-	if ctx.Err() == nil {
-		return cmp.Or(err, ErrClosed)
-	}
-	return err
+	return r.client.Close(ctx)
 }
 
 func (r *appRun) ended() bool {
@@ -193,6 +195,7 @@ func (r *appRun) snapshot() AppSnapshot {
 	client.Children, s.Tasks = r.client.Tree().Children, tasks.Children
 	for i := range consumers {
 		if c := r.consumers[consumers[i].Name].latest.Load(); c != nil {
+			<-c.started
 			consumers[i].Children, s.Parts = c.tree.Snapshot().Children, append(s.Parts, c.name)
 		}
 	}

@@ -170,8 +170,8 @@ func TestABadConfigFailsWithEveryFaultBeforeAnySocketOpens(t *testing.T) {
 func TestTheReferenceListsEveryKey(t *testing.T) {
 	page, err := os.ReadFile("docs/config.md")
 	rig.Is(t, err, nil)
-	for _, key := range schema.Keys[troupe.Config]() {
-		// The four restart policies share one table, and security has a page of its own.
+	for _, key := range schema.Keys[troupe.AppConfig]() {
+		// The restart policies share one table, and security has a page of its own.
 		if parts := strings.SplitN(key, ".", 3); parts[0] == "restart" {
 			key = parts[2]
 		} else if parts[0] == "tls" || parts[0] == "sasl" {

@@ -84,9 +84,6 @@ func start(ctx context.Context, cfg Config, handler Handler, inApp *appConsumer)
 	c.bus = s.newBus(s.Logger.With(zap.String("group", s.Group)))
 	sockets, closeSockets := context.WithCancel(context.Background())
 	root, leave := c.assemble(sockets, b.base, sub, handlers), func() {}
-	if inApp != nil {
-		inApp.handOver(c)
-	}
 	if s.Client != nil {
 		var err error
 		leave, err = s.Client.attach(c)
@@ -97,6 +94,9 @@ func start(ctx context.Context, cfg Config, handler Handler, inApp *appConsumer)
 		}
 	}
 	unregister := s.Monitor.addConsumer(c)
+	if inApp != nil {
+		inApp.handOver(c)
+	}
 	for _, setting := range b.ignoredSettings() {
 		c.bus.Emit(telemetry.SettingIgnored{Setting: setting, Reason: "it applies to Each and Batches handlers, and this consumer has none"})
 	}

@@ -230,13 +230,20 @@ func (s *settings) fetchConfig(budget *actors.Budget, bus *events.Bus) actors.Fe
 // and nothing to log: a tree logs through its own bus.
 var sharedSystem = sync.OnceValue(func() *actor.ActorSystem { return supervisor.NewSystem(nil) })
 
-// startTree runs a tree, with what its supervisors do reported on the bus.
+// startTree is launchTree, and waits for the tree to start.
 func (s *settings) startTree(root *supervisor.Supervisor, bus *events.Bus) *supervisor.Tree {
+	tree := s.launchTree(root, bus)
+	<-tree.Started()
+	return tree
+}
+
+// launchTree runs a tree, with what its supervisors do reported on the bus.
+func (s *settings) launchTree(root *supervisor.Supervisor, bus *events.Bus) *supervisor.Tree {
 	system := s.ActorSystem
 	if system == nil {
 		system = sharedSystem()
 	}
-	return supervisor.StartWithLogger(system, root, func(e supervisor.Event) {
+	return supervisor.Launch(system, root, func(e supervisor.Event) {
 		switch err, stack := e.Reason.Err, string(e.Reason.Stack); e.Kind {
 		case supervisor.ChildRestarting, supervisor.ChildHeld:
 			bus.Emit(telemetry.ActorRestarted{Path: e.Path, Restarts: e.Restarts, Delay: e.Delay, Exhausted: e.Kind == supervisor.ChildHeld, Err: err, Stack: stack})

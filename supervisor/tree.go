@@ -14,6 +14,7 @@ type Tree struct {
 	onEvent      func(Event)
 	log          Logger
 	releaseStart func()
+	started      chan struct{}
 	done         chan struct{}
 }
 
@@ -36,20 +37,30 @@ func Start(system *actor.ActorSystem, root *Supervisor, onEvent func(Event)) *Tr
 
 // StartWithLogger is [Start] for a tree that does not use its system's logger, as when trees share a system.
 func StartWithLogger(system *actor.ActorSystem, root *Supervisor, onEvent func(Event), log Logger) *Tree {
+	t := Launch(system, root, onEvent, log)
+	<-t.started
+	return t
+}
+
+// Launch is [StartWithLogger] that returns at once, so that a tree can be watched or stopped while it starts.
+func Launch(system *actor.ActorSystem, root *Supervisor, onEvent func(Event), log Logger) *Tree {
 	started := make(chan struct{})
 	t := &Tree{
 		onEvent:      onEvent,
 		log:          log,
 		releaseStart: sync.OnceFunc(func() { close(started) }),
+		started:      started,
 		done:         make(chan struct{}),
 	}
 	spec := root.Child(Policy{})
 	t.root = &incarnation{spec: &spec, parent: t, log: log}
 	newOverseer(t.root, t, root.name)
 	t.root.spawn(system)
-	<-started
 	return t
 }
+
+// Started is closed when [Start] would return.
+func (t *Tree) Started() <-chan struct{} { return t.started }
 
 // send takes the root supervisor's reports.
 func (t *Tree) send(msg any) bool {

@@ -6,13 +6,11 @@ package main
 
 import (
 	"context"
-	"crypto/subtle"
 	"errors"
 	"flag"
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -44,7 +42,7 @@ func run(ctx context.Context, cfg troupe.Config) error {
 	mux.Handle("/livez", health.Liveness(monitor, health.Options{}))
 	mux.Handle("/readyz", health.Readiness(monitor, health.Options{}))
 	mux.Handle("/troupe/", dashboard.Handler(ctx, monitor, health.Options{}))
-	mux.Handle("/operator/", operator.Handler(monitor, authorize))
+	mux.Handle("/operator/", operator.Handler(monitor, example.Authorize))
 
 	listener, err := net.Listen("tcp", *listen)
 	if err != nil {
@@ -58,14 +56,6 @@ func run(ctx context.Context, cfg troupe.Config) error {
 	// Spans go to OpenTelemetry's global provider, once the application has set one.
 	tracer := tracing.New(tracing.Options{})
 	return troupe.Run(ctx, cfg, troupe.Each(bill).With(tracer.Handle))
-}
-
-func authorize(r *http.Request) error {
-	token := os.Getenv("OPERATOR_TOKEN")
-	if token == "" || subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
-		return errors.New("wrong token")
-	}
-	return nil
 }
 
 func bill(_ context.Context, r troupe.Record) error {

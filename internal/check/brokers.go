@@ -26,6 +26,9 @@ var schemes = map[string]map[string]bool{
 
 // Brokers returns each entry as a host:port. A scheme must agree with whether tls and sasl are set.
 func Brokers(p *schema.Problems, entries []string, tls, sasl bool) (addrs []string) {
+	if len(entries) > 0 {
+		entries = strings.Split(strings.Join(entries, ","), ",") // an entry that came from a variable may be a list
+	}
 	for i, entry := range entries {
 		// No fault repeats the entry, since a URL may carry a password.
 		fault := func(format string, args ...any) {

@@ -30,9 +30,9 @@ const (
 	Paused Status = "paused"
 	// Stalled: records have waited for StallAfter with no error to blame, or no broker can be reached.
 	Stalled Status = "stalled"
-	// Failing: a partition is held, retrying or restarting, or there is an outage.
+	// Failing: a partition is held, retrying or restarting, an application is restarting a consumer or a task, or there is an outage.
 	Failing Status = "failing"
-	// Failed: a consumer has stopped with an error.
+	// Failed: a consumer or an application has stopped with an error, for good.
 	Failed Status = "failed"
 )
 
@@ -63,6 +63,7 @@ type Report struct {
 	Live      bool       `json:"live"`
 	Ready     bool       `json:"ready"`
 	Consumers []Consumer `json:"consumers"`
+	Apps      []App      `json:"apps,omitempty"`
 }
 
 // Consumer is the health of one consumer.
@@ -100,6 +101,11 @@ func (o Options) Check(m *troupe.Monitor) Report {
 		r.Status, r.Live, r.Ready = worse(r.Status, c.Status), r.Live && c.Status != Failed, r.Ready && c.NotReady == ""
 		r.Consumers = append(r.Consumers, c)
 	}
+	for _, app := range m.Apps() {
+		a := o.App(app)
+		r.Status, r.Live, r.Ready = worse(r.Status, a.Status), r.Live && a.Status != Failed, r.Ready && app.Running
+		r.Apps = append(r.Apps, a)
+	}
 	return r
 }
 
@@ -107,6 +113,9 @@ func (o Options) Check(m *troupe.Monitor) Report {
 func (o Options) Consumer(s troupe.Snapshot) Consumer {
 	c := Consumer{Name: s.Name, Status: Idle, NotReady: o.notReady(s)}
 	switch {
+	case s.Restarting:
+		c.Status, c.Reason = Failing, "it is being restarted: "+brief.Text(s.Error)
+		return c
 	case s.Error != "":
 		c.Status, c.Reason = Failed, brief.Text(s.Error)
 		return c

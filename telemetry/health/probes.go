@@ -7,8 +7,8 @@ import (
 	"github.com/troupe-go/troupe/telemetry/internal/web"
 )
 
-// Liveness answers with the [Report] as JSON. The status is 503 once a consumer
-// has stopped with an error, which is the one thing that a new process may mend.
+// Liveness answers with the [Report] as JSON. The status is 503 once a consumer or an application
+// has stopped with an error and will not be restarted, which is the one thing that a new process may mend.
 func Liveness(m *troupe.Monitor, o Options) http.Handler {
 	return probe(m, o, func(r Report) bool { return r.Live })
 }

@@ -3,6 +3,7 @@ package application_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"testing"
 	"time"
@@ -77,5 +78,54 @@ func TestASlowLoggerLosesWarningsButNotTheErrorThatStoppedTheConsumer(t *testing
 			t.Errorf("%d lines were dropped, and the log tells of %d", dropped, reported)
 		}
 		rig.Equal(t, "lines about the failure", lines.FilterField(zap.String("event", "consumer_failed")).Len(), 1)
+	})
+}
+
+// slogHandler calls handle with each record of the info level or above.
+type slogHandler struct {
+	slog.Handler
+	handle func(slog.Record)
+}
+
+func (slogHandler) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+
+func (h slogHandler) Handle(_ context.Context, r slog.Record) error {
+	h.handle(r)
+	return nil
+}
+
+func TestASlogHandlerGetsTheLinesWithTheirLevelsAndTypesAndMayPanic(t *testing.T) {
+	virtual(t, func(t *testing.T, r *rig.Rig) {
+		var lines rig.Log[slog.Record]
+		cfg := r.Config()
+		cfg.Failure.Then = troupe.Skip
+		cfg.LogHandler = slogHandler{handle: func(line slog.Record) { lines.Add(line); panic("after each line") }}
+		if err := cfg.Validate(); err == nil {
+			t.Error("a Logger beside a LogHandler was accepted")
+		}
+		cfg.Logger = nil
+		finishes(t, r, r.Start(cfg, troupe.Each(func(_ context.Context, record troupe.Record) error {
+			if record.Partition == 1 && record.Offset == 4 {
+				return troupe.Poison(errors.New("bad"))
+			}
+			return nil
+		})))
+		skipped := map[string]slog.Value{}
+		for _, line := range lines.All() {
+			if line.Level < slog.LevelInfo {
+				t.Errorf("%q is below the handler's level", line.Message)
+			}
+			if kind := (telemetry.RecordSkipped{}).Kind(); line.Message == kind.Message {
+				rig.Equal(t, "the level", line.Level.String(), kind.Level.CapitalString())
+				line.Attrs(func(a slog.Attr) bool { skipped[a.Key] = a.Value; return true })
+			}
+		}
+		for key, want := range map[string]slog.Value{
+			"group": slog.StringValue(r.Group), "partition": slog.IntValue(1), "offset": slog.IntValue(4), "error": slog.StringValue("bad"),
+		} {
+			if !skipped[key].Equal(want) {
+				t.Errorf("%s: got %v, want %v", key, skipped[key], want)
+			}
+		}
 	})
 }

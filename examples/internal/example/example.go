@@ -1,10 +1,13 @@
-// Package example is the flags and the signal handling that the examples share. The one in basic/ spells them out.
+// Package example is the flags, the signal handling and the access check that the examples share. The one in basic/ spells them out.
 package example
 
 import (
 	"context"
+	"crypto/subtle"
+	"errors"
 	"flag"
 	"log"
+	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
@@ -25,4 +28,13 @@ func Main(name string, run func(context.Context, troupe.Config) error) {
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+// Authorize admits a request whose bearer token is the value of OPERATOR_TOKEN, if that is set.
+func Authorize(r *http.Request) error {
+	token := os.Getenv("OPERATOR_TOKEN")
+	if token == "" || subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
+		return errors.New("wrong token")
+	}
+	return nil
 }

@@ -1,0 +1,80 @@
+// Package serve serves all that a [troupe.Monitor]'s operators need, in one call:
+//
+//	/livez, /readyz   the probes of package health
+//	/metrics          the monitor's metrics, and those of Prometheus's default registry
+//	/troupe/          the dashboard, to which / leads
+//	/operator/        the operator's handler
+package serve
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/telemetry/dashboard"
+	"github.com/troupe-go/troupe/telemetry/health"
+	"github.com/troupe-go/troupe/telemetry/operator"
+	"github.com/troupe-go/troupe/telemetry/prom"
+)
+
+const (
+	headerTimeout = 10 * time.Second
+	// shutdownGrace is how long requests that are under way have to finish.
+	shutdownGrace = time.Second
+)
+
+// Options is what the endpoints need of the application. The zero value serves all but the operator's commands.
+type Options struct {
+	Health health.Options
+	// Authorize guards /operator/, as for [operator.Handler]. If it is nil, every command is refused.
+	// The other paths have no access control, and show names and the text of errors.
+	Authorize func(*http.Request) error
+}
+
+// Handler returns a mux with the endpoints, to which the application may add its own. Until ctx ends it samples the
+// monitor for the dashboard.
+func Handler(ctx context.Context, m *troupe.Monitor, o Options) *http.ServeMux {
+	own := prometheus.NewRegistry()
+	own.MustRegister(prom.NewCollector(m))
+	mux := http.NewServeMux()
+	// An application that has registered the collector too makes duplicates, which are then left out.
+	mux.Handle("/metrics", promhttp.HandlerFor(prometheus.Gatherers{own, prometheus.DefaultGatherer}, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	mux.Handle("/livez", health.Liveness(m, o.Health))
+	mux.Handle("/readyz", health.Readiness(m, o.Health))
+	mux.Handle("/troupe/", dashboard.Handler(ctx, m, o.Health))
+	mux.Handle("/operator/", operator.Handler(m, o.Authorize))
+	mux.Handle("GET /{$}", http.RedirectHandler("/troupe/", http.StatusFound))
+	return mux
+}
+
+// Task returns a function that serves [Handler] on a TCP address until its context ends. Give it to [troupe.App.Go]
+// before any other task, so that the probes answer until all else has stopped.
+func Task(addr string, m *troupe.Monitor, o Options) func(context.Context) error {
+	return func(ctx context.Context) error {
+		listener, err := net.Listen("tcp", addr)
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		server := &http.Server{Handler: Handler(ctx, m, o), ReadHeaderTimeout: headerTimeout}
+		defer server.Close()
+		failed := make(chan error, 1)
+		go func() { failed <- server.Serve(listener) }()
+		select {
+		case err := <-failed:
+			return err
+		case <-ctx.Done():
+		}
+		grace, cancelGrace := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+		defer cancelGrace()
+		_ = server.Shutdown(grace) // Close cuts off the requests that remain
+		<-failed                   // Serve has closed the listener by then
+		return nil
+	}
+}
