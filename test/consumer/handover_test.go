@@ -74,6 +74,32 @@ func TestOwnersOfRandomKindsHandleEachRecordOnceBehindWaitingKeys(t *testing.T) 
 	}
 }
 
+func TestARebalanceRepeatsNothingBehindABrokenKey(t *testing.T) {
+	for _, protocol := range []troupe.Protocol{troupe.ClassicProtocol, troupe.ConsumerProtocol} {
+		t.Run(string(protocol), func(t *testing.T) {
+			virtual(t, 2, 0, func(t *testing.T, r *rig.Rig) {
+				r.Use(protocol)
+				feedKeyed(r, 1000, 10)
+				var sink rig.Sink
+				var key brokenKey
+				cfg := byKey(r)
+				cfg.Commit.Interval = time.Hour // only the hand-over commits
+				first := r.Start(cfg, judged(&sink, key.judge))
+				sink.WaitLen(t, 1800)
+				second := r.Start(cfg, sink.Handler())
+				sink.WaitLen(t, 1900)
+				first.Close()
+				sink.WaitLen(t, 2000)
+				time.Sleep(time.Second)
+				second.Close()
+				for partition := range int32(2) {
+					equal(t, "handled", sorted(sink.Offsets(partition)), rig.Range(0, 1000))
+				}
+			})
+		})
+	}
+}
+
 func TestTransactionMarkersTakeNoRoomInTheMap(t *testing.T) {
 	for kind, handler := range statelessKinds {
 		t.Run(kind, func(t *testing.T) {
