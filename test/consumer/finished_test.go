@@ -53,7 +53,9 @@ func runToTheEnd(r *rig.Rig, cfg troupe.Config, handler troupe.Handler) {
 
 // ackingLater acks each record a little later, so that acks come out of order.
 func ackingLater(sink *rig.Sink, judge judgeFunc) troupe.Handler {
-	handle := func(ctx context.Context, r troupe.Record) error { return store(ctx, sink, slices.Values([]troupe.Record{r}), judge) }
+	handle := func(ctx context.Context, r troupe.Record) error {
+		return store(ctx, sink, slices.Values([]troupe.Record{r}), judge)
+	}
 	return troupe.Each(func(ctx context.Context, r troupe.Record) error {
 		ack := troupe.Defer(ctx)
 		time.AfterFunc(time.Duration(1+r.Offset*7%5)*time.Millisecond, func() { ack.Done(handle(ctx, r)) })
