@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -50,6 +51,7 @@ type database struct {
 	isNew     bool // it has never been written
 	hasTimers bool // it may have timers' rows
 	failed    atomic.Pointer[error]
+	closing   atomic.Bool
 	progress  chan struct{} // signalled when a compaction ends, and at a failure
 }
 
@@ -72,7 +74,7 @@ func openDatabase(s *Store, dir string, identity []byte) (d *database, mark []by
 
 func (d *database) optionsIn(s *Store) *pebble.Options {
 	o := &pebble.Options{
-		FS: s.fs, Cache: s.blocks, FileCache: s.tables, Logger: logger{d},
+		FS: interruptible{s.fs, &d.closing}, Cache: s.blocks, FileCache: s.tables, Logger: logger{d},
 		FormatMajorVersion: pebble.FormatTableFormatV6, // the first with a checksum over all of a table
 		DisableWAL:         true, MemTableSize: 16 << 10, DisableTableStats: true,
 		L0CompactionThreshold: 8, MaxManifestFileSize: 1 << 20,
@@ -87,6 +89,19 @@ func (d *database) optionsIn(s *Store) *pebble.Options {
 	o.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
 	o.EnsureDefaults()
 	return o
+}
+
+// interruptible ends a compaction at its next file once the database is closing, since Pebble would wait for all of it.
+type interruptible struct {
+	vfs.FS
+	closing *atomic.Bool
+}
+
+func (i interruptible) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if i.closing.Load() && filepath.Ext(name) == ".sst" {
+		return nil, pebble.ErrClosed
+	}
+	return i.FS.Create(name, category)
 }
 
 // logger keeps Pebble from writing to standard error, and from ending the process.
@@ -146,6 +161,7 @@ func (d *database) contain(f func() error) {
 
 func (d *database) close() {
 	if d.pebble != nil {
+		d.closing.Store(true)
 		d.contain(d.pebble.Close)
 		d.pebble = nil
 	}
@@ -215,8 +231,8 @@ func (d *database) page(kind byte, after string) (page []row, err error) {
 	return page, err
 }
 
-// write stores the changes and the mark, all or none.
-func (d *database) write(changes []table.Entry, mark []byte) error {
+// write stores the changes, which are sorted, and the mark, all or none.
+func (d *database) write(changes iter.Seq[table.Entry], mark []byte) error {
 	return d.try(func() error {
 		d.isNew = false
 		path := filepath.Join(d.dir, "changes")
@@ -236,8 +252,7 @@ func (d *database) write(changes []table.Entry, mark []byte) error {
 	})
 }
 
-func (d *database) writeRows(w *sstable.Writer, changes []table.Entry, mark []byte) error {
-	slices.SortFunc(changes, func(a, b table.Entry) int { return bytes.Compare(a.Key, b.Key) })
+func (d *database) writeRows(w *sstable.Writer, changes iter.Seq[table.Entry], mark []byte) error {
 	var key, due []byte
 	var err error
 	put := func(kind byte, name, value []byte) {
@@ -250,7 +265,7 @@ func (d *database) writeRows(w *sstable.Writer, changes []table.Entry, mark []by
 	}
 	put(markRow, nil, slices.Concat(d.identity, mark))
 	hadTimers := d.hasTimers
-	for _, c := range changes {
+	for c := range changes {
 		if c.Due != 0 {
 			d.hasTimers, due = true, binary.AppendVarint(due[:0], c.Due)
 			put(timerRows, c.Key, due)
@@ -258,7 +273,7 @@ func (d *database) writeRows(w *sstable.Writer, changes []table.Entry, mark []by
 			put(timerRows, c.Key, nil)
 		}
 	}
-	for _, c := range changes {
+	for c := range changes {
 		put(valueRows, c.Key, c.Value)
 	}
 	return err

@@ -169,11 +169,11 @@ func (p *partition) Scan(yield func(string, []byte) bool) error {
 func (p *partition) Timers(yield func(string, int64)) error {
 	p.writing.Lock()
 	defer p.writing.Unlock()
-	for _, e := range p.cache.Timers() {
-		if key := string(e.Key); p.cache.IsDirty(key) {
-			yield(key, e.Due)
+	p.cache.Timers(func(key string, due int64) {
+		if p.cache.IsDirty(key) {
+			yield(key, due)
 		}
-	}
+	})
 	return p.scan(timerRows, func(r row) bool {
 		if !p.cache.IsDirty(r.key) {
 			yield(r.key, r.due())

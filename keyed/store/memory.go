@@ -91,9 +91,7 @@ func (p *inMemory) Scan(yield func(string, []byte) bool) error {
 }
 
 func (p *inMemory) Timers(yield func(string, int64)) error {
-	for _, e := range p.keys.Timers() {
-		yield(string(e.Key), e.Due)
-	}
+	p.keys.Timers(yield)
 	return nil
 }
 

@@ -1,4 +1,4 @@
-// Package table is the hash table in which the stores keep keys in memory. Its entries lie in a few large slices of
+// Package table is the hash table in which the stores keep keys in memory. Its entries lie in large slices of
 // bytes, so the garbage collector has nothing to follow, and its size is known exactly.
 package table
 
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"hash/maphash"
 	"iter"
+	"slices"
 	"sync/atomic"
 )
 
@@ -99,12 +100,8 @@ func (t *Table) Fill(key, value []byte) {
 func (t *Table) All() iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		for i := range t.shards {
-			s := &t.shards[i]
-			s.mu.Lock()
-			copied := bytes.Clone(s.arena)
-			s.mu.Unlock()
-			for r := range records(copied) {
-				if r.value() != nil && !yield(string(r.key()), r.value()) {
+			for _, e := range t.copyOf(&t.shards[i], func(r record) bool { return r.value() != nil }) {
+				if !yield(string(e.Key), e.Value) {
 					return
 				}
 			}
@@ -112,17 +109,20 @@ func (t *Table) All() iter.Seq2[string, []byte] {
 	}
 }
 
-// Dirty returns the dirty entries. They share the table's memory, and are valid until the next Put.
-func (t *Table) Dirty() []Entry { return t.collect(func(r record) bool { return r.is(dirty) }) }
+// Timers yields the keys that were put with timers. No lock is held while it yields.
+func (t *Table) Timers(yield func(key string, due int64)) {
+	for i := range t.shards {
+		for _, e := range t.copyOf(&t.shards[i], func(r record) bool { return r.due() != 0 }) {
+			yield(string(e.Key), e.Due)
+		}
+	}
+}
 
-// Timers is Dirty for the entries that were put with timers, dirty or not.
-func (t *Table) Timers() []Entry { return t.collect(func(r record) bool { return r.due() != 0 }) }
-
-func (t *Table) collect(wanted func(record) bool) (entries []Entry) {
-	t.changeAll(func(s *shard) {
-		for r := range records(s.arena) {
+func (t *Table) copyOf(s *shard, wanted func(record) bool) (entries []Entry) {
+	t.change(s, func() {
+		for _, r := range s.arena.records() {
 			if wanted(r) {
-				entries = append(entries, Entry{r.key(), r.value(), r.due()})
+				entries = append(entries, slices.Clone(r).entry())
 			}
 		}
 	})
