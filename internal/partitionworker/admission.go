@@ -94,9 +94,9 @@ func (a *admission) apply(l limits) {
 
 // admit reports whether the call may begin.
 func (a *admission) admit(c *gate.Call) bool {
-	switch refuser, was := a.gates.Admit(c), a.waiting(); {
-	case refuser == was:
-	case refuser == "":
+	switch refuser := a.gates.Admit(c); refuser {
+	case a.waiting():
+	case "":
 		a.waitsAt.Store(nil)
 	default:
 		a.waitsAt.Store(new(refuser))

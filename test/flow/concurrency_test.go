@@ -66,9 +66,9 @@ func TestBatchesAreDealtOutAnewInOrderWhenConcurrencyIsRaised(t *testing.T) {
 func TestAConcurrencyThatCannotApplyIsRefused(t *testing.T) {
 	run(t, func(t *testing.T, k *troupetest.Cluster) {
 		c := start(k, troupe.Config{}, troupe.Each(new(downstream).record))
-		rig.ErrorAs[*troupe.ConfigError](t, c.SetConcurrency(2), "concurrency", "was 1 at the start")
-		rig.ErrorAs[*troupe.ConfigError](t, c.SetConcurrency(0), "concurrency", "between 1 and")
-		rig.ErrorAs[*troupe.ConfigError](t, c.SetMaxConcurrency(-1), "max_concurrency", "negative")
+		_ = rig.ErrorAs[*troupe.ConfigError](t, c.SetConcurrency(2), "concurrency", "was 1 at the start")
+		_ = rig.ErrorAs[*troupe.ConfigError](t, c.SetConcurrency(0), "concurrency", "between 1 and")
+		_ = rig.ErrorAs[*troupe.ConfigError](t, c.SetMaxConcurrency(-1), "max_concurrency", "negative")
 		rig.Equal(t, "concurrency", c.Snapshot().Flow.Concurrency, 1)
 	})
 }

@@ -144,11 +144,11 @@ func within[T int | time.Duration](t *testing.T, what string, got, least, most T
 	}
 }
 
-// downFor answers with err, from one time after now until another.
-func downFor(from, to time.Duration, err error) func(troupe.Record) error {
+// downFor answers with err, for so long from now.
+func downFor(while time.Duration, err error) func(troupe.Record) error {
 	began := time.Now()
 	return func(troupe.Record) error {
-		if since := time.Since(began); from <= since && since < to {
+		if time.Since(began) < while {
 			return err
 		}
 		return nil

@@ -21,7 +21,7 @@ func TestAnOutageLetsOnlyProbesThroughAndSpendsNoAttempt(t *testing.T) {
 	forEachKind(t, func(t *testing.T, k *troupetest.Cluster, d *downstream, start func(troupe.Config) *troupetest.Consumer) {
 		feed(k, 4, 100, 10)
 		began := time.Now()
-		d.latency, d.answer = 10*time.Millisecond, downFor(0, 20*time.Second, troupe.Outage(3*time.Second, errDown))
+		d.latency, d.answer = 10*time.Millisecond, downFor(20*time.Second, troupe.Outage(3*time.Second, errDown))
 		c := start(troupe.Config{Failure: troupe.FailureConfig{Attempts: 1, Then: troupe.Skip}, HandlerTimeout: 2 * time.Second})
 		c.WaitHandled()
 		c.Close()
@@ -39,7 +39,7 @@ func TestTheBreakerSetsNothingAsidePastItsCount(t *testing.T) {
 			forEachKind(t, func(t *testing.T, k *troupetest.Cluster, d *downstream, start func(troupe.Config) *troupetest.Consumer) {
 				feed(k, partitions, 60, 10)
 				began := time.Now()
-				d.latency, d.answer = 10*time.Millisecond, downFor(0, time.Minute, errDown)
+				d.latency, d.answer = 10*time.Millisecond, downFor(time.Minute, errDown)
 				c := start(troupe.Config{Failure: troupe.FailureConfig{Breaker: 4, Then: troupe.Skip}})
 				c.WaitHandled()
 				c.Close()
@@ -55,7 +55,7 @@ func TestTheBreakerSetsNothingAsidePastItsCount(t *testing.T) {
 func TestABatchThatAnOutageCutsStillCountsForTheBreaker(t *testing.T) {
 	run(t, func(t *testing.T, k *troupetest.Cluster) {
 		feed(k, 6, 20, 20)
-		down := downFor(0, time.Minute, errDown)
+		down := downFor(time.Minute, errDown)
 		c := start(k, troupe.Config{Failure: troupe.FailureConfig{Breaker: 3, Then: troupe.Skip}}, troupe.Batches(func(_ context.Context, b troupe.Batch) error {
 			for r := range b.All() {
 				if err := down(r); err != nil && r.Offset >= 10 {
@@ -92,7 +92,7 @@ func TestAnOutageStopsTheStreamsOfOtherPartitionsAtTheirNextRecord(t *testing.T)
 func TestCallsThatTimeOutOpenTheBreakerAndThenSpendNoAttempt(t *testing.T) {
 	run(t, func(t *testing.T, k *troupetest.Cluster) {
 		feed(k, 2, 10, 10)
-		hangs := downFor(0, 2*time.Minute, errDown)
+		hangs := downFor(2*time.Minute, errDown)
 		cfg := troupe.Config{HandlerTimeout: time.Second, Failure: troupe.FailureConfig{Breaker: 2, Then: troupe.Skip}}
 		c := start(k, cfg, troupe.Each(func(ctx context.Context, r troupe.Record) error {
 			if hangs(r) != nil {
@@ -175,7 +175,7 @@ func TestProbesTakeTurnsAmongPartitionsAndKeys(t *testing.T) {
 	run(t, func(t *testing.T, k *troupetest.Cluster) {
 		feed(k, 2, 30, 3)
 		began := time.Now()
-		d := &downstream{latency: time.Millisecond, answer: downFor(0, time.Hour, troupe.Outage(time.Second, errDown))}
+		d := &downstream{latency: time.Millisecond, answer: downFor(time.Hour, troupe.Outage(time.Second, errDown))}
 		c := start(k, troupe.Config{Concurrency: 3}, troupe.Each(d.record))
 		time.Sleep(12500 * time.Millisecond)
 		probes := map[string]int{}
@@ -195,7 +195,7 @@ func TestProbesTakeTurnsAmongPartitionsAndKeys(t *testing.T) {
 func TestAProbeThatHangsDoesNotStopTheOtherPartitions(t *testing.T) {
 	run(t, func(t *testing.T, k *troupetest.Cluster) {
 		feed(k, 2, 5, 1)
-		down, hang := downFor(0, time.Second, troupe.Outage(time.Second, errDown)), make(chan struct{}, 1)
+		down, hang := downFor(time.Second, troupe.Outage(time.Second, errDown)), make(chan struct{}, 1)
 		hang <- struct{}{}
 		c := start(k, troupe.Config{}, troupe.Each(func(_ context.Context, r troupe.Record) error {
 			if err := down(r); err != nil {
@@ -218,7 +218,7 @@ func TestAProbeThatHangsDoesNotStopTheOtherPartitions(t *testing.T) {
 func TestAProbeIsFlushedWithoutWaitingForItsCollection(t *testing.T) {
 	run(t, func(t *testing.T, k *troupetest.Cluster) {
 		feed(k, 2, 5, 1)
-		d := &downstream{answer: downFor(0, 65*time.Second, troupe.Outage(time.Second, errDown))}
+		d := &downstream{answer: downFor(65*time.Second, troupe.Outage(time.Second, errDown))}
 		c := start(k, troupe.Config{}, troupe.Collect(troupe.Limits{Wait: time.Minute}, func(_ context.Context, c troupe.Collection) error {
 			return d.send(c.All())
 		}))
@@ -234,7 +234,7 @@ func TestRetriesPassTheSameGates(t *testing.T) {
 			run(t, func(t *testing.T, k *troupetest.Cluster) {
 				feed(k, 2, 10, 10)
 				began := time.Now()
-				first, down := downFor(0, 5*time.Second, errors.New("try later")), downFor(0, 30*time.Second, troupe.Outage(5*time.Second, errDown))
+				first, down := downFor(5*time.Second, errors.New("try later")), downFor(30*time.Second, troupe.Outage(5*time.Second, errDown))
 				d := &downstream{answer: func(r troupe.Record) error {
 					if err := first(r); err != nil {
 						return err

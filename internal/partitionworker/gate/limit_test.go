@@ -96,7 +96,8 @@ func TestALimitThatChangesCountsTheCallsThatAreRunning(t *testing.T) {
 	limit.Set(2)
 	woken := 0
 	g := limit.Gate(func() { woken++ })
-	expect(t, admit(g, false) && admit(g, false), true)
+	expect(t, admit(g, false), true)
+	expect(t, admit(g, false), true)
 	limit.Set(1)
 	g.Done(nil)
 	expect(t, admit(g, false), false)
