@@ -30,6 +30,8 @@ type Snapshot struct {
 	MemoryLimit int `json:"memory_limit"`
 	// PinnedMemory is the bytes that partitions that are not moving keep outside MemoryLimit and the producer's buffer.
 	PinnedMemory int `json:"pinned_memory"`
+	// ShowKeys is the config's show_keys.
+	ShowKeys bool `json:"show_keys"`
 	// Stopped says that the consumer has ended, and Error is the text of what Wait then returns.
 	Stopped bool   `json:"stopped"`
 	Error   string `json:"error,omitempty"`
@@ -42,7 +44,7 @@ func (c *Consumer) Snapshot() Snapshot {
 	<-c.started
 	s := Snapshot{
 		ClientSnapshot: ClientSnapshot{c.name, c.tree.Snapshot(), c.cluster.Reachable(), c.bus.Counts(), c.bus.Totals()},
-		Group:          c.settings.Group, MemoryLimit: int(c.settings.MemoryLimit), Stopped: c.stopped(),
+		Group:          c.settings.Group, MemoryLimit: int(c.settings.MemoryLimit), ShowKeys: c.settings.ShowKeys, Stopped: c.stopped(),
 	}
 	s.Member, s.Partitions = c.member.Snapshot()
 	s.Flow = c.flow.Snapshot()

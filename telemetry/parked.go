@@ -14,9 +14,6 @@ type Parked struct {
 	Records int `json:"records"`
 	// Oldest lists the keys that have been parked the longest, ten at most.
 	Oldest []ParkedKey `json:"oldest,omitempty"`
-	// While the partition is Restoring, it has read Restored of the parked topic's ToRestore offsets.
-	Restored  int64 `json:"restored,omitempty"`
-	ToRestore int64 `json:"to_restore,omitempty"`
 }
 
 // ParkedKey is a key whose records wait in the parked topic, or one record that is parked alone.

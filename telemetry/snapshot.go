@@ -57,10 +57,18 @@ type Partition struct {
 	// Handled counts the records that the handler has finished since the partition was assigned.
 	Handled  int64 `json:"handled"`
 	Restarts int   `json:"restarts"`
-	// Parked is nil unless the partition has parked keys, or is restoring them.
+	// Parked is nil unless the partition has parked keys.
 	Parked *Parked `json:"parked,omitempty"`
+	// Restore is nil unless the partition has yet to read what an earlier owner left.
+	Restore *Restore `json:"restore,omitempty"`
 	// Failure is the latest failure, which may have been overcome since.
 	Failure *Failure `json:"failure,omitempty"`
+}
+
+// Restore is how far a partition has come with what it must read before it delivers: Done of Total offsets.
+type Restore struct {
+	Done  int64 `json:"done"`
+	Total int64 `json:"total"`
 }
 
 // Failure is what went wrong at an offset.

@@ -37,7 +37,7 @@ func (c *Consumer) backlog() error {
 	}
 	for _, tp := range slices.SortedFunc(maps.Keys(owned), troupe.TopicPartition.Compare) {
 		p, log := owned[tp], c.k.broker.PartitionInfo(tp.Topic, tp.Partition)
-		if log == nil || p.Position >= log.LastStableOffset && p.State != telemetry.Starting && p.State != telemetry.Restarting {
+		if log == nil || p.Position >= log.LastStableOffset && p.State != telemetry.Starting && p.State != telemetry.Restoring && p.State != telemetry.Restarting {
 			continue
 		}
 		err := fmt.Errorf("%v is %s at offset %d of %d", tp, p.State, p.Position, log.LastStableOffset)

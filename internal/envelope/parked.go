@@ -47,7 +47,7 @@ func (qs *Queues) Parked(ctx context.Context, view *actors.View, source string) 
 		return q, actors.Final(fmt.Errorf("topic %q may have parked records, and %w; let them drain under the earlier config, and then delete it", q.Topic, qs.NoParking))
 	}
 	if _, seen := qs.Lookup(q.Topic); !seen {
-		err = qs.Topics.checkCompacted(ctx, q.Topic)
+		err = qs.Topics.CheckCompacted(ctx, q.Topic)
 	}
 	if err == nil {
 		qs.found.Store(q.Topic, q)
@@ -63,8 +63,8 @@ func (qs *Queues) ensureParked(ctx context.Context, sources []string) error {
 	return err
 }
 
-// checkCompacted fails if a topic deletes old records. One whose settings the cluster does not show passes.
-func (t Topics) checkCompacted(ctx context.Context, topic string) error {
+// CheckCompacted fails if a topic deletes old records. One whose settings the cluster does not show passes.
+func (t Topics) CheckCompacted(ctx context.Context, topic string) error {
 	configs, err := t.Admin.TopicConfig(ctx, topic)
 	if err != nil && actors.Retriable(err) {
 		return err

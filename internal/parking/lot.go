@@ -291,8 +291,8 @@ func (l *Lot) Close() {
 // shownKeys is how many keys a snapshot lists.
 const shownKeys = 10
 
-// Snapshot returns the lot's state, and unless that is nil, why its topic cannot be read.
-func (l *Lot) Snapshot() (s telemetry.Parked, unreadable *telemetry.Failure) {
+// Snapshot returns the lot's keys. The progress of its restore, and why its topic cannot be read, may be nil.
+func (l *Lot) Snapshot() (s telemetry.Parked, progress *telemetry.Restore, unreadable *telemetry.Failure) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var oldest []*queue
@@ -310,10 +310,10 @@ func (l *Lot) Snapshot() (s telemetry.Parked, unreadable *telemetry.Failure) {
 		key.Key = l.shown(key.Key)
 		s.Oldest = append(s.Oldest, key)
 	}
-	if r := &l.restore; r.contents != nil && r.end > 0 {
-		s.Restored, s.ToRestore = r.seen-r.first, r.end-r.first
+	if r := &l.restore; r.contents != nil && r.end > r.first {
+		progress = &telemetry.Restore{Done: min(r.seen, r.end) - r.first, Total: r.end - r.first}
 	}
-	return s, l.restore.unreadable
+	return s, progress, l.restore.unreadable
 }
 
 // List returns every parked key, the one that was parked first at the front.

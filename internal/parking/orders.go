@@ -1,6 +1,8 @@
 package parking
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -102,8 +104,9 @@ func (l *Lot) obeyStored(stored map[name]Action) {
 			named[q.id] = q
 		}
 	}
-	for n, action := range stored {
-		l.obey(named[n.queue], order{action: action, until: n.number, key: n.encode()})
+	// The narrowest comes first, so that an order to skip all cannot take a record that is to be dead-lettered.
+	for _, n := range slices.SortedFunc(maps.Keys(stored), func(a, b name) int { return cmp.Compare(a.number, b.number) }) {
+		l.obey(named[n.queue], order{action: stored[n], until: n.number, key: n.encode()})
 	}
 }
 

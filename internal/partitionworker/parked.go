@@ -157,8 +157,9 @@ func (k *Parked) snapshot(s *telemetry.Partition) {
 	if k == nil {
 		return
 	}
-	parked, unreadable := k.lot.Snapshot()
-	if parked.Keys > 0 || parked.ToRestore > 0 {
+	parked, restore, unreadable := k.lot.Snapshot()
+	s.Restore = restore
+	if parked.Keys > 0 {
 		s.Parked = &parked
 	}
 	if unreadable != nil {
@@ -166,7 +167,7 @@ func (k *Parked) snapshot(s *telemetry.Partition) {
 	}
 	if s.State == telemetry.Starting && unreadable != nil {
 		s.State = telemetry.Held
-	} else if s.State == telemetry.Starting && parked.ToRestore > 0 {
+	} else if s.State == telemetry.Starting && restore != nil {
 		s.State = telemetry.Restoring
 	}
 	if r := k.tries.currentRunner(); r != nil && s.Gate == "" {

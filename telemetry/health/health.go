@@ -24,7 +24,7 @@ const (
 	Working Status = "working"
 	// Throttled: records wait for rate_limit or max_concurrency.
 	Throttled Status = "throttled"
-	// Starting: a consumer is joining its group, or a partition's handler has not begun.
+	// Starting: a consumer is joining its group, or a partition is restoring, or its handler has not begun.
 	Starting Status = "starting"
 	// Paused: the application or an operator paused a partition.
 	Paused Status = "paused"
@@ -74,7 +74,7 @@ type Consumer struct {
 	Reason string `json:"reason,omitempty"`
 	// NotReady says why it fails readiness, if it does.
 	NotReady string `json:"not_ready,omitempty"`
-	// Problems lists the partitions that are paused or worse, the worst first, up to 100. More counts the rest.
+	// Problems lists the partitions that are restoring, or paused or worse, the worst first, up to 100. More counts the rest.
 	Problems []Problem `json:"problems,omitempty"`
 	More     int       `json:"more,omitempty"`
 }
@@ -158,7 +158,7 @@ func describe(o *telemetry.Outage) string {
 	return reason
 }
 
-// Partition judges one partition. The Reason is empty unless its Status is Paused or worse.
+// Partition judges one partition. The Reason is empty unless it is restoring, or its Status is Paused or worse.
 func (o Options) Partition(p telemetry.Partition) Problem {
 	v := Problem{TopicPartition: p.TopicPartition, Status: Idle, State: p.State, Offset: p.Position, Lag: p.Lag}
 	after := cmp.Or(o.StallAfter, 30*time.Second)
@@ -172,6 +172,8 @@ func (o Options) Partition(p telemetry.Partition) Problem {
 		}
 	case p.State == telemetry.Paused:
 		v.Status, v.Reason = Paused, "it was paused"
+	case p.State == telemetry.Restoring && p.Restore != nil:
+		v.Status, v.Reason = Starting, fmt.Sprintf("it is restoring what an earlier owner left, and has read %d of %d offsets", p.Restore.Done, p.Restore.Total)
 	case p.Stalled >= after && p.Calling >= after/2:
 		v.Status, v.Reason = Stalled, fmt.Sprintf("a handler call has not finished in %v", p.Calling.Round(time.Second))
 	case p.Gate == telemetry.RateGate:
@@ -204,7 +206,7 @@ func (o Options) notReady(s troupe.Snapshot) string {
 		switch {
 		case o.NoneHeld && p.State == telemetry.Held:
 			return fmt.Sprintf("%v is held", p.TopicPartition)
-		case o.CaughtUp && (p.Lag < 0 || p.State == telemetry.Starting):
+		case o.CaughtUp && (p.Lag < 0 || p.State == telemetry.Starting || p.State == telemetry.Restoring):
 			return fmt.Sprintf("the lag of %v is not known yet", p.TopicPartition)
 		case o.CaughtUp && p.Lag > o.MaxLag && !p.NotDue:
 			return fmt.Sprintf("%v lags by %d", p.TopicPartition, p.Lag)
