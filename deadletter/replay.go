@@ -82,7 +82,7 @@ func (s *Store) closeAll(ctx context.Context, f Filter, replay func(stored) (*tr
 	}
 	err := s.scan(ctx, f, func(found stored) (err error) {
 		c := pendingClose{key: bytes.Clone(found.at.Key), partition: found.at.Partition}
-		if found.err != nil && (replay != nil || f.IDs == nil) {
+		if found.err != nil && (replay != nil || f.IDs == nil || errors.Is(found.err, ErrSealed)) {
 			err = found.fault(found.err)
 		} else if replay != nil {
 			c.replay, err = replay(found)

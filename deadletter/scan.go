@@ -13,23 +13,6 @@ import (
 // progressEvery is the number of records between two reports.
 const progressEvery = 1 << 12
 
-// Filter picks entries. A field that is zero picks all.
-type Filter struct {
-	// Group is that of the consumer, or the pipeline, that failed.
-	Group string
-	// Topic is the one that the record was first read from.
-	Topic string
-	Stage string
-	// IDs lists entries by what their ID method returns. An empty list that is not nil picks none.
-	IDs []string
-	// Limit is the most entries to take.
-	Limit int
-}
-
-func (f *Filter) matches(e *Entry) bool {
-	return (f.Group == "" || f.Group == e.Group) && (f.Topic == "" || f.Topic == e.Topic) && (f.Stage == "" || f.Stage == e.Stage)
-}
-
 // Progress says how far a scan has come. Done reaches Total unless the scan ends early.
 type Progress struct {
 	// Done and Total count offsets, each twice: a partition is read once to find
@@ -43,7 +26,7 @@ type Progress struct {
 type stored struct {
 	Entry
 	at troupe.Record
-	// err is set if the record is not an entry.
+	// err is set if the record is not an entry, or if the filter cannot judge it.
 	err error
 }
 
@@ -78,7 +61,7 @@ func (s *Store) Entries(ctx context.Context, f Filter) iter.Seq2[Entry, error] {
 			}
 			return nil
 		})
-		if err == nil && f.Group+f.Topic+f.Stage == "" && f.IDs == nil {
+		if err == nil && f.picksAll() {
 			s.counters.open.Store(&open)
 		} else if err != nil && !errors.Is(err, errStopScan) {
 			yield(Entry{}, err)
@@ -105,8 +88,8 @@ type scanner struct {
 
 // scan visits each open entry that the filter picks. It returns errStopScan at the limit.
 func (s *Store) scan(ctx context.Context, f Filter, visit func(stored) error) error {
-	if f.Limit < 0 {
-		return errors.New("the filter's Limit must not be negative")
+	if err := f.check(); err != nil {
+		return err
 	}
 	if err := s.locate(ctx); err != nil {
 		return err
@@ -180,7 +163,12 @@ func (sc *scanner) visitRecord(r troupe.Record) error {
 		sc.counters.malformed.Add(1)
 		return sc.visit(found)
 	}
-	if !sc.matches(&found.Entry) {
+	picked, err := sc.matches(found.Entry, sc.keys)
+	if err != nil {
+		found.err = err
+		return sc.visit(found)
+	}
+	if !picked {
 		return nil
 	}
 	sc.Found++

@@ -29,6 +29,8 @@ var (
 	ErrMalformed = envelope.ErrMalformed
 	// ErrWrongKey means that an entry does not decrypt with the key of its id.
 	ErrWrongKey = envelope.ErrWrongKey
+	// ErrSealed means that a Filter asks for the key or the error of an entry that cannot be decrypted.
+	ErrSealed = errors.New("the filter cannot see the key and the error of an encrypted entry")
 	// ErrRedacted means that an entry has no record to replay.
 	ErrRedacted = envelope.ErrRedacted
 	// ErrNoReader means that no group would read an entry's replay: its consumer

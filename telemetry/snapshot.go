@@ -13,7 +13,7 @@ type PartitionState string
 const (
 	// Starting: its start is being looked up or committed, or its handler is in Init.
 	Starting PartitionState = "starting"
-	// Restoring: it is reading its parked topic, and delivers nothing before it has.
+	// Restoring: it is reading what an earlier owner left, such as its parked keys, and delivers nothing before it has.
 	Restoring PartitionState = "restoring"
 	// Running: it is handling records, or waiting for some.
 	Running PartitionState = "running"

@@ -15,10 +15,14 @@ import (
 // rights reports on each right that the config's features need, beyond reading the sources.
 func (c *checker) rights(ctx context.Context, s *session, sources []string) {
 	app, p := &s.app, &s.app.Producer
+	parks := configuredToPark(app.Failure)
 	if app.Group != "" {
 		c.need(ctx, s, "the consumer", kafka.GroupResource, app.Group, kafka.Read)
 		for _, source := range sources {
-			c.queueRights(ctx, s, source)
+			view, _ := s.Metadata(ctx, source) // the source's own step has reported any fault
+			partitions := len(view.Topics[source].Partitions)
+			c.queueRights(ctx, s, source, partitions)
+			parks = c.parkedTopic(ctx, s, source, partitions) || parks
 		}
 	}
 	deadLetters := func(a troupe.Action) bool {
@@ -32,6 +36,12 @@ func (c *checker) rights(ctx context.Context, s *session, sources []string) {
 	}
 	acksAll := p.Acks == "" || strings.EqualFold(string(p.Acks), string(troupe.AcksAll))
 	idempotent := p.Idempotent == "" || strings.EqualFold(string(p.Idempotent), string(troupe.Idempotent))
+	if app.Group != "" && (parks || p.TransactionalID != "") {
+		c.report(checkTransactions(ctx, s))
+	}
+	if parks && p.TransactionalID == "" && app.Group != "" {
+		c.parkingID(ctx, s)
+	}
 	if p.TransactionalID != "" {
 		c.need(ctx, s, "transactions", kafka.TransactionalIDResource, p.TransactionalID, kafka.Write)
 	} else if len(c.written) > 0 && acksAll && idempotent {
@@ -40,10 +50,9 @@ func (c *checker) rights(ctx context.Context, s *session, sources []string) {
 }
 
 // queueRights covers the retry and replay topics of one source.
-func (c *checker) queueRights(ctx context.Context, s *session, source string) {
-	view, _ := s.Metadata(ctx, source) // the source's own step has reported any fault
+func (c *checker) queueRights(ctx context.Context, s *session, source string, partitions int) {
 	for i, delay := range s.app.Failure.RetryDelays {
-		c.ownTopicRights(ctx, s, "retries", envelope.RetryTopic(s.app.Group, source, i+1), len(view.Topics[source].Partitions), delay, kafka.Read, kafka.Write)
+		c.ownTopicRights(ctx, s, "retries", envelope.RetryTopic(s.app.Group, source, i+1), partitions, delay, kafka.Read, kafka.Write)
 	}
 	// A consumer reads its replay topic if it can see one, and does without otherwise.
 	replays, view, err := envelope.Topics{Admin: s.Client}.Locate(ctx, envelope.ReplayTopic(s.app.Group, source))

@@ -22,6 +22,9 @@ type dlqFlags struct {
 	topic  string
 	filter deadletter.Filter
 	all    bool
+	// These complete the filter.
+	key          string
+	since, until moment
 }
 
 // dlq is the dead-letter topic that a command works on.
@@ -39,6 +42,7 @@ func dlqCommand(g *globals) *cobra.Command {
 		Long: `List, show, replay and resolve dead letters. The group, its dead-letter topic and
 the keys of encrypted entries are the config's, unless flags name others.`,
 		Example: `  troupe dlq list --config troupe.yaml
+  troupe dlq list --key tenant-7 --error timeout --since 2h --config troupe.yaml
   troupe dlq show billing/orders/3/1234/1767366245000 --config troupe.yaml
   troupe dlq replay --all --stage decode --group billing --brokers localhost:9092`,
 		Args: cobra.NoArgs,
@@ -61,6 +65,10 @@ the keys of encrypted entries are the config's, unless flags name others.`,
 func (f *dlqFlags) filtered(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVarP(&f.filter.Topic, "topic", "t", "", "take only records that came from this `topic`")
 	cmd.Flags().StringVar(&f.filter.Stage, "stage", "", "take only failures at this `stage`, such as handler or decode")
+	cmd.Flags().StringVarP(&f.key, "key", "k", "", "take only records with this `key`")
+	cmd.Flags().StringVar(&f.filter.Error, "error", "", "take only failures whose error has this `text` in it")
+	cmd.Flags().Var(&f.since, "since", "take only failures since this time, or since this long ago, such as 2h")
+	cmd.Flags().Var(&f.until, "until", "take only failures before this time, or before this long ago")
 	cmd.Flags().IntVarP(&f.filter.Limit, "limit", "n", 0, "take at most this `number` of entries")
 	return cmd
 }
@@ -73,6 +81,10 @@ func (f *dlqFlags) opened(run func(*dlq, context.Context) error) func(*cobra.Com
 		}
 		d := &dlq{output: f.output(), filter: f.filter}
 		d.filter.Group, d.filter.IDs = cmp.Or(d.filter.Group, app.Group), slices.Compact(slices.Sorted(slices.Values(ids)))
+		d.filter.Since, d.filter.Until = f.since.Time, f.until.Time
+		if f.key != "" {
+			d.filter.Key = []byte(f.key)
+		}
 		cfg := connection(app)
 		cfg.Group, cfg.Failure = d.filter.Group, app.Failure
 		cfg.Failure.DeadLetterTopic = cmp.Or(f.topic, app.Failure.DeadLetterTopic)
@@ -80,6 +92,8 @@ func (f *dlqFlags) opened(run func(*dlq, context.Context) error) func(*cobra.Com
 			return usagef("name the group with --group, or the dead-letter topic with --dlq-topic")
 		} else if cmd.Flags().Changed("limit") && d.filter.Limit < 1 { // to a Filter, zero is no limit
 			return usagef("--limit must be at least 1")
+		} else if !f.until.IsZero() && !f.since.Before(f.until.Time) {
+			return usagef("--since must be earlier than --until")
 		}
 		ctx := cmd.Context()
 		d.Store, err = deadletter.Open(ctx, cfg, deadletter.Options{Progress: d.progress()})

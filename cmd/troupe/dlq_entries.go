@@ -95,11 +95,20 @@ func (d *dlq) list(ctx context.Context) error {
 }
 
 func (d *dlq) show(ctx context.Context) error {
-	e, err := d.Get(ctx, d.filter.IDs[0])
-	row, err := rowOf(e, err)
-	if err != nil {
-		return err
+	for e, err := range d.Entries(ctx, d.filter) {
+		row, err := rowOf(e, err)
+		if err != nil {
+			return err
+		}
+		return d.print(e, row)
 	}
+	if d.filter.Group != "" {
+		return fmt.Errorf("%.300q: no open entry of the group %q has that id", d.filter.IDs[0], d.filter.Group)
+	}
+	return fmt.Errorf("%.300q: %w", d.filter.IDs[0], deadletter.ErrNotFound)
+}
+
+func (d *dlq) print(e deadletter.Entry, row entryRow) error {
 	if d.json {
 		if row.Hidden == "" {
 			row.Record = new(encodeRecord(e.Record))

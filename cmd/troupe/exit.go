@@ -53,7 +53,7 @@ var errOutputClosed = errors.New("the output was closed")
 func execute(ctx context.Context, root *cobra.Command) int {
 	parsed := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), refuseEmpty(cmd.Flags()))
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), refuseEmpty(cmd))
 		parsed = err == nil
 		return err
 	}
@@ -82,11 +82,11 @@ func execute(ctx context.Context, root *cobra.Command) int {
 }
 
 // refuseEmpty catches a shell variable that was not set. Taken for the flag's default, it would
-// choose the environment's cluster, or every topic or dead letter. Only a record's key can be empty.
-func refuseEmpty(flags *pflag.FlagSet) (err error) {
-	flags.Visit(func(f *pflag.Flag) {
+// choose the environment's cluster, or every topic or dead letter. Only the key that produce sends can be empty.
+func refuseEmpty(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
 		list, isList := f.Value.(pflag.SliceValue)
-		if isList && len(list.GetSlice()) == 0 || f.Value.String() == "" && f.Name != "key" {
+		if isList && len(list.GetSlice()) == 0 || f.Value.String() == "" && (f.Name != "key" || cmd.Name() != "produce") {
 			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", f.Name)
 		}
 	})

@@ -74,6 +74,10 @@ func (g *globals) connect(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
+	return g.connectAs(ctx, app)
+}
+
+func (g *globals) connectAs(ctx context.Context, app troupe.Config) (*session, error) {
 	client, err := troupe.Connect(ctx, connection(app))
 	if err != nil {
 		if ctx.Err() == nil && !errors.As(err, new(*troupe.ConfigError)) {

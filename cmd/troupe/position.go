@@ -46,13 +46,38 @@ func (p *position) Set(text string) error {
 		p.origin = troupe.Latest
 	} else if offset, err := strconv.ParseInt(text, 10, 64); err == nil {
 		p.offset = offset
-	} else if ago, err := schema.ParseDuration(text); err == nil {
-		p.origin = troupe.At(time.Now().Add(-ago.Abs()))
-	} else if at, err := schema.ParseTime(text); err == nil {
+	} else if at, err := parseMoment(text); err == nil {
 		p.origin = troupe.At(at)
 	} else {
 		return errors.New("write earliest, latest, an offset, -N, an age such as 15m, or a time with its zone such as 2026-01-02T15:04:05Z")
 	}
+	return nil
+}
+
+// parseMoment reads an age or a time.
+func parseMoment(text string) (time.Time, error) {
+	if ago, err := schema.ParseDuration(text); err == nil {
+		return time.Now().Add(-ago.Abs()), nil
+	}
+	return schema.ParseTime(text)
+}
+
+// moment is a flag's time.
+type moment struct {
+	text string
+	time.Time
+}
+
+func (m *moment) String() string { return m.text }
+
+func (*moment) Type() string { return "TIME" }
+
+func (m *moment) Set(text string) error {
+	at, err := parseMoment(text)
+	if err != nil {
+		return errors.New("write an age such as 15m, or a time with its zone such as 2026-01-02T15:04:05Z")
+	}
+	*m = moment{text, at}
 	return nil
 }
 

@@ -28,7 +28,7 @@ func (qs *Queues) Parked(ctx context.Context, view *actors.View, source string) 
 		return q, nil
 	}
 	usual := ParkedTopic(qs.Group, source)
-	q = Queue{Topic: spellingIn(view.Topics, usual), Source: source, Parked: true}
+	q = Queue{Topic: SpellingIn(view.Topics, usual), Source: source, Parked: true}
 	topic, needed := view.Topics[q.Topic], len(view.Topics[source].Partitions)
 	q.Partitions = len(topic.Partitions)
 	switch {

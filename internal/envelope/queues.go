@@ -139,7 +139,7 @@ func (qs *Queues) resolve(ctx context.Context, view *actors.View, candidates []Q
 	}
 	for _, q := range candidates {
 		usual := q.Topic
-		q.Topic = spellingIn(current.Topics, usual)
+		q.Topic = SpellingIn(current.Topics, usual)
 		q.Partitions = len(current.Topics[q.Topic].Partitions)
 		if qs.configured(q) {
 			q, err = qs.prepare(ctx, q, usual, len(view.Topics[q.Source].Partitions))

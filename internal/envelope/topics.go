@@ -36,11 +36,11 @@ type Topics struct {
 // Locate finds a topic. One that does not exist has its usual name.
 func (t Topics) Locate(ctx context.Context, name string) (string, kafka.ClusterMetadata, error) {
 	view, err := t.Admin.Metadata(ctx, Spellings(name)...)
-	return spellingIn(view.Topics, name), view, err
+	return SpellingIn(view.Topics, name), view, err
 }
 
-// spellingIn returns the first spelling that is among the topics, or else the usual one.
-func spellingIn(topics map[string]kafka.TopicMetadata, name string) string {
+// SpellingIn returns the first spelling that is among the topics, or else the usual one.
+func SpellingIn(topics map[string]kafka.TopicMetadata, name string) string {
 	for _, spelling := range Spellings(name) {
 		// A topic that is still being created exists, and has no leader yet.
 		if topic := topics[spelling]; len(topic.Partitions) > 0 || errors.Is(topic.Err, kafka.LeaderNotAvailable) {

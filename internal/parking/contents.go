@@ -91,14 +91,34 @@ func (q *rebuilt) settled() *queue {
 	return &settled
 }
 
-// check fails if it is not known which key some records belong to.
+// pending returns each queue's orders to set records aside, the narrowest first.
+func (c *Contents) pending() map[uint64][]Pending {
+	byQueue := map[uint64][]Pending{}
+	for _, n := range narrowestFirst(c.orders) {
+		if q, action := c.queues[n.queue], c.orders[n]; q != nil && n.number > q.first && action.setsAside() {
+			byQueue[n.queue] = append(byQueue[n.queue], Pending{action, int(n.number - q.first)})
+		}
+	}
+	return byQueue
+}
+
+// check fails if it is not known which key some records belong to. Records that an operator has ordered aside will
+// not be delivered, so their key does not matter: that is the way out when an encryption key is lost.
 func (c *Contents) check() error {
-	for _, q := range c.queues {
-		if q.unreadable != nil && q.len() > 0 {
+	pending := c.pending()
+	for id, q := range c.queues {
+		coversAll := func(p Pending) bool { return p.Records >= q.len() }
+		if q.unreadable != nil && q.len() > 0 && !slices.ContainsFunc(pending[id], coversAll) {
 			return fmt.Errorf("the key that is parked at offset %d cannot be read: %w", q.oldest, q.unreadable)
 		}
 	}
 	return nil
+}
+
+// Pending is a stored order to set a key's oldest records aside, which is yet to be carried out.
+type Pending struct {
+	Action  Action `json:"action"`
+	Records int    `json:"records"`
 }
 
 // Listed is a parked key as the topic has it.
@@ -106,6 +126,7 @@ type Listed struct {
 	telemetry.ParkedKey
 	// Unreadable, unless nil, is why Key and Error are empty.
 	Unreadable error
+	Pending    []Pending
 
 	queue uint64
 	first int64
@@ -113,9 +134,10 @@ type Listed struct {
 
 // List returns the keys, the one that was parked first at the front.
 func (c *Contents) List() (keys []Listed) {
+	pending := c.pending()
 	for _, q := range slices.SortedFunc(maps.Values(c.queues), func(a, b *rebuilt) int { return olderFirst(a.queue, b.queue) }) {
 		if q.len() > 0 {
-			keys = append(keys, Listed{q.settled().describe(c.source), q.unreadable, q.id, q.first})
+			keys = append(keys, Listed{q.settled().describe(c.source), q.unreadable, pending[q.id], q.id, q.first})
 		}
 	}
 	return keys

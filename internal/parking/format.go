@@ -71,6 +71,8 @@ const (
 	DeadLetter Action = "dead_letter"
 )
 
+func (a Action) setsAside() bool { return a == Skip || a == DeadLetter }
+
 // Order returns the record that has the owner of the key's partition apply an action to the oldest of the records that
 // were listed, or to all of them. It belongs in the same partition of the parked topic. The owner answers with a
 // tombstone once none of those records is left.

@@ -104,10 +104,14 @@ func (l *Lot) obeyStored(stored map[name]Action) {
 			named[q.id] = q
 		}
 	}
-	// The narrowest comes first, so that an order to skip all cannot take a record that is to be dead-lettered.
-	for _, n := range slices.SortedFunc(maps.Keys(stored), func(a, b name) int { return cmp.Compare(a.number, b.number) }) {
+	for _, n := range narrowestFirst(stored) {
 		l.obey(named[n.queue], order{action: stored[n], until: n.number, key: n.encode()})
 	}
+}
+
+// narrowestFirst sorts orders, so that one to skip all cannot take a record that is to be dead-lettered.
+func narrowestFirst(stored map[name]Action) []name {
+	return slices.SortedFunc(maps.Keys(stored), func(a, b name) int { return cmp.Compare(a.number, b.number) })
 }
 
 // obey begins to carry out an order. One that comes too late, when q may be nil, is met already.
@@ -115,7 +119,7 @@ func (l *Lot) obey(q *queue, o order) {
 	if q != nil && o.action == Try {
 		l.makeDue(q, false)
 	}
-	if q == nil || o.until <= q.first || o.action != Skip && o.action != DeadLetter {
+	if q == nil || o.until <= q.first || !o.action.setsAside() {
 		o.met(&l.journal)
 		return
 	}

@@ -174,9 +174,7 @@ func lostIfGone(err error) error {
 // tail reads the first record that the lot has not seen, and reports whether there was one.
 func (rd *Reader) tail() (bool, error) {
 	l := rd.lot
-	if err := l.finishRestore(); err != nil {
-		return false, err
-	}
+	unreadable := l.finishRestore() // an order that is yet to be read may mend it
 	var record kafka.Record
 	ok, err := rd.cursor.read(l.restore.seen, &record)
 	if ok {
@@ -187,7 +185,10 @@ func (rd *Reader) tail() (bool, error) {
 	}
 	ok = rd.cursor.at > l.restore.seen // markers count too
 	l.restore.seen = max(l.restore.seen, rd.cursor.at)
-	return ok, nil
+	if !ok {
+		return false, unreadable
+	}
+	return true, nil
 }
 
 // load reads an entry back, and reports whether it has come.

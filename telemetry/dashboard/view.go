@@ -54,6 +54,7 @@ type state struct {
 	Trend      trend              `json:"trend"`
 	Consumers  []health.Consumer  `json:"consumers,omitempty"`
 	Maps       []topicMap         `json:"maps,omitempty"`
+	Parked     parked             `json:"parked"`
 	Rows       []row              `json:"rows,omitempty"`
 	Matching   int                `json:"matching"`
 	Page       int                `json:"page"`
@@ -105,7 +106,12 @@ func (s *state) add(r row, q query) {
 	}
 	last := &s.Maps[len(s.Maps)-1]
 	last.Partitions, last.Statuses = append(last.Partitions, r.TopicPartition.Partition), append(last.Statuses, r.Status)
-	if q.matches(r.String(), r.Consumer, string(r.State), string(r.Status)) {
+	words := []string{r.Consumer, string(r.State), string(r.Status), string(r.Gate)}
+	if r.Parked != nil {
+		words = append(words, "parked")
+	}
+	if q.matches(r.String(), words...) {
+		s.Parked.add(r)
 		s.Rows = append(s.Rows, r)
 	}
 }
@@ -125,6 +131,9 @@ func (s *state) turnTo(q query) {
 	s.Page = min(max(q.page, 0), s.Pages-1)
 	s.Rows = s.Rows[s.Page*rowsPerPage : min(len(s.Rows), (s.Page+1)*rowsPerPage)]
 	for i, r := range s.Rows {
+		if r.Parked != nil {
+			s.Rows[i].Parked = &telemetry.Parked{Keys: r.Parked.Keys, Records: r.Parked.Records}
+		}
 		if r.Failure != nil {
 			short := *r.Failure
 			short.Error = brief.Text(short.Error)

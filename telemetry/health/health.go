@@ -172,8 +172,11 @@ func (o Options) Partition(p telemetry.Partition) Problem {
 		}
 	case p.State == telemetry.Paused:
 		v.Status, v.Reason = Paused, "it was paused"
-	case p.State == telemetry.Restoring && p.Restore != nil:
-		v.Status, v.Reason = Starting, fmt.Sprintf("it is restoring what an earlier owner left, and has read %d of %d offsets", p.Restore.Done, p.Restore.Total)
+	case p.State == telemetry.Restoring:
+		v.Status, v.Reason = Starting, "it is restoring what an earlier owner left"
+		if r := p.Restore; r != nil {
+			v.Reason += fmt.Sprintf(", and has read %d of %d offsets", r.Done, r.Total)
+		}
 	case p.Stalled >= after && p.Calling >= after/2:
 		v.Status, v.Reason = Stalled, fmt.Sprintf("a handler call has not finished in %v", p.Calling.Round(time.Second))
 	case p.Gate == telemetry.RateGate:

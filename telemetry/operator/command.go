@@ -16,12 +16,21 @@ type command struct {
 	verb, consumer, topic string
 	partition, offset     int64
 	action                troupe.Action
+	// all widens a release from a parked key's oldest record to all that it has.
+	all bool
+	// limit is the most parked keys to list.
+	limit          int64
+	rateLimit      troupe.Rate
+	maxConcurrency int64
 }
 
 var parameters = map[string][]string{
 	"pause":   {"consumer", "topic", "partition"},
 	"resume":  {"consumer", "topic", "partition"},
-	"release": {"consumer", "topic", "partition", "offset", "action"},
+	"release": {"consumer", "topic", "partition", "offset", "action", "records"},
+	"parked":  {"consumer", "topic", "partition", "limit"},
+	"try":     {"consumer", "topic", "partition", "offset"},
+	"limit":   {"consumer", "rate_limit", "max_concurrency"},
 }
 
 // parse ignores nothing, since a parameter that went unread would widen a pause to the whole consumer.
@@ -29,7 +38,7 @@ func parse(verb string, r *http.Request) (o command, err error) {
 	bad := func(text string) (command, error) { return o, refuse(http.StatusBadRequest, text) }
 	known := parameters[verb]
 	if known == nil {
-		return o, refuse(http.StatusNotFound, "the path must end in /pause, /resume or /release")
+		return o, refuse(http.StatusNotFound, "the path must end in /pause, /resume, /release, /parked, /try or /limit")
 	}
 	const form = "application/x-www-form-urlencoded"
 	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); r.ContentLength != 0 && kind != form || r.ParseForm() != nil {
@@ -43,8 +52,13 @@ func parse(verb string, r *http.Request) (o command, err error) {
 			return bad(key + " needs exactly one value")
 		}
 	}
-	o = command{verb: verb, consumer: r.Form.Get("consumer"), topic: r.Form.Get("topic"), partition: -1, offset: -1, action: troupe.Action(r.Form.Get("action"))}
-	for key, into := range map[string]*int64{"partition": &o.partition, "offset": &o.offset} {
+	o = command{verb: verb, consumer: r.Form.Get("consumer"), topic: r.Form.Get("topic")}
+	o.action, o.all, o.rateLimit = troupe.Action(r.Form.Get("action")), r.Form.Get("records") == "all", troupe.Rate(r.Form.Get("rate_limit"))
+	if r.Form.Has("records") && !o.all {
+		return bad("records can only be all; leave it out for one record")
+	}
+	for key, into := range map[string]*int64{"partition": &o.partition, "offset": &o.offset, "limit": &o.limit, "max_concurrency": &o.maxConcurrency} {
+		*into = -1
 		if r.Form.Has(key) {
 			*into, err = strconv.ParseInt(r.Form.Get(key), 10, 64)
 			if err != nil || *into < 0 {
@@ -52,13 +66,28 @@ func parse(verb string, r *http.Request) (o command, err error) {
 			}
 		}
 	}
+	return o, o.complete()
+}
+
+// complete fails if a parameter that the verb needs is missing.
+func (o command) complete() error {
+	bad := func(text string) error { return refuse(http.StatusBadRequest, text) }
 	switch {
 	case o.partition >= 0 && o.topic == "":
 		return bad("partition needs topic")
-	case verb != "release" && o.consumer == "" && o.topic == "":
-		return bad(verb + " needs consumer or topic")
-	case verb == "release" && (o.partition < 0 || o.offset < 0 || o.action != troupe.Skip && o.action != troupe.DeadLetter):
+	case (o.verb == "pause" || o.verb == "resume") && o.consumer == "" && o.topic == "":
+		return bad(o.verb + " needs consumer or topic")
+	case o.verb == "release" && (o.partition < 0 || o.offset < 0 || o.action != troupe.Skip && o.action != troupe.DeadLetter):
 		return bad("release needs topic, partition, offset, and an action of dead_letter or skip")
+	case o.verb == "try" && (o.partition < 0 || o.offset < 0):
+		return bad("try needs topic, partition and offset")
+	case o.verb == "limit" && (o.consumer == "" || o.rateLimit == "" && o.maxConcurrency < 0):
+		return bad("limit needs consumer, and rate_limit or max_concurrency")
 	}
-	return o, nil
+	return nil
+}
+
+// covers reports whether the command's topic and partition, where it has them, are tp's.
+func (o command) covers(tp troupe.TopicPartition) bool {
+	return (o.topic == "" || o.topic == tp.Topic) && (o.partition < 0 || o.partition == int64(tp.Partition))
 }

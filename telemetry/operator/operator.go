@@ -1,47 +1,59 @@
-// Package operator lets a person pause and resume partitions, and release a held record, over HTTP.
+// Package operator lets a person steer running consumers over HTTP: pause and resume partitions, release a held
+// record, deal with parked keys, and change limits.
 package operator
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"path"
-	"slices"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/telemetry/internal/web"
 )
 
-// Handler serves POST to paths that end in /pause, /resume and /release, for the
-// monitor's consumers. docs/observability.md lists their parameters.
+// Handler serves POST to paths that end in /pause, /resume, /release, /try and /limit, and GET
+// to /parked, for the monitor's consumers. docs/observability.md lists their parameters.
 //
 // authorize is the application's own check, and sees each request first; an error
 // refuses it with 403. Its text is not sent. If it is nil, every request is refused.
 // So is any that a browser makes for another site's page.
 func Handler(m *troupe.Monitor, authorize func(*http.Request) error) http.Handler {
 	sameOrigin := http.NewCrossOriginProtection()
-	serve := func(r *http.Request) (string, error) {
+	serve := func(w http.ResponseWriter, r *http.Request) error {
+		verb, method := path.Base(r.URL.Path), http.MethodPost
+		if verb == "parked" {
+			method = http.MethodGet
+		}
+		w.Header().Set("Allow", method)
 		switch {
-		case r.Method != http.MethodPost:
-			return "", refuse(http.StatusMethodNotAllowed, "use POST")
+		case r.Method != method:
+			return refuse(http.StatusMethodNotAllowed, "use "+method)
 		case sameOrigin.Check(r) != nil:
-			return "", refuse(http.StatusForbidden, "cross-site requests are refused")
+			return refuse(http.StatusForbidden, "cross-site requests are refused")
 		case authorize == nil:
-			return "", refuse(http.StatusForbidden, "the application gave operator.Handler no authorisation check")
+			return refuse(http.StatusForbidden, "the application gave operator.Handler no authorisation check")
 		case authorize(r) != nil:
-			return "", refuse(http.StatusForbidden, "not authorised")
+			return refuse(http.StatusForbidden, "not authorised")
 		}
-		o, err := parse(path.Base(r.URL.Path), r)
+		o, err := parse(verb, r)
 		if err != nil {
-			return "", err
+			return err
 		}
-		return o.execute(r, m)
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Allow", http.MethodPost)
-		done, err := serve(r)
+		if verb == "parked" {
+			return o.listParked(w, m)
+		}
+		done, err := o.execute(r.Context(), m)
 		if err == nil {
 			web.JSON(w, http.StatusOK, map[string]string{"done": done})
+		}
+		return err
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		err := serve(w, r)
+		if err == nil {
 			return
 		}
 		code := http.StatusConflict // the consumer is not as the request supposed
@@ -62,11 +74,15 @@ func (r *refusal) Error() string { return r.text }
 
 func refuse(code int, text string) error { return &refusal{code, text} }
 
-func (o command) execute(r *http.Request, m *troupe.Monitor) (done string, _ error) {
-	c, name, partitions, err := o.find(m)
+func (o command) execute(ctx context.Context, m *troupe.Monitor) (done string, _ error) {
+	matches, err := o.find(m)
 	if err != nil {
 		return "", err
 	}
+	if len(matches) > 1 {
+		return "", refuse(http.StatusBadRequest, fmt.Sprintf("both %q and %q match; choose with consumer=", matches[0].name, matches[1].name))
+	}
+	c, name, partitions := matches[0].Consumer, matches[0].name, matches[0].partitions
 	what := "all partitions"
 	switch {
 	case o.topic == "":
@@ -83,31 +99,56 @@ func (o command) execute(r *http.Request, m *troupe.Monitor) (done string, _ err
 	case "resume":
 		c.Resume(partitions...)
 		return fmt.Sprintf("%s resumed %s", name, what), nil
-	default:
-		return fmt.Sprintf("%s is releasing %s at offset %d, by %s", name, what, o.offset, o.action), c.Release(r.Context(), partitions[0], o.offset, o.action)
+	case "limit":
+		return o.setLimits(c, name)
+	case "try":
+		return fmt.Sprintf("%s is trying the key that is parked in %s at offset %d", name, what, o.offset), c.TryParked(ctx, partitions[0], o.offset)
 	}
+	if o.all {
+		done = fmt.Sprintf("%s released all records of the key that was parked in %s at offset %d, by %s", name, what, o.offset, o.action)
+		return done, c.ReleaseParked(ctx, partitions[0], o.offset, o.action)
+	}
+	return fmt.Sprintf("%s is releasing %s at offset %d, by %s", name, what, o.offset, o.action), c.Release(ctx, partitions[0], o.offset, o.action)
 }
 
-// find returns the one consumer that the order can mean, and its partitions that it covers.
-func (o command) find(m *troupe.Monitor) (found *troupe.Consumer, name string, covered []troupe.TopicPartition, _ error) {
+func (o command) setLimits(c *troupe.Consumer, name string) (done string, err error) {
+	if o.rateLimit != "" {
+		err = c.SetRateLimit(o.rateLimit)
+	}
+	if err == nil && o.maxConcurrency >= 0 {
+		err = c.SetMaxConcurrency(int(min(o.maxConcurrency, math.MaxInt32)))
+	}
+	if err != nil {
+		return "", refuse(http.StatusBadRequest, err.Error())
+	}
+	flow := c.Snapshot().Flow
+	return fmt.Sprintf("%s has a rate_limit of %.6g a second and a max_concurrency of %d, where 0 is no limit", name, flow.RateLimit, flow.MaxConcurrency), nil
+}
+
+// match is a running consumer that a command can mean, and those of its partitions that the command covers.
+type match struct {
+	*troupe.Consumer
+	name       string
+	showKeys   bool
+	partitions []troupe.TopicPartition
+}
+
+// find returns at least one match, or else an error.
+func (o command) find(m *troupe.Monitor) (matches []match, _ error) {
 	for _, c := range m.Consumers() {
 		s := c.Snapshot()
-		var own []troupe.TopicPartition
+		found := match{Consumer: c, name: s.Name, showKeys: s.ShowKeys}
 		for _, p := range s.Partitions {
-			if p.Topic == o.topic && slices.Contains([]int64{-1, int64(p.Partition)}, o.partition) {
-				own = append(own, p.TopicPartition)
+			if o.covers(p.TopicPartition) {
+				found.partitions = append(found.partitions, p.TopicPartition)
 			}
 		}
-		if s.Stopped || o.consumer != "" && s.Name != o.consumer || o.topic != "" && len(own) == 0 {
-			continue
+		if !s.Stopped && (o.consumer == "" || s.Name == o.consumer) && (o.topic == "" || len(found.partitions) > 0) {
+			matches = append(matches, found)
 		}
-		if found != nil {
-			return nil, "", nil, refuse(http.StatusBadRequest, fmt.Sprintf("both %q and %q match; choose with consumer=", name, s.Name))
-		}
-		found, name, covered = c, s.Name, own
 	}
-	if found == nil {
-		return nil, "", nil, refuse(http.StatusNotFound, "no running consumer in this process matches; the partition may be another member's")
+	if matches == nil {
+		return nil, refuse(http.StatusNotFound, "no running consumer in this process matches; the partition may be another member's")
 	}
-	return found, name, covered, nil
+	return matches, nil
 }

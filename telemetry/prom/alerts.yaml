@@ -12,10 +12,24 @@ groups:
       - alert: TroupePartitionStalled
         expr: |
           troupe_partition_stalled_seconds > 300
-          unless ignoring (state) troupe_partition_state{state=~"held|paused"}
+          unless ignoring (state) troupe_partition_state{state=~"held|paused|restoring"}
+          unless ignoring (topic, partition) troupe_consumer_outage_seconds > 0
         labels: {severity: critical}
         annotations:
           summary: '{{ $labels.group }} has not moved on {{ $labels.topic }}-{{ $labels.partition }} for {{ humanizeDuration $value }}'
+
+      - alert: TroupeRestoreStalled
+        expr: troupe_partition_restore_remaining_offsets == troupe_partition_restore_remaining_offsets offset 2m
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.group }} is making no progress in restoring {{ $labels.topic }}-{{ $labels.partition }}'
+
+      - alert: TroupeOutage
+        expr: troupe_consumer_outage_seconds > 300
+        labels: {severity: critical}
+        annotations:
+          summary: 'The downstream of {{ $labels.client }} has been failing for {{ humanizeDuration $value }}'
 
       - alert: TroupeConsumerFailed
         expr: troupe_consumer_up == 0
@@ -36,6 +50,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.group }} is {{ humanizeDuration $value }} behind on {{ $labels.topic }}'
+
+      - alert: TroupeKeysParked
+        expr: max without (partition) (troupe_partition_parked_seconds) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.group }} has had a key of {{ $labels.topic }} parked for {{ humanizeDuration $value }}'
+
+      - alert: TroupeAtLimit
+        expr: max_over_time(troupe_consumer_waiting_partitions{gate!="outage"}[2m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The records of {{ $labels.client }} have waited at the {{ $labels.gate }} gate for half an hour'
 
       - alert: TroupePartitionPaused
         expr: troupe_partition_state{state="paused"}

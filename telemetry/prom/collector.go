@@ -6,6 +6,7 @@ package prom
 import (
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -79,6 +80,7 @@ func (s series) timing(m metric, t telemetry.Timing) {
 var alarming = []telemetry.Event{
 	telemetry.ActorRestarted{}, telemetry.ActorGaveUp{}, telemetry.CommitFailed{}, telemetry.ConnectionFailed{},
 	telemetry.RebalanceStarted{}, telemetry.Lost{}, telemetry.OffsetReset{}, telemetry.LogTruncated{}, telemetry.SendFailed{},
+	telemetry.KeyParked{}, telemetry.OutageBegan{},
 }
 
 func (s series) client(c troupe.ClientSnapshot) {
@@ -110,8 +112,9 @@ func (s series) consumer(c troupe.Snapshot) {
 	s.put(pinnedMemory, float64(c.PinnedMemory))
 	s.put(memoryLimit, float64(c.MemoryLimit))
 	if c.Stopped {
-		c.Partitions = nil
+		c.Partitions, c.Flow.Outage = nil, nil
 	}
+	s.flow(c.Flow, c.Partitions)
 	s.put(assigned, float64(len(c.Partitions)))
 	for name, t := range c.Totals.Topics {
 		if topic := s.with(name); t.Assigned {
@@ -129,6 +132,29 @@ func (s series) consumer(c troupe.Snapshot) {
 	}
 }
 
+func (s series) flow(f telemetry.Flow, partitions []telemetry.Partition) {
+	var lasted time.Duration
+	if f.Outage != nil {
+		lasted = time.Since(f.Outage.Since)
+	}
+	s.put(outage, lasted.Seconds())
+	if f.RateLimit > 0 {
+		s.put(rateLimit, f.RateLimit)
+	}
+	if f.MaxConcurrency > 0 {
+		s.put(maxConcurrency, float64(f.MaxConcurrency))
+	}
+	atGate := map[telemetry.Gate]int64{telemetry.OutputGate: 0, telemetry.OutageGate: 0, telemetry.ConcurrencyGate: 0, telemetry.RateGate: 0}
+	for _, p := range partitions {
+		if p.Gate != "" {
+			atGate[p.Gate]++
+		}
+	}
+	for gate, count := range atGate {
+		s.with(string(gate)).known(waiting, count)
+	}
+}
+
 func (s series) partition(p telemetry.Partition) {
 	s.with(string(p.State)).put(state, 1)
 	s.known(position, p.Position)
@@ -142,5 +168,13 @@ func (s series) partition(p telemetry.Partition) {
 	}
 	if p.State == telemetry.Held && p.Failure != nil {
 		s.known(heldOffset, p.Failure.Offset)
+	}
+	if parked := p.Parked; parked != nil {
+		s.put(parkedKeys, float64(parked.Keys))
+		s.put(parkedRecords, float64(parked.Records))
+		s.put(parkedTime, max(0, time.Since(parked.Oldest[0].Since).Seconds())) // another member's clock may have set it
+	}
+	if p.Restore != nil {
+		s.known(toRestore, p.Restore.Total-p.Restore.Done)
 	}
 }

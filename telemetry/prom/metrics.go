@@ -49,6 +49,11 @@ var (
 	deadLetters     = define("consumer_dead_letters_total", "Records that were dead-lettered, by the topic that they were last read from.", "topic")
 	asideFailures   = define("consumer_set_aside_failures_total", "Failed writes of a retry or a dead letter.", "topic")
 
+	outage         = define("consumer_outage_seconds", "How long the outage has lasted, or 0 if there is none.")
+	waiting        = define("consumer_waiting_partitions", "Partitions whose next handler call waits at a gate.", "gate")
+	rateLimit      = define("consumer_rate_limit", "The rate_limit in force, in records a second. It exists only while there is one.")
+	maxConcurrency = define("consumer_max_concurrency", "The max_concurrency in force. It exists only while there is one.")
+
 	state      = perPartition("state", "1, with the partition's state as a label.", "state")
 	position   = perPartition("position", "The oldest unfinished offset.")
 	committed  = perPartition("committed_offset", "The committed offset.")
@@ -58,13 +63,19 @@ var (
 	lagTime    = perPartition("lag_seconds", "Age of the oldest unfinished record.")
 	stalled    = perPartition("stalled_seconds", "How long records have waited with no progress.")
 	heldOffset = perPartition("held_offset", "The offset of the record that holds the partition. It exists only while one does.")
+
+	parkedKeys    = perPartition("parked_keys", "Keys that are parked. It exists only while some are.")
+	parkedRecords = perPartition("parked_records", "Records that are parked. It exists only while some are.")
+	parkedTime    = perPartition("parked_seconds", "How long the oldest parked key has been parked. It exists only while one is.")
+	toRestore     = perPartition("restore_remaining_offsets", "Offsets to read before the partition delivers. It exists only during a restore.")
 )
 
 func all() []metric {
 	return []metric{
 		reachable, events, requestDuration, requestFailures, sentRecords, sentBytes, unsentRecords, sendDuration,
 		up, rebalancing, assigned, memory, pinnedMemory, memoryLimit, fetchedBytes, handlerDuration, handlerFailures, skipped,
-		retried, deadLetters, asideFailures,
+		retried, deadLetters, asideFailures, outage, waiting, rateLimit, maxConcurrency,
 		state, position, committed, handled, restarts, lag, lagTime, stalled, heldOffset,
+		parkedKeys, parkedRecords, parkedTime, toRestore,
 	}
 }

@@ -13,7 +13,7 @@ const drawn = new Map();
 function show(id, data, draw) {
   const key = JSON.stringify(data);
   const selection = getSelection();
-  const reading = (!selection.isCollapsed && $(id).contains(selection.anchorNode)) || $(id).querySelector(".text:hover")?.scrollTop > 0;
+  const reading = (!selection.isCollapsed && $(id).contains(selection.anchorNode)) || [...$(id).querySelectorAll(":hover")].some((node) => node.scrollTop > 0);
   if (drawn.get(id) === key || reading) return;
   drawn.set(id, key);
   $(id).replaceChildren(...draw(data));
@@ -29,7 +29,7 @@ function attention(consumers) {
     for (const p of problems.slice(0, mostProblems)) {
       const where = el("span", "", el("b", "", `${p.topic}-${p.partition}`), " at offset ", el("b", "", offset(p.offset)),
         el("span", "quiet", ` · lag ${brief(p.lag)} · ${c.name}`));
-      lines.push(line(p.status, p.status === "failing" ? p.state : p.status, where, p.reason));
+      lines.push(line(p.status, ["failing", "starting"].includes(p.status) && p.state !== "running" ? p.state : p.status, where, p.reason));
     }
   }
   if (more > 0) lines.push(el("p", "quiet", `and ${plural(more, "more partition")}, in the table`));
@@ -48,6 +48,22 @@ function tiles({ trend, lag, oldest, partitions, consumers, steps }) {
   ];
 }
 
+function parked({ keys, records, oldest = [], several }) {
+  $("parked").hidden = keys === 0;
+  const item = (k) => {
+    const next = k.draining ? "draining" : `${plural(k.attempts, "attempt")} · next ${k.next_try_ns > 0 ? `in ${span(k.next_try_ns)}` : "now"}`;
+    const name = el("div", "", el("b", "", `${k.topic}/${k.partition}/${offset(k.offset)}`), several && el("span", "quiet", ` ${k.consumer}`),
+      k.key && el("p", "text key", k.key));
+    const why = el("div", "", `${plural(k.records, "record")} · parked for ${span(k.age_ns)}`, el("span", "quiet", ` · ${next}`),
+      el("p", "text quiet", k.error));
+    return el("li", "", name, why);
+  };
+  const total = `${plural(keys, "key")} with ${plural(records, "record")}${keys > oldest.length ? ` · the ${oldest.length} oldest` : ""}`;
+  const list = el("ol", "", ...oldest.map(item));
+  list.tabIndex = 0;
+  return [el("div", "bar", el("h2", "", "Parked keys"), el("span", "quiet", total)), list];
+}
+
 function maps(topics) {
   return topics.map((t) => {
     const cells = el("div", t.partitions.length > 200 ? "cells dense" : "cells");
@@ -61,13 +77,24 @@ function maps(topics) {
   });
 }
 
+const gates = { output: "room for output", outage: "the outage to end" };
+
+// notes says what a partition's state leaves out.
+function notes(r) {
+  return [
+    r.restore && el("span", "quiet", ` ${Math.floor((100 * r.restore.done) / r.restore.total)}% of ${brief(r.restore.total)}`),
+    r.gate && el("span", "quiet", ` waits for ${gates[r.gate] ?? r.gate}`),
+    r.parked && el("span", "", " ", pill("parked", `${brief(r.parked.keys)} parked`)),
+  ];
+}
+
 function rows({ list, steps, several }) {
   return list.flatMap((r) => {
     const number = (text, more = "") => el("td", `number ${more}`, text);
     const spark = (kind) => el("td", "wide", chart(kind, r.trend[kind], steps));
     const row = el("tr", "",
       el("td", "name", `${r.topic}-${r.partition}`, several && el("span", "quiet", ` ${r.consumer}`)),
-      el("td", "", pill(r.status, r.state === "running" ? r.status : r.state)),
+      el("td", "", pill(r.status, r.state === "running" ? r.status : r.state), ...notes(r)),
       number(offset(r.position)), number(offset(r.committed), "wide"),
       number(brief(r.lag)), spark("lag"), number(r.not_due ? "not due" : r.lag > 0 ? span(r.lag_time_ns) : "–"),
       number(brief(r.trend.rate.at(-1) ?? 0)), spark("rate"), number(r.restarts, "wide"));
@@ -106,6 +133,7 @@ function draw(s) {
   show("status", s.status, (status) => [pill(status)]);
   show("attention", consumers, attention);
   show("tiles", { trend: s.trend, lag: s.lag, oldest: s.lag_time_ns, partitions: s.partitions, consumers: consumers.length, steps }, tiles);
+  show("parked", { ...s.parked, several: consumers.length > 1 }, parked);
   show("maps", s.maps ?? [], maps);
   show("rows", { list: s.rows ?? [], steps, several: consumers.length > 1 }, rows);
   show("trees", s.trees ?? [], (trees) => trees.map((root) => el("ul", "tree", actor(root))));

@@ -126,3 +126,61 @@ tests:
           - exp_labels: {client: "billing", group: "billing", event: "send_failed", severity: "warning"}
             exp_annotations: {summary: billing has failed to send records}
       - {alertname: TroupeSendsFailing, eval_time: 20m}
+  - interval: 1m
+    input_series:
+      - {series: 'troupe_partition_parked_seconds{client="billing",group="billing",topic="orders",partition="0"}', values: 0+60x16 stale}
+      - {series: 'troupe_partition_parked_seconds{client="billing",group="billing",topic="orders",partition="1"}', values: 30x20}
+    alert_rule_test:
+      - {alertname: TroupeKeysParked, eval_time: 15m}
+      - alertname: TroupeKeysParked
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {client: "billing", group: "billing", topic: "orders", severity: "warning"}
+            exp_annotations: {summary: billing has had a key of orders parked for 16m 0s}
+      - {alertname: TroupeKeysParked, eval_time: 18m}
+  # An outage raises one alert, and not one for each partition that it stops.
+  - interval: 1m
+    input_series:
+      - {series: 'troupe_consumer_outage_seconds{client="billing",group="billing"}', values: 0+60x6 0}
+      - {series: 'troupe_partition_stalled_seconds{client="billing",group="billing",topic="orders",partition="0"}', values: 0+60x7}
+    alert_rule_test:
+      - {alertname: TroupeOutage, eval_time: 5m}
+      - alertname: TroupeOutage
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {client: "billing", group: "billing", severity: "critical"}
+            exp_annotations: {summary: The downstream of billing has been failing for 6m 0s}
+      - {alertname: TroupePartitionStalled, eval_time: 6m}
+      - {alertname: TroupeOutage, eval_time: 7m}
+      - alertname: TroupePartitionStalled
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {client: "billing", group: "billing", topic: "orders", partition: "0", severity: "critical"}
+            exp_annotations: {summary: billing has not moved on orders-0 for 7m 0s}
+  # A long restore is no fault while it moves.
+  - interval: 1m
+    input_series:
+      - {series: 'troupe_partition_restore_remaining_offsets{client="billing",group="billing",topic="orders",partition="0"}', values: 900-10x10}
+      - {series: 'troupe_partition_restore_remaining_offsets{client="billing",group="billing",topic="orders",partition="1"}', values: 900x10}
+      - {series: 'troupe_partition_stalled_seconds{client="billing",group="billing",topic="orders",partition="0"}', values: 0+60x10}
+      - {series: 'troupe_partition_state{client="billing",group="billing",topic="orders",partition="0",state="restoring"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: TroupeRestoreStalled, eval_time: 4m}
+      - alertname: TroupeRestoreStalled
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {client: "billing", group: "billing", topic: "orders", partition: "1", severity: "critical"}
+            exp_annotations: {summary: billing is making no progress in restoring orders-1}
+      - {alertname: TroupePartitionStalled, eval_time: 10m}
+  - interval: 1m
+    input_series:
+      - {series: 'troupe_consumer_waiting_partitions{client="billing",group="billing",gate="rate_limit"}', values: 2x10 0 2x20}
+      - {series: 'troupe_consumer_waiting_partitions{client="billing",group="billing",gate="max_concurrency"}', values: 2x10 0x20}
+      - {series: 'troupe_consumer_waiting_partitions{client="billing",group="billing",gate="outage"}', values: 2x32}
+    alert_rule_test:
+      - {alertname: TroupeAtLimit, eval_time: 29m}
+      - alertname: TroupeAtLimit
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {client: "billing", group: "billing", gate: "rate_limit", severity: "warning"}
+            exp_annotations: {summary: The records of billing have waited at the rate_limit gate for half an hour}
