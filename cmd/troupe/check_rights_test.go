@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/internal/testcluster"
 )
@@ -41,6 +45,25 @@ func TestCheckSaysWhichRightsAnOldBrokerCannotShow(t *testing.T) {
 	rig.Equal(t, "unproven", unproven, []string{"Read on group g", "Write on topic g.troupe.dlq", "Write on topic invoices"})
 	missing, _ = rightsFound(t, config+"producer: {idempotent: false}", "--write", "invoices")
 	rig.Equal(t, "missing", missing, []string{"Create on topic g.troupe.dlq"})
+}
+
+func TestCheckKnowsWhatParkingNeeds(t *testing.T) {
+	c := testcluster.Fake(t, kfake.NumBrokers(1), kfake.SeedTopics(2, "orders"))
+	config := fmt.Sprintf("brokers: %s\ntopics: orders\n", c.Brokers()[0])
+	check := func(more string) ran { return runWith(t, "", "check", "-c", configFile(t, config+more)) }
+	const parks = "group: g\nfailure: {then: park}\n"
+	check(parks).exits(0, "Create on topic g.troupe.orders.parked", "Write on topic g.troupe.orders.parked", "transactional id g.troupe.*", "ok versions transactions")
+	check(parks+"membership: {instance_id: one}").exits(0, "transactional id g.troupe.one")
+	rig.Equal(t, "a word of parking under hold", strings.Contains(check("group: g").exits(0).stdout, "park"), false)
+	c.CreateTopic("g.troupe.orders.parked", 1, "cleanup.policy=compact")
+	check(parks).exits(0, "Alter on topic g.troupe.orders.parked")
+	check("group: g").exits(0, "Read on topic g.troupe.orders.parked", "transactional id g.troupe.*")
+	c.CreateTopic("h.troupe.orders.parked", 2, "cleanup.policy=delete")
+	check("group: h").exits(exitFailed, "set its cleanup.policy to compact")
+
+	old := testcluster.Fake(t, kfake.NumBrokers(1), kfake.SeedTopics(1, "orders"), kfake.MaxVersions(kversion.V2_4_0()))
+	config = fmt.Sprintf("brokers: %s\ntopics: orders\n", old.Brokers()[0])
+	check(parks).exits(exitFailed, "need Kafka 2.5")
 }
 
 func TestCheckProvesRightsOnRealKafka(t *testing.T) {
@@ -102,4 +125,20 @@ failure: {retry_delays: 1s, then: dead_letter}
 	expect(transactional, nil, write)
 	grant(kmsg.ACLResourceTypeTransactionalId, "tx", kmsg.ACLOperationWrite)
 	expect(transactional, []string{write})
+
+	// The rights that the check asks for are enough to park, and to give and carry out an order.
+	config = strings.Replace(config, "retry_delays: 1s, then: dead_letter", "then: park", 1)
+	const parkingWrite = "Write on transactional id g.troupe.*"
+	expect("", nil, parkingWrite)
+	grant(kmsg.ACLResourceTypeTransactionalId, "g.troupe.", kmsg.ACLOperationWrite)
+	expect("", []string{parkingWrite})
+	k.Fill(source, 1, 1)
+	file := configFile(t, config)
+	cfg, err := troupe.LoadConfig(file)
+	rig.Is(t, err, nil)
+	member := rig.New(t, k.Cluster, 1).Start(cfg, troupe.Each(func(context.Context, troupe.Record) error { return troupe.Poison(errors.New("broken")) }))
+	rig.Eventually(t, "a parked key", func() bool { return runWith(t, "", "parked", "list", "--json", "-c", file).stdout != "" })
+	runWith(t, "", "parked", "dead-letter", source+"/0/0", "--wait", "1m", "-c", file).exits(0, "Carried out")
+	member.Close()
+	runWith(t, "", "dlq", "list", "-c", file).exits(0, "broken")
 }

@@ -27,43 +27,33 @@ func (s *scene) deadLetters() (values []string) {
 }
 
 func TestAnOperatorTriesSkipsAndDeadLetters(t *testing.T) {
-	for name, prepare := range map[string]func(*scene){
-		"plain":        func(*scene) {},
-		"exactly once": func(s *scene) { s.cfg.Producer.TransactionalID = "exact" },
-		"encrypted":    (*scene).encrypt,
-	} {
-		t.Run(name, func(t *testing.T) {
-			virtual(t, 1, func(t *testing.T, s *scene) {
-				prepare(s)
-				ctx, tp := t.Context(), s.TP(0)
-				s.setBroken(true, 0, 1)
-				s.feed(2, 4)
-				m := s.Start(s.cfg, troupe.Each(s.deliver))
-				awaitParked(t, m, 2, 8)
-				time.Sleep(5 * time.Minute)
+	eachSetup(t, func(t *testing.T, s *scene) {
+		ctx, tp := t.Context(), s.TP(0)
+		s.setBroken(true, 0, 1)
+		s.feed(2, 4)
+		m := s.Start(s.cfg, troupe.Each(s.deliver))
+		awaitParked(t, m, 2, 8)
+		time.Sleep(5 * time.Minute)
 
-				m.Pause()
-				rig.Is(t, m.Release(ctx, tp, 0, troupe.Skip), nil)
-				rig.Is(t, m.Release(ctx, tp, 0, troupe.Skip), troupe.ErrNotHeld)
-				m.Resume()
-				rig.Eventually(t, "a try of the next record", func() bool { return m.Parked()[0].Attempts > 0 })
-				rig.Is(t, m.ReleaseParked(ctx, tp, 0, troupe.DeadLetter), troupe.ErrNotParked)
-				rig.Is(t, m.ReleaseParked(ctx, tp, 2, troupe.DeadLetter), nil)
-				const behind = ": it was parked behind an earlier record of its key"
-				rig.Equal(t, "dead letters", s.deadLetters(), []string{"1: " + errBroken.Error(), "2" + behind, "3" + behind})
+		m.Pause()
+		rig.Is(t, m.Release(ctx, tp, 0, troupe.Skip), nil)
+		rig.Is(t, m.Release(ctx, tp, 0, troupe.Skip), troupe.ErrNotHeld)
+		m.Resume()
+		rig.Eventually(t, "a try of the next record", func() bool { return m.Parked()[0].Attempts > 0 })
+		rig.Is(t, m.ReleaseParked(ctx, tp, 0, troupe.DeadLetter), troupe.ErrNotParked)
+		rig.Is(t, m.ReleaseParked(ctx, tp, 2, troupe.DeadLetter), nil)
+		rig.Equal(t, "dead letters", s.deadLetters(), []string{"1: " + errBroken.Error(), "2" + behind, "3" + behind})
 
-				s.setBroken(false, 1)
-				asked := time.Now()
-				rig.Is(t, m.TryParked(ctx, tp, 1), nil)
-				rig.Await[telemetry.KeyResumed](m, 2)
-				rig.Equal(t, "tried at once", time.Since(asked) < time.Second, true)
-				rig.Equal(t, "delivered", s.delivered(1), upTo(0, 4))
-				rig.Equal(t, "handled", m.Snapshot().Partitions[0].Handled, 4)
-				m.Close()
-				rig.Equal(t, "records left in the parked topic", len(s.live()), 0)
-			})
-		})
-	}
+		s.setBroken(false, 1)
+		asked := time.Now()
+		rig.Is(t, m.TryParked(ctx, tp, 1), nil)
+		rig.Await[telemetry.KeyResumed](m, 2)
+		rig.Equal(t, "tried at once", time.Since(asked) < time.Second, true)
+		rig.Equal(t, "delivered", s.delivered(1), upTo(0, 4))
+		rig.Equal(t, "handled", m.Snapshot().Partitions[0].Handled, 4)
+		m.Close()
+		rig.Equal(t, "records left in the parked topic", len(s.live()), 0)
+	})
 }
 
 func TestASinkGetsTheParkedRecordsInOrderUntilItFails(t *testing.T) {

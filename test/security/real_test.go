@@ -170,6 +170,16 @@ func TestAgainstRealKafka(t *testing.T) {
 			denialsAreTerminal(r, cfg)
 		})
 	}
+	for name, right := range map[string]kafka.Right{
+		"Read on its topic":             {Operation: kafka.Read, Resource: kafka.TopicResource},
+		"Write on its topic":            {Operation: kafka.Write, Resource: kafka.TopicResource},
+		"Write on its transactional id": {Operation: kafka.Write, Resource: kafka.TransactionalIDResource},
+	} {
+		t.Run("ACLs leave parking without "+name, func(t *testing.T) {
+			r, cfg := configure(t, setup{saslSSL, trust, alice})
+			parkingIsDenied(r, cfg, right)
+		})
+	}
 }
 
 // flowsAcrossRenewals produces and consumes without a break, until each side has renewed its sessions, or
@@ -208,12 +218,12 @@ func flowsAcrossRenewals(r *rig.Rig, cfg troupe.Config) {
 	t.Logf("%d records, %d renewals, %d sockets", 2*n, renewals(produced.All())+renewals(m.Events.All()), len(sockets.All()))
 }
 
-// restrict leaves everyone only Describe on a resource, since it now has an ACL.
-func restrict(r *rig.Rig, resource kmsg.ACLResourceType, name string) {
+// restrict leaves everyone only one operation on a resource, since it now has an ACL.
+func restrict(r *rig.Rig, resource kmsg.ACLResourceType, name string, left kmsg.ACLOperation) {
 	req := kmsg.NewPtrCreateACLsRequest()
 	req.Creations = []kmsg.CreateACLsRequestCreation{{
 		ResourceType: resource, ResourceName: name, ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
-		Principal: "User:*", Host: "*", Operation: kmsg.ACLOperationDescribe, PermissionType: kmsg.ACLPermissionTypeAllow,
+		Principal: "User:*", Host: "*", Operation: left, PermissionType: kmsg.ACLPermissionTypeAllow,
 	}}
 	resp, err := req.RequestWith(r.T.Context(), r.Client())
 	rig.Is(r.T, err, nil)
@@ -231,7 +241,7 @@ func denialsAreTerminal(r *rig.Rig, cfg troupe.Config) {
 	}{{kmsg.ACLResourceTypeGroup, r.Group, kafka.GroupAuthorizationFailed}, {kmsg.ACLResourceTypeTopic, r.Topic, kafka.TopicAuthorizationFailed}} {
 		running, sink := start(r, cfg)
 		sink.Exactly(t, 2, 10)
-		restrict(r, denied.resource, denied.name)
+		restrict(r, denied.resource, denied.name, kmsg.ACLOperationDescribe)
 		rig.Is(t, running.Result(), denied.code)
 		fresh, _ := start(r, cfg)
 		rig.Is(t, fresh.Result(), denied.code)
