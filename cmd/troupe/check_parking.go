@@ -24,11 +24,12 @@ func (c *checker) parkedTopic(ctx context.Context, s *session, source string, pa
 	if exists {
 		err = topics.CheckCompacted(ctx, name)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		c.report(failed("topic", name, err, ""))
-	} else if parks {
+	case parks:
 		c.ownTopicRights(ctx, s, "parking", usual, partitions, 0, kafka.Read, kafka.Write)
-	} else if exists {
+	case exists:
 		c.ownTopicRights(ctx, s, "draining the keys that an earlier config parked", usual, 0, 0, kafka.Read, kafka.Write)
 	}
 	return exists || parks

@@ -88,11 +88,12 @@ func (f *dlqFlags) opened(run func(*dlq, context.Context) error) func(*cobra.Com
 		cfg := connection(app)
 		cfg.Group, cfg.Failure = d.filter.Group, app.Failure
 		cfg.Failure.DeadLetterTopic = cmp.Or(f.topic, app.Failure.DeadLetterTopic)
-		if cfg.Group+cfg.Failure.DeadLetterTopic == "" {
+		switch {
+		case cfg.Group+cfg.Failure.DeadLetterTopic == "":
 			return usagef("name the group with --group, or the dead-letter topic with --dlq-topic")
-		} else if cmd.Flags().Changed("limit") && d.filter.Limit < 1 { // to a Filter, zero is no limit
+		case cmd.Flags().Changed("limit") && d.filter.Limit < 1: // to a Filter, zero is no limit
 			return usagef("--limit must be at least 1")
-		} else if !f.until.IsZero() && !f.since.Before(f.until.Time) {
+		case !f.until.IsZero() && !f.since.Before(f.until.Time):
 			return usagef("--since must be earlier than --until")
 		}
 		ctx := cmd.Context()

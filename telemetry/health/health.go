@@ -167,8 +167,8 @@ func (o Options) Partition(p telemetry.Partition) Problem {
 		v.Status, v.Reason = Failing, "its records wait for an outage to end"
 	case p.State == telemetry.Held, p.State == telemetry.Retrying, p.State == telemetry.Restarting:
 		v.Status, v.Reason = Failing, "its worker crashed"
-		if f := p.Failure; f != nil && f.Offset >= p.Position {
-			v.Offset, v.Reason = f.Offset, cmp.Or(brief.Text(f.Error), "the handler failed")
+		if f := p.Failure; f != nil && (f.Offset >= p.Position || p.Restore != nil) { // a restore fails at no offset
+			v.Offset, v.Reason = max(f.Offset, p.Position), cmp.Or(brief.Text(f.Error), "the handler failed")
 		}
 	case p.State == telemetry.Paused:
 		v.Status, v.Reason = Paused, "it was paused"

@@ -37,7 +37,7 @@ func TestFiltersPickByKeyErrorAndTime(t *testing.T) {
 	}
 	rig.Equal(t, "the count of open entries after filtered listings", store.Stats().Open, -1)
 	_, err := store.Resolve(t.Context(), deadletter.Filter{Since: hour(2), Until: hour(1)})
-	rig.ErrorAs[error](t, err, "Since must be before")
+	_ = rig.ErrorAs[error](t, err, "Since must be before")
 }
 
 func TestAnEntryThatAFilterCannotSeeIntoStaysOpen(t *testing.T) {

@@ -98,7 +98,7 @@ func TestEncryptedKeysStayOutOfTheTopicAndHoldAPartitionThatCannotReadThem(t *te
 		s.setBroken(false, 0)
 		s.feed(2, 3)
 		m = s.Start(plain, troupe.Each(s.deliver))
-		rig.ErrorAs[error](t, rig.Await[telemetry.PartitionHeld](m, 3).Err, `key "k1"`, "failure.dead_letter_keys", s.parkedTopic())
+		_ = rig.ErrorAs[error](t, rig.Await[telemetry.PartitionHeld](m, 3).Err, `key "k1"`, "failure.dead_letter_keys", s.parkedTopic())
 		rig.Equal(t, "state", m.Snapshot().Partitions[0].State, telemetry.Held)
 		rig.Equal(t, "delivered out of order", s.delivered(0), nil)
 		m.Close()
@@ -131,9 +131,9 @@ func TestKeysAreShownOnlyWhereTheConfigAllows(t *testing.T) {
 func TestAParkedTopicThatCannotBeKeptStopsTheConsumer(t *testing.T) {
 	virtual(t, 1, func(t *testing.T, s *scene) {
 		s.CreateTopic(s.parkedTopic(), 1, "cleanup.policy=delete")
-		rig.ErrorAs[error](t, s.Start(s.cfg, troupe.Each(s.deliver)).Result(), s.parkedTopic(), "cleanup.policy")
+		_ = rig.ErrorAs[error](t, s.Start(s.cfg, troupe.Each(s.deliver)).Result(), s.parkedTopic(), "cleanup.policy")
 		s.cfg.Failure.Then, s.cfg.Commit.Manual = troupe.Hold, true
-		rig.ErrorAs[error](t, s.Start(s.cfg, troupe.Each(s.deliver)).Result(), s.parkedTopic(), "commit.manual")
+		_ = rig.ErrorAs[error](t, s.Start(s.cfg, troupe.Each(s.deliver)).Result(), s.parkedTopic(), "commit.manual")
 	})
 }
 
@@ -145,7 +145,7 @@ func TestKeysAreRestoredAgainWhenTheirTopicIsDeleted(t *testing.T) {
 		awaitParked(t, m, 1, 3)
 		time.Sleep(time.Minute)
 		s.DeleteTopic(s.parkedTopic())
-		rig.ErrorAs[error](t, rig.Await[telemetry.Lost](m, 1).Err, "has lost records")
+		_ = rig.ErrorAs[error](t, rig.Await[telemetry.Lost](m, 1).Err, "has lost records")
 		s.feed(2, 2)
 		awaitParked(t, m, 1, 2)
 		s.setBroken(false, 0)

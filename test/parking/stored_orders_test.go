@@ -2,6 +2,7 @@ package parking_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
+	"github.com/troupe-go/troupe/telemetry/health"
 )
 
 // listed reads partition 0 of the parked topic as the command does, with no encryption key.
@@ -170,6 +172,8 @@ func TestOrdersForAllTheirRecordsFreeAPartitionWhoseKeysCannotBeDecrypted(t *tes
 		s.store(keys[1].Order(parking.Skip, false))
 		time.Sleep(5 * time.Minute)
 		rig.Equal(t, "while a key has records that no order covers", m.Snapshot().Partitions[0].State, telemetry.Held)
+		reason := health.Options{}.Partition(m.Snapshot().Partitions[0]).Reason
+		rig.Equal(t, "the probe names the setting in "+reason, strings.Contains(reason, "failure.dead_letter_keys"), true)
 		s.store(keys[1].Order(parking.Skip, true))
 		s.await()
 		awaitParked(t, m, 0, 0)
