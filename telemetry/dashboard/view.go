@@ -121,11 +121,17 @@ func (s *state) turnTo(q query) {
 	rank := func(r row) health.Status {
 		return slices.MaxFunc([]health.Status{r.Status, health.Starting}, health.Status.Compare)
 	}
+	parks := func(r row) int {
+		if r.Parked == nil {
+			return 0
+		}
+		return 1
+	}
 	slices.SortStableFunc(s.Rows, func(a, b row) int {
 		if q.byLag {
 			return cmp.Compare(b.Lag, a.Lag)
 		}
-		return rank(b).Compare(rank(a))
+		return cmp.Or(rank(b).Compare(rank(a)), parks(b)-parks(a))
 	})
 	s.Matching, s.Pages = len(s.Rows), max(1, (len(s.Rows)+rowsPerPage-1)/rowsPerPage)
 	s.Page = min(max(q.page, 0), s.Pages-1)

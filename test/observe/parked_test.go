@@ -169,7 +169,7 @@ func TestARestoreShowsItsProgress(t *testing.T) {
 
 func TestChromiumDrawsParkedKeysAsTextAndRestoresAndGates(t *testing.T) {
 	testcluster.Real(t)
-	p := on(t, testcluster.Fake(t), 3, 0)
+	p := on(t, testcluster.StartFake(t), 3, 0)
 	server := httptest.NewServer(dashboard.Handler(t.Context(), p.monitor, health.Options{}))
 	defer server.Close()
 	p.cfg.ShowKeys = true

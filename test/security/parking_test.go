@@ -18,12 +18,13 @@ func parkingIsDenied(r *rig.Rig, cfg troupe.Config, right kafka.Right) {
 	cfg.Failure.Then, cfg.Membership.InstanceID = troupe.Park, "one"
 	resource, name, code := kmsg.ACLResourceTypeTopic, envelope.ParkedTopic(r.Group, r.Topic), kafka.TopicAuthorizationFailed
 	r.CreateTopic(name, r.Partitions, "cleanup.policy=compact")
-	if right.Resource == kafka.TransactionalIDResource {
-		resource, name, code = kmsg.ACLResourceTypeTransactionalId, r.Group+".troupe.one", kafka.TransactionalIDAuthorizationFailed
-	}
 	left := kmsg.ACLOperationRead
 	if right.Operation == kafka.Read {
 		left = kmsg.ACLOperationWrite
+	}
+	if right.Resource == kafka.TransactionalIDResource {
+		resource, name, code = kmsg.ACLResourceTypeTransactionalId, r.Group+".troupe.one", kafka.TransactionalIDAuthorizationFailed
+		left = kmsg.ACLOperationCreate // which implies no Describe, so that Allowed can tell
 	}
 	restrict(r, resource, name, left)
 	client, err := troupe.Connect(t.Context(), cfg)
