@@ -68,17 +68,20 @@ linters:
         below-parking:
           files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/parking, desc: *up}]
-        below-stream:
+        below-state:
           files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/state, desc: *up}]
+        below-stream:
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/stream, desc: *up}]
         below-partitionworker:
-          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,stream}/**", "!$test"]
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,stream}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/partitionworker, desc: *up}]
         below-coordinator:
-          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,stream,partitionworker}/**", "!$test"]
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,stream,partitionworker}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/coordinator, desc: *up}]
         below-check:
-          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,stream,partitionworker,coordinator}/**", "!$test"]
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,stream,partitionworker,coordinator}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/check, desc: *up}]
         below-the-root:
           files: ["${base-path}/internal/**", "!${base-path}/internal/rig/**", "!$test"]
@@ -88,6 +91,7 @@ linters:
           deny:
             - {pkg: github.com/troupe-go/troupe/pipeline, desc: *up}
             - {pkg: github.com/troupe-go/troupe/deadletter, desc: *up}
+            - {pkg: github.com/troupe-go/troupe/keyed$, desc: *up}
             - {pkg: github.com/troupe-go/troupe/serde, desc: *up}
             - {pkg: github.com/troupe-go/troupe/troupetest, desc: *up}
             - {pkg: github.com/troupe-go/troupe/telemetry/, desc: *up}

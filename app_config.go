@@ -75,7 +75,7 @@ func (c AppConfig) problems(handlers map[string]Handler) (p schema.Problems) {
 		b, cfg := &binding{base: context.Background()}, c.Consumer(name)
 		checkLeftToClient(&b.Problems, c.own(name))
 		checkIdentities(&b.Problems, cfg, name, claimed)
-		b.prepare(cfg)
+		b.prepare(cfg, handlers[name])
 		if handler, ok := handlers[name]; ok {
 			handler.bindTo(b)
 		}

@@ -61,7 +61,7 @@ func Collect(limits Limits, flush func(ctx context.Context, c Collection) error)
 	if flush == nil {
 		return Handler{}
 	}
-	return Handler{func(b *binding) route {
+	return Handler{bind: func(b *binding) route {
 		b.Check(limits.Wait > 0 && limits.Records >= 0 && limits.Bytes >= 0, "handler", "Collect needs a Wait above zero, and no negative limit")
 		b.Check(!b.cfg.ReuseBuffers, "reuse_buffers", "Collect keeps records after their call has returned; set it to false")
 		// Topics that PerTopic gives the same handler share its collection.

@@ -167,6 +167,8 @@ type MembershipConfig struct {
 	RebalanceTimeout  time.Duration `yaml:"rebalance_timeout,omitempty"`
 	// InstanceID makes the member static: a restart within the session timeout causes no rebalance.
 	InstanceID string `yaml:"instance_id,omitempty"`
+	// Advertise is where other instances reach this one. They are told of it when they ask a keyed actor for a key that is here.
+	Advertise string `yaml:"advertise,omitempty"`
 }
 
 // CommitConfig says when and where finished offsets are stored.

@@ -14,6 +14,7 @@ import (
 	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/internal/producer"
+	"github.com/troupe-go/troupe/internal/state"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 )
@@ -47,6 +48,7 @@ type Consumer struct {
 	ledger     *committer.Ledger
 	flow       *partitionworker.Flow
 	member     *coordinator.Member
+	tables     *state.Tables // nil unless the handler is a keyed actor
 	tree       *supervisor.Tree
 	// inApp is nil unless the consumer is an App's.
 	inApp *appConsumer
@@ -71,7 +73,7 @@ func Start(ctx context.Context, cfg Config, handler Handler) (*Consumer, error) 
 func start(ctx context.Context, cfg Config, handler Handler, inApp *appConsumer) (*Consumer, error) {
 	c := &Consumer{inApp: inApp, started: make(chan struct{}), done: make(chan struct{})}
 	b := &binding{base: context.WithValue(context.WithoutCancel(ctx), consumerKey{}, c)}
-	s, sub := b.prepare(cfg)
+	s, sub := b.prepare(cfg, handler)
 	c.settings, c.name = s, cmp.Or(s.Group, s.ClientID)
 	if inApp != nil {
 		c.name, s.ownProducer = inApp.name, inApp.ownProducer
@@ -84,14 +86,16 @@ func start(ctx context.Context, cfg Config, handler Handler, inApp *appConsumer)
 	c.bus = s.newBus(s.Logger.With(zap.String("group", s.Group)))
 	sockets, closeSockets := context.WithCancel(context.Background())
 	root, leave := c.assemble(sockets, b.base, sub, handlers), func() {}
-	if s.Client != nil {
-		var err error
-		leave, err = s.Client.attach(c)
-		if err != nil {
-			closeSockets()
-			c.bus.Close()
-			return nil, err
+	err := c.tables.Bind()
+	if err == nil && s.Client != nil {
+		if leave, err = s.Client.attach(c); err != nil {
+			_ = c.tables.Stop() // none is open
 		}
+	}
+	if err != nil {
+		closeSockets()
+		c.bus.Close()
+		return nil, err
 	}
 	unregister := s.Monitor.addConsumer(c)
 	if inApp != nil {
@@ -134,7 +138,7 @@ func (c *Consumer) watch() error {
 	if c.settings.Client == nil {
 		c.cluster.Close()
 	}
-	err := cmp.Or(c.tree.Err(), c.member.Err())
+	err := cmp.Or(c.tree.Err(), c.member.Err(), c.tables.Stop())
 	if err != nil {
 		c.bus.Emit(telemetry.ConsumerFailed{Err: err})
 	} else {

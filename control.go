@@ -154,6 +154,7 @@ type Subscription struct {
 // that follows. A manual assignment can be replaced only by another.
 func (c *Consumer) Subscribe(s Subscription) error {
 	var problems schema.Problems
+	problems.Check(c.tables == nil, "topics", "those of a keyed actor cannot change while it runs")
 	sub := check.Subscription(&problems, s.Topics, s.TopicPattern, s.Assign)
 	if err := errors.Join(problems...); err != nil {
 		return err
@@ -164,7 +165,8 @@ func (c *Consumer) Subscribe(s Subscription) error {
 var caughtUpPoll = Backoff{Min: time.Millisecond, Max: 50 * time.Millisecond}
 
 // WaitCaughtUp waits for the consumer's assignment, and then until every record
-// that those partitions had at that moment has been handled.
+// that those partitions had at that moment has been handled. For a keyed actor
+// it also commits, so that Get shows the result.
 func (c *Consumer) WaitCaughtUp(ctx context.Context) error {
 	ends := map[TopicPartition]int64{}
 	for attempt := 1; ; attempt++ {
@@ -181,7 +183,9 @@ func (c *Consumer) WaitCaughtUp(ctx context.Context) error {
 			maps.Copy(ends, found)
 		}
 		maps.DeleteFunc(owned, func(tp TopicPartition, p *partitionworker.Partition) bool { return p.Reached(ends[tp]) })
-		if len(owned) == 0 {
+		if len(owned) == 0 && c.tables != nil {
+			return c.Commit(ctx)
+		} else if len(owned) == 0 {
 			return nil
 		}
 		if err := caughtUpPoll.Wait(ctx, attempt); err != nil {

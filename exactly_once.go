@@ -24,7 +24,10 @@ func (s *settings) checkExactlyOnce(p *schema.Problems) {
 	if !s.exactlyOnce() {
 		return
 	}
-	const or = ", or remove producer.transactional_id"
+	or := ", or remove producer.transactional_id"
+	if s.keyed != nil {
+		or = ", as a keyed actor needs"
+	}
 	p.Check(s.Group != "", "group", "is where a transaction commits its offsets; set it"+or)
 	p.Check(s.Commit.Store == nil, "commit.store", "an offset store cannot join a Kafka transaction; remove it"+or)
 	p.Check(!s.Commit.Manual, "commit.manual", "output would wait without bound for a commit; set it to false"+or)
@@ -37,6 +40,10 @@ func (s *settings) checkExactlyOnce(p *schema.Problems) {
 // ownTransactionTimeout is that of a transactional id that Troupe makes. A member that dies in a transaction keeps
 // its partitions' next owner waiting that long.
 const ownTransactionTimeout = 10 * time.Second
+
+func (c *Config) ownTransactionalID() string {
+	return c.Group + ".troupe." + cmp.Or(c.Membership.InstanceID, rand.Text())
+}
 
 // transactions returns how the consumer commits offsets together with output, or nil if it cannot. With no
 // transactional id of the application's, that is only for parked records, by a producer that starts on first use.
@@ -53,6 +60,9 @@ func (c *Consumer) transactions(life context.Context, group *actors.Coordinator,
 		Room:          c.outputRoom,
 		MemberEpochs:  s.Membership.Protocol == ConsumerProtocol,
 	}
+	if s.keyed != nil {
+		t.TooOld = &ConfigError{Key: "handler", Problem: "a keyed actor needs Kafka 2.5 or later, with transactions; upgrade the brokers"}
+	}
 	if t.Exact {
 		return t
 	}
@@ -62,7 +72,7 @@ func (c *Consumer) transactions(life context.Context, group *actors.Coordinator,
 	own := *s
 	p := &own.Producer
 	p.Acks, p.Idempotent, p.Partitioner, p.Middleware = AcksAll, Idempotent, nil, nil
-	p.TransactionalID = s.Group + ".troupe." + cmp.Or(s.Membership.InstanceID, rand.Text())
+	p.TransactionalID = s.ownTransactionalID()
 	t.Producer = own.newProducer(c.cluster, c.bus)
 	t.TooOld = &ConfigError{Key: "failure.then", Problem: "park needs Kafka 2.5 or later; upgrade the brokers, or choose another action"}
 	t.StartProducer = sync.OnceFunc(func() {

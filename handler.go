@@ -9,6 +9,7 @@ import (
 	"github.com/troupe-go/troupe/internal/coordinator"
 	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/internal/state"
 )
 
 // Handler is what a consumer does with records. Make one with [Each], [Batches],
@@ -16,6 +17,7 @@ import (
 type Handler struct {
 	// bind makes the handler's state for one consumer, and checks it against that consumer's config.
 	bind func(*binding) route
+	keyedSlot
 }
 
 // route gives the handler of a topic.
@@ -51,9 +53,13 @@ type binding struct {
 }
 
 // prepare checks a consumer's config, and makes it the one that handlers are bound to.
-func (b *binding) prepare(cfg Config) (*settings, coordinator.Subscription) {
+func (b *binding) prepare(cfg Config, handler Handler) (*settings, coordinator.Subscription) {
+	keyed := state.Of(&handler)
+	if keyed != nil {
+		cfg = cfg.forKeyed()
+	}
 	s := cfg.resolved(&b.Problems)
-	b.cfg = &s.Config
+	b.cfg, s.keyed = &s.Config, keyed
 	return s, s.subscription(&b.Problems)
 }
 
@@ -97,7 +103,7 @@ func Actors(build func(p Partition) Actor) Handler {
 }
 
 func forAllTopics(h topicHandler) Handler {
-	return Handler{func(b *binding) route {
+	return Handler{bind: func(b *binding) route {
 		b.concurrent = b.concurrent || h.stateless
 		return func(string) topicHandler { return h }
 	}}
@@ -106,9 +112,10 @@ func forAllTopics(h topicHandler) Handler {
 // PerTopic gives each topic a handler of its own. The one under "*", if any, takes the rest.
 func PerTopic(handlers map[string]Handler) Handler {
 	handlers = maps.Clone(handlers)
-	return Handler{func(b *binding) route {
+	return Handler{bind: func(b *binding) route {
 		routes := map[string]route{}
 		for topic, h := range handlers {
+			b.Check(state.Of(&h) == nil, "handler", "a keyed actor takes all of a consumer's topics, and cannot be part of PerTopic; tell its records apart by their Topic")
 			routes[topic] = h.bindTo(b)
 		}
 		if routes["*"] == nil {
@@ -140,7 +147,7 @@ func (h Handler) bindTo(b *binding) route {
 }
 
 func (h Handler) modified(edit func(*topicHandler)) Handler {
-	return Handler{func(b *binding) route {
+	return Handler{keyedSlot: h.keyedSlot, bind: func(b *binding) route {
 		inner := h.bindTo(b)
 		return func(topic string) topicHandler {
 			handler := inner(topic)
@@ -155,8 +162,9 @@ func (h Handler) modified(edit func(*topicHandler)) Handler {
 // It is refused if the ordering is [Unordered].
 func (h Handler) OrderedBy(key func(Record) []byte) Handler {
 	keyed := h.modified(func(h *topicHandler) { h.key = key })
-	return Handler{func(b *binding) route {
+	return Handler{bind: func(b *binding) route {
 		b.Check(b.cfg.Ordering != Unordered, "ordering", "is none, but the handler has OrderedBy; remove one of them")
+		b.Check(state.Of(&h) == nil, "handler", "a keyed actor's key is the record's; remove OrderedBy")
 		return keyed.bindTo(b)
 	}}
 }

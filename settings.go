@@ -18,6 +18,7 @@ import (
 	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/internal/producer"
 	"github.com/troupe-go/troupe/internal/schema"
+	"github.com/troupe-go/troupe/internal/state"
 	"github.com/troupe-go/troupe/internal/wire"
 )
 
@@ -25,6 +26,7 @@ const (
 	minMemoryLimit = MiB
 	maxConcurrency = 1 << 16
 	maxRetryDelays = 16
+	maxAdvertise   = 512
 )
 
 // settings is a Config that has been checked, with its defaults applied and its text parsed.
@@ -34,6 +36,8 @@ type settings struct {
 	assignors  []assignor.Assignor
 	start      coordinator.Start
 	protection envelope.Protection
+	// keyed is nil unless the consumer's handler is a keyed actor.
+	keyed *state.Actor
 	// perSecond is the RateLimit, or zero.
 	perSecond float64
 	// defaultCodec is nil if producer.compression was given.
@@ -220,6 +224,7 @@ func (s *settings) checkMembership(p *schema.Problems, given MembershipConfig) {
 	p.Check(s.DrainTimeout < m.RebalanceTimeout, "drain_timeout", "must be below membership.rebalance_timeout, or the group would drop a draining member")
 	p.Check(m.Protocol != ConsumerProtocol || len(m.CustomAssignors) == 0, "membership.protocol", "under consumer the broker assigns; set classic to use CustomAssignors")
 	check.Name(p, "membership.instance_id", m.InstanceID)
+	p.Check(len(m.Advertise) <= maxAdvertise, "membership.advertise", fmt.Sprintf("may have %d bytes at most", maxAdvertise))
 	check.MembershipPins(p, s.dial.Pins, m.Protocol == ConsumerProtocol, m.InstanceID != "")
 
 	var custom []assignor.Assignor
@@ -309,9 +314,10 @@ func (s *settings) subscription(p *schema.Problems) coordinator.Subscription {
 	s.checkConsumerFailure(p)
 	s.checkExactlyOnce(p)
 	s.checkParking(p)
+	s.checkKeyed(p, &sub)
 	for topic := range s.StartOffsets {
 		_, assigned := sub.Assign[topic]
-		p.Check(assigned || slices.Contains(sub.Topics, topic) || sub.Pattern != nil && sub.Pattern.MatchString(topic),
+		p.Check(assigned || slices.Contains(s.Topics, topic) || sub.Pattern != nil && sub.Pattern.MatchString(topic),
 			"start_offsets", fmt.Sprintf("%q is not among the topics that are read", topic))
 	}
 	return sub

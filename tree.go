@@ -92,6 +92,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	commits.Transactions = c.transactions(sockets, group, startProducer, rootOnceBuilt)
 	c.ledger = committer.NewLedger(commits)
 
+	c.tables = newTables(c, fetchers)
 	workers := c.newWorkers(base, handlers, fetchers, startProducer)
 	c.flow = &workers.Flow
 	c.member = coordinator.NewMember(coordinator.Config{

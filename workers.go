@@ -45,6 +45,7 @@ func (c *Consumer) newWorkers(base context.Context, handlers route, fetchers *ac
 		StartProducer:  startProducer,
 		Room:           c.outputRoom,
 		Fail:           c.fail,
+		Tables:         c.tables,
 		ShowKeys:       s.ShowKeys,
 		MaxBatch:       s.MaxBatchRecords,
 		Owned: func(ctx context.Context, tp TopicPartition) (*partitionworker.Partition, error) {

@@ -61,6 +61,8 @@ type Partition struct {
 	Parked *Parked `json:"parked,omitempty"`
 	// Restore is nil unless the partition has yet to read what an earlier owner left.
 	Restore *Restore `json:"restore,omitempty"`
+	// Timers is nil unless the partition is of a keyed actor's first topic.
+	Timers *Timers `json:"timers,omitempty"`
 	// Failure is the latest failure, which may have been overcome since.
 	Failure *Failure `json:"failure,omitempty"`
 }

@@ -22,7 +22,7 @@ func (c *checker) parkedTopic(ctx context.Context, s *session, source string, pa
 	name, view, err := topics.Locate(ctx, usual)
 	exists, parks := len(view.Topics[name].Partitions) > 0, configuredToPark(s.app.Failure)
 	if exists {
-		err = topics.CheckCompacted(ctx, name)
+		_, err = topics.CheckCompacted(ctx, name)
 	}
 	switch {
 	case err != nil:

@@ -200,3 +200,13 @@ func epochEnds(ctx context.Context, leader Destination, req *kmsg.OffsetForLeade
 	}
 	return results
 }
+
+// Bounds returns a log's first offset and its high watermark.
+func (c *Cluster) Bounds(ctx context.Context, tp kafka.TopicPartition) (first, end int64, _ error) {
+	firsts, err := c.Offsets(ctx, map[kafka.TopicPartition]int64{tp: EarliestTimestamp}, false)
+	if err != nil {
+		return 0, 0, err
+	}
+	ends, err := c.Offsets(ctx, map[kafka.TopicPartition]int64{tp: LatestTimestamp}, false)
+	return firsts[tp], ends[tp], err
+}

@@ -16,6 +16,7 @@ import (
 type commit struct {
 	scope   *scope
 	parts   []part
+	states  map[State]*sealedState
 	request Request
 	began   time.Time
 	// transaction is set under exactly-once, and whenever a part has output.
@@ -73,13 +74,17 @@ func (l *Ledger) nextCommit(pace *pacing, view *actors.View, now time.Time) *com
 	if len(l.due) == 0 || l.inFlight != nil || l.scope == nil || !pace.allows(l.scope, now) {
 		return nil
 	}
-	out := &commit{scope: l.scope, began: now, transaction: l.cfg.Exact(), done: make(chan struct{})}
+	out := &commit{scope: l.scope, states: map[State]*sealedState{}, began: now, transaction: l.cfg.Exact(), done: make(chan struct{})}
 	out.request = Request{l.scope.Identity, map[kafka.TopicPartition]kafka.Offset{}, map[kafka.TopicPartition]bool{}}
 	for e := range l.due {
 		switch {
 		case l.fatal != nil:
 			l.giveUp(e, l.fatal)
-		case !e.state.mustReload:
+		case e.state.mustReload:
+		case e.sharing != nil:
+			l.includeShared(out, e, view)
+		default:
+			l.retarget(e)
 			l.include(out, e, view)
 		}
 	}
@@ -90,10 +95,14 @@ func (l *Ledger) nextCommit(pace *pacing, view *actors.View, now time.Time) *com
 	return out
 }
 
-// include adds a due entry to a commit. It needs the lock.
-func (l *Ledger) include(out *commit, e *entry, view *actors.View) {
+// retarget brings an entry's target up to date. It needs the lock.
+func (l *Ledger) retarget(e *entry) {
 	present, origin := e.progress.read()
 	e.state.retarget(present, origin, l.cfg.Manual)
+}
+
+// include adds an entry's target to a commit. It needs the lock.
+func (l *Ledger) include(out *commit, e *entry, view *actors.View) {
 	target := e.state.target
 	p := part{e, target, len(e.waiters), e.progress.outputUpTo(target)}
 
@@ -101,7 +110,7 @@ func (l *Ledger) include(out *commit, e *entry, view *actors.View) {
 	topic := e.partition.Topic
 	deleted := e.state.refusedAsUnknown() && errors.Is(view.Topics[topic].Err, kafka.UnknownTopicOrPartition)
 	gone := deleted || view.Replaced(topic, target.topicID)
-	if gone && len(p.outputs) == 0 {
+	if gone && len(p.outputs) == 0 && e.sharing == nil {
 		refusal := e.state.failure
 		l.succeed(p, out.began)
 		e.state.failure = refusal // which spares later commits the same refusal
@@ -185,6 +194,11 @@ func (l *Ledger) recordOutcome(now time.Time) *result {
 		failure := newError(l.cfg.Group, e.partition, p.target.Offset, next, err)
 		r.failed = append(r.failed, failure)
 		l.fail(e, failure)
+	}
+	if len(r.stored) > 0 { // the outcome of a transaction is that of all its parts
+		for state, sealed := range out.states {
+			state.Committed(sealed.last, out.began)
+		}
 	}
 	if len(l.entries) == 0 {
 		r.reload = nil // they were lost meanwhile, and any new ones start from what is committed

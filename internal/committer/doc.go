@@ -16,9 +16,11 @@
 // producer loses track of a transaction, nothing more is committed for the
 // partitions until they have started again from the group's committed offsets.
 //
+// The partitions of a keyed actor share a State, and are committed together with it: see state.go.
+//
 // Without exactly-once, only a Companion stages output, and only the commits that have some are transactions.
 //
-// Locks are taken in this order: the Ledger's, a Progress's, and then any one of
-// the others. None is held across I/O. A transaction holds the producer's turn from
+// Locks are taken in this order: the Ledger's, a State's, a Progress's, and then any
+// one of the others. None is held across I/O. A transaction holds the producer's turn from
 // its beginning to its end, and takes the Ledger's lock inside that.
 package committer

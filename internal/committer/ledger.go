@@ -52,8 +52,9 @@ type Ledger struct {
 	// active lists the entries whose progress may have changed, so that idle partitions cost nothing.
 	active active.List[*entry]
 
-	mu      sync.Mutex
-	entries map[kafka.TopicPartition]*entry
+	mu       sync.Mutex
+	entries  map[kafka.TopicPartition]*entry
+	sharings map[State]*sharing
 	// due holds the entries whose state is due, so that a commit need not look at the others.
 	due      map[*entry]struct{}
 	scope    *scope // nil while no commit may go out
@@ -82,11 +83,13 @@ type entry struct {
 	stamp     Stamp
 	state     commitState
 	waiters   []*waiter
+	// sharing is nil unless the partition shares a State.
+	sharing *sharing
 }
 
 // NewLedger returns a ledger with no partitions, which commits nothing before Resume.
 func NewLedger(cfg Config) *Ledger {
-	l := &Ledger{cfg: cfg, entries: map[kafka.TopicPartition]*entry{}, due: map[*entry]struct{}{}}
+	l := &Ledger{cfg: cfg, entries: map[kafka.TopicPartition]*entry{}, sharings: map[State]*sharing{}, due: map[*entry]struct{}{}}
 	l.metadataLimit.Store(defaultMetadataLimit)
 	l.active.Wake = func() { l.handle.Send(activated{}) }
 	if cfg.Exact() {
@@ -112,6 +115,9 @@ func (l *Ledger) Track(tp kafka.TopicPartition, progress *Progress, stamp Stamp,
 	}
 	progress.list, progress.item.Value = &l.active, e
 	progress.relist()
+	if progress.state != nil {
+		l.share(e, progress.state)
+	}
 }
 
 // Forget stops committing partitions, and reports whether any had progress that is not committed.
@@ -131,6 +137,7 @@ func (l *Ledger) Forget(partitions []kafka.TopicPartition) (behind bool) {
 			l.setScope(newScope(l.scope.Identity))
 		}
 		delete(l.entries, tp)
+		l.unshare(e)
 		e.progress.abandon()
 	}
 	return behind

@@ -3,6 +3,7 @@ package committer
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -20,6 +21,15 @@ type Stamp struct {
 	// Home stands for that topic's cluster and name. It is zero in commits of the first release.
 	Home Digest
 	Survey
+	State StateStamp
+}
+
+// StateStamp is zero unless the commit was made with a keyed actor's state.
+type StateStamp struct {
+	// Placements has a bit for each partitioner that the actor's keys agree with.
+	Placements uint32
+	// Address is where the member can be reached, or empty.
+	Address string
 }
 
 // Survey is which topics a subscription had when the group first ran with it. It is zero if start_at passes no records.
@@ -96,6 +106,12 @@ func (s Stamp) String() string {
 		field(" sub=", s.Subscription[:])
 		field(" topics=", s.Topics[:])
 	}
+	if s.State.Placements != 0 {
+		text = strconv.AppendUint(append(text, " state="...), uint64(s.State.Placements), 10)
+	}
+	if s.State.Address != "" {
+		text = append(append(text, " at="...), url.PathEscape(s.State.Address)...)
+	}
 	return string(text)
 }
 
@@ -117,6 +133,11 @@ func ParseStamp(metadata string) (Stamp, bool) {
 			parseHex(s.Subscription[:], value)
 		case "topics":
 			parseHex(s.Topics[:], value)
+		case "state":
+			n, _ := strconv.ParseUint(value, 10, 32)
+			s.State.Placements = uint32(n)
+		case "at":
+			s.State.Address, _ = url.PathUnescape(value)
 		}
 	}
 	if s.TopicID == (kafka.TopicID{}) || actors.IsLocalID(s.TopicID) {

@@ -21,8 +21,8 @@ const (
 	leastMapChars = 64
 )
 
-// longestStamp is the length of a Stamp's text, at most.
-var longestStamp = len(Stamp{1<<31 - 1, kafka.TopicID{1}, Digest{1}, Survey{Digest{1}, Digest{1}}}.String())
+// longestStamp is the length of a Stamp's text, at most, in a commit that may have a map.
+var longestStamp = len(Stamp{Original: 1<<31 - 1, TopicID: kafka.TopicID{1}, Home: Digest{1}, Survey: Survey{Digest{1}, Digest{1}}}.String())
 
 // Place is one offset of one log. A map counts only at the place that it was written for.
 type Place struct {

@@ -24,6 +24,9 @@ type Progress struct {
 	staged staged
 	// companion is nil unless the partition has one.
 	companion Companion
+	// state is nil unless the partition shares one. changes counts the calls of Changed.
+	state   State
+	changes int
 	// list is the ledger's, from Track on. The progress is in it unless its counter is idle.
 	list *active.List[*entry]
 	item active.Item[*entry]
@@ -195,6 +198,7 @@ type mark struct {
 	topicID kafka.TopicID
 	moves   int
 	sealed  int // outputs
+	changes int
 }
 
 // read returns the progress now, and as it was right after the latest move.
@@ -202,5 +206,5 @@ func (p *Progress) read() (now, origin mark) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	at := p.committable()
-	return mark{at, p.topicID, p.moves, p.staged.sealed}, mark{extent{Position: p.origin}, p.topicID, p.moves, 0}
+	return mark{at, p.topicID, p.moves, p.staged.sealed, p.changes}, mark{extent: extent{Position: p.origin}, topicID: p.topicID, moves: p.moves}
 }

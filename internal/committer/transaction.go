@@ -107,15 +107,27 @@ func (t *Transactions) transact(l *Ledger, c *commit) error {
 	defer cancel()
 
 	// A failure of any step spoils the transaction, and Commit reports it.
-	for _, p := range c.parts {
-		for _, o := range p.outputs {
+	send := func(outputs []*output.Output) (last producer.Future) {
+		for _, o := range outputs {
 			for e := range o.All() {
-				producer.SendIn(open, txn, &e.To, &e.Message)
+				last = producer.SendIn(open, txn, &e.To, &e.Message)
 			}
 		}
+		return last
+	}
+	for _, p := range c.parts {
+		send(p.outputs)
+	}
+	lasts := make(map[*sealedState]producer.Future, len(c.states))
+	for _, s := range c.states {
+		lasts[s] = send(s.outputs)
 	}
 	if err := t.Producer.Flush(open); err != nil {
 		return cmp.Or[error](txn.Abort(t.Life), &producer.AbortableError{Err: err})
+	}
+	for s, last := range lasts {
+		written, _ := last.Wait(open)
+		s.last = written.Offset
 	}
 	if !l.ownsAll(c) {
 		return cmp.Or(txn.Abort(t.Life), errWithdrawn)

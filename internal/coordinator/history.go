@@ -18,13 +18,13 @@ type survey struct {
 }
 
 func surveyOf(s subscribed) survey {
-	found := survey{named: slices.Compact(slices.Sorted(slices.Values(s.named())))}
+	found := survey{named: slices.Compact(slices.Sorted(slices.Values(append(s.named(), s.joined...))))}
 	pattern := ""
 	if s.Pattern != nil {
 		pattern = s.Pattern.String()
 	}
 	var identities []string
-	for _, name := range s.topics {
+	for _, name := range s.read() {
 		if topic := s.view.Topics[name]; !errors.Is(topic.Err, kafka.UnknownTopicOrPartition) {
 			found.existing, identities = append(found.existing, name), append(identities, name, string(topic.ID[:]))
 		}

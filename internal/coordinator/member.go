@@ -235,6 +235,7 @@ func (m *Member) Snapshot() (telemetry.Member, []telemetry.Partition) {
 		if p := owned[tp]; p != nil {
 			s = p.Snapshot()
 		}
+		m.cfg.Workers.Tables.Describe(&s)
 		partitions = append(partitions, s)
 	}
 	return status, partitions

@@ -23,6 +23,8 @@ type (
 	subscribed struct {
 		Subscription
 		topics []string // sorted
+		// joined are a keyed actor's other topics, of which the group knows nothing.
+		joined []string
 		queues []envelope.Queue
 		view   *actors.View
 	}
@@ -118,6 +120,8 @@ type (
 	resolved struct {
 		assignment *assignment
 		starts     []start
+		// admitted is set once a keyed actor's state is known to match them.
+		admitted bool
 	}
 	// reload says that the committer no longer knows what the group has committed.
 	reload struct{ cause error }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/partitionworker"
+	"github.com/troupe-go/troupe/internal/state"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
@@ -35,8 +36,10 @@ type ownership struct {
 	// source is nil unless the partition is a companion.
 	source     *ownership
 	assignment *assignment
-	worker     *partitionworker.Partition // nil until its start is known
-	revoking   bool
+	// table is nil unless the handler is a keyed actor. A companion has its source's.
+	table    *state.Table
+	worker   *partitionworker.Partition // nil until its start is known
+	revoking bool
 	// abort ends the revoke that it is part of.
 	abort context.CancelCauseFunc
 }
@@ -56,7 +59,7 @@ func (m *manager) assign(ctx actor.Context, gained []*ownership) {
 		member:  m.member,
 		pending: make(map[kafka.TopicPartition]bool, len(partitions)),
 		wanted:  func(tp kafka.TopicPartition) bool { _, dropped := a.dropped.Load(tp); return !dropped },
-		found:   func(starts []start) { self(resolved{a, starts}) },
+		found:   func(starts []start) { self(resolved{assignment: a, starts: starts}) },
 	}
 	m.member.update(func() {
 		for _, o := range gained {
@@ -87,6 +90,10 @@ func (m *manager) startWorkers(ctx actor.Context, msg resolved) {
 		if o == nil || o.assignment != msg.assignment || o.revoking {
 			continue
 		}
+		if o.table != nil && !msg.admitted {
+			admit(ctx, o, s)
+			continue
+		}
 		ready := msg.assignment.listenerDone
 		if s.why != nil {
 			m.emit(s.why)
@@ -96,8 +103,11 @@ func (m *manager) startWorkers(ctx actor.Context, msg resolved) {
 		if s.rewind {
 			progress.Move(s.at, s.stamp.TopicID) // a rewind, as far as the store is concerned
 		}
-		ledger.Track(s.partition, progress, s.stamp, s.why == nil)
 		o.worker = partitionworker.New(m.member.cfg.Workers, s.partition, progress, ready)
+		if o.table != nil {
+			partitionworker.AddKeyed(o.worker, o.table)
+		}
+		ledger.Track(s.partition, progress, s.stamp, s.why == nil)
 		if int(s.partition.Partition) < s.parked.Partitions {
 			partitionworker.AddParked(o.worker, s.parked.Topic, m.member.cfg.Workers.Cluster.View().Identity(s.parked.Topic))
 		}
@@ -128,6 +138,16 @@ func (m *manager) startWorkers(ctx actor.Context, msg resolved) {
 		<-msg.assignment.listenerDone
 		if err == nil {
 			close(committed)
+		}
+	})
+}
+
+// admit sends a start back to the manager once its keyed actor's state is restored, unless the two do not match.
+func admit(ctx actor.Context, o *ownership, s start) {
+	self, table, assignment := supervisor.Self(ctx), o.table, o.assignment
+	background(ctx, func(context.Context) {
+		if table.Admit(state.Start{Topic: s.partition.Topic, TopicID: s.stamp.TopicID, Offset: s.at.Offset, Committed: s.committed, WithState: s.withState}) {
+			self(resolved{assignment, []start{s}, true})
 		}
 	})
 }
@@ -268,7 +288,13 @@ func (m *manager) drop(ctx actor.Context, ownerships []*ownership) (uncommitted 
 			delete(m.member.owned, o.partition)
 		}
 	})
-	return m.member.cfg.Workers.Ledger.Forget(partitionsOf(ownerships))
+	uncommitted = m.member.cfg.Workers.Ledger.Forget(partitionsOf(ownerships))
+	for _, o := range ownerships {
+		if o.table != nil && o.source == nil {
+			o.table.Close()
+		}
+	}
+	return uncommitted
 }
 
 func (m *manager) removed(ctx actor.Context, tp kafka.TopicPartition) {

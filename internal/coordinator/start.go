@@ -25,6 +25,8 @@ type start struct {
 	stamp     committer.Stamp
 	// finished, unless nil, is what the commit says is finished past the position.
 	finished *offsetmap.Map
+	// committed says that the group has an offset, and withState that a keyed actor committed it.
+	committed, withState bool
 	// rewind says that the position replaces a stored offset of another log.
 	rewind bool
 	// why is nil if the position is the committed one.
@@ -174,7 +176,7 @@ func (cfg Start) choose(tp kafka.TopicPartition, commit committer.Loaded, past *
 		return s, 0, fmt.Errorf("%v: %w", tp, commit.Err)
 	}
 	before, _ := committer.ParseStamp(commit.Metadata)
-	s = start{partition: tp, at: unknownPosition, stamp: past.stamp(tp.Topic, before)}
+	s = start{partition: tp, at: unknownPosition, stamp: past.stamp(tp.Topic, before), committed: commit.Found, withState: before.State.Placements != 0}
 	if commit.Found {
 		err = cfg.resume(&s, commit.Offset, past.provenance(tp.Topic, before))
 		return s, actors.EarliestTimestamp, err

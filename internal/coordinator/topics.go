@@ -52,7 +52,8 @@ func (m *manager) poll(ctx actor.Context) {
 	m.member.mu.Lock()
 	out := polled{found: subscribed{Subscription: m.member.subscription}, version: m.member.version}
 	m.member.mu.Unlock()
-	cluster, topics := m.member.cfg.Workers.Cluster, append(out.found.named(), m.others...)
+	cluster, tables := m.member.cfg.Workers.Cluster, m.member.cfg.Workers.Tables
+	topics := slices.Concat(out.found.named(), tables.Joined(), m.others)
 	supervisor.Go(ctx, func(ctx context.Context) polled {
 		if out.found.Pattern != nil {
 			out.found.view, out.err = cluster.RefreshAll(ctx, topics...)
@@ -60,7 +61,7 @@ func (m *manager) poll(ctx actor.Context) {
 			out.found.view, out.err = cluster.Refresh(ctx, topics...)
 		}
 		if out.err == nil {
-			out.err = out.found.complete(ctx, m.member.cfg.Queues)
+			out.err = out.found.complete(ctx, m.member.cfg.Queues, tables)
 		}
 		return out
 	})
@@ -78,10 +79,10 @@ func (m *manager) polled(ctx actor.Context, msg polled) {
 	}
 	complete := false
 	if err == nil {
-		complete = !unready(found.view, found.topics) && !unready(found.view, m.others)
+		complete = !unready(found.view, found.read()) && !unready(found.view, m.others)
 		// A leader's plan may have seen a later view than this poll.
 		found.view, m.polledVersion = m.member.cfg.Workers.Cluster.View(), msg.version
-		m.followQueues(ctx, found.queues)
+		m.followQueues(ctx, found)
 		m.step(ctx, found)
 	}
 	delay := m.member.cfg.MetadataInterval
@@ -103,7 +104,7 @@ var missingBackoff = supervisor.Backoff{Min: 50 * time.Millisecond, Max: 2 * tim
 // session learns of a topic only after this.
 func (m *manager) noteTopics(s subscribed, version int) error {
 	missing, named := map[string]bool{}, s.named()
-	for _, name := range s.topics {
+	for _, name := range s.read() {
 		err := s.view.Topics[name].Err
 		if errors.Is(err, kafka.TopicAuthorizationFailed) {
 			return fmt.Errorf("topic %q: %w%s", name, err, actors.GroupAdvice(err))
@@ -119,7 +120,7 @@ func (m *manager) noteTopics(s subscribed, version int) error {
 
 	m.member.mu.Lock()
 	defer m.member.mu.Unlock()
-	for _, name := range s.topics {
+	for _, name := range s.read() {
 		topic := s.view.Topics[name]
 		switch _, seen := m.member.original[name]; {
 		case missing[name], !seen && m.member.noted == version && !slices.Contains(named, name):

@@ -55,12 +55,10 @@ func (k Keys) Open(e Entry) (Entry, error) {
 		return e, ErrRedacted
 	case e.Sealed == nil:
 		return e, nil
-	case k[e.KeyID] == nil:
-		return e, fmt.Errorf("key %q: %w", e.KeyID, ErrNoKey)
 	}
-	plain, err := k[e.KeyID].Open(nil, nil, e.Sealed, appendIdentity(nil, &e))
+	plain, err := k.Decrypt(e.KeyID, e.Sealed, appendIdentity(nil, &e))
 	if err != nil {
-		return e, fmt.Errorf("key %q: %w", e.KeyID, ErrWrongKey)
+		return e, err
 	}
 	opened, r := e, reader{rest: plain}
 	r.contents(&opened)
@@ -69,6 +67,18 @@ func (k Keys) Open(e Entry) (Entry, error) {
 	}
 	opened.Sealed = nil
 	return opened, nil
+}
+
+// Decrypt opens what the key with this id has sealed, and bound to an identity.
+func (k Keys) Decrypt(id string, sealed, identity []byte) ([]byte, error) {
+	if k[id] == nil {
+		return nil, fmt.Errorf("key %q: %w", id, ErrNoKey)
+	}
+	plain, err := k[id].Open(nil, nil, sealed, identity)
+	if err != nil {
+		return nil, fmt.Errorf("key %q: %w", id, ErrWrongKey)
+	}
+	return plain, nil
 }
 
 // Protection is how a consumer stores payloads.

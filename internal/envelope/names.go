@@ -16,7 +16,7 @@ const (
 
 var (
 	illegal  = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
-	reserved = regexp.MustCompile(`\.troupe\.(?:(?:[0-9a-f]{8}\.)?dlq|(.+)\.(?:replay|parked)|(.+)\.retry\.[0-9]+)$`)
+	reserved = regexp.MustCompile(`\.troupe\.(?:(?:[0-9a-f]{8}\.)?dlq|(.+)\.(?:replay|parked|state)|(.+)\.retry\.[0-9]+)$`)
 )
 
 // namePart makes a name fit into a topic's, such that different names stay different.
@@ -44,6 +44,11 @@ func ReplayTopic(group, source string) string {
 // ParkedTopic is where a group's records of source wait behind a broken key.
 func ParkedTopic(group, source string) string {
 	return namePart(group) + infix + namePart(source) + ".parked"
+}
+
+// StateTopic is where a group's keyed actor keeps its state.
+func StateTopic(group, actor string) string {
+	return namePart(group) + infix + namePart(actor) + ".state"
 }
 
 // Spellings lists the names that a topic may be stored under, the usual one first. Kafka refuses a topic whose

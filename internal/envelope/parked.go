@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/kafka"
@@ -34,7 +33,7 @@ func (qs *Queues) Parked(ctx context.Context, view *actors.View, source string) 
 	switch {
 	case qs.Parks && q.Partitions < needed:
 		q.Partitions = needed
-		q.Topic, err = qs.Topics.ensure(ctx, usual, needed, "compact", nil)
+		q.Topic, err = qs.Topics.ensure(ctx, usual, needed, "compact", "")
 	case errors.Is(topic.Err, kafka.TopicAuthorizationFailed) && !qs.denied.recent(usual):
 		qs.denied.add(usual)
 	case errors.Is(topic.Err, kafka.LeaderNotAvailable):
@@ -47,7 +46,7 @@ func (qs *Queues) Parked(ctx context.Context, view *actors.View, source string) 
 		return q, actors.Final(fmt.Errorf("topic %q may have parked records, and %w; let them drain under the earlier config, and then delete it", q.Topic, qs.NoParking))
 	}
 	if _, seen := qs.Lookup(q.Topic); !seen {
-		err = qs.Topics.CheckCompacted(ctx, q.Topic)
+		_, err = qs.Topics.CheckCompacted(ctx, q.Topic)
 	}
 	if err == nil {
 		qs.found.Store(q.Topic, q)
@@ -61,16 +60,4 @@ func (qs *Queues) ensureParked(ctx context.Context, sources []string) error {
 		_, err = qs.Parked(ctx, view, sources[i])
 	}
 	return err
-}
-
-// CheckCompacted fails if a topic deletes old records. One whose settings the cluster does not show passes.
-func (t Topics) CheckCompacted(ctx context.Context, topic string) error {
-	configs, err := t.Admin.TopicConfig(ctx, topic)
-	if err != nil && actors.Retriable(err) {
-		return err
-	}
-	if strings.Contains(configs["cleanup.policy"], "delete") {
-		return actors.Final(fmt.Errorf("topic %q would delete parked records as they age; set its cleanup.policy to compact", topic))
-	}
-	return nil
 }

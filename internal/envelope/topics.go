@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
@@ -52,7 +53,7 @@ func SpellingIn(topics map[string]kafka.TopicMetadata, name string) string {
 
 // EnsureDeadLetters makes sure that a dead-letter topic exists.
 func (t Topics) EnsureDeadLetters(ctx context.Context, name string) (string, error) {
-	return t.ensure(ctx, name, 1, "compact", nil)
+	return t.ensure(ctx, name, 1, "compact", "")
 }
 
 // EnsureQueue makes sure that a retry or replay topic has so many partitions. Its records wait there for delay.
@@ -63,7 +64,7 @@ func (t Topics) EnsureQueue(ctx context.Context, name string, partitions int, de
 			longEnough = append(longEnough, strconv.FormatInt(retention.Milliseconds(), 10))
 		}
 	}
-	return t.ensure(ctx, name, partitions, "delete", longEnough)
+	return t.ensure(ctx, name, partitions, "delete", "retention.ms", longEnough...)
 }
 
 // CheckRetention fails if a retry topic would delete its records before they are due. A topic whose settings the
@@ -81,7 +82,20 @@ func (t Topics) CheckRetention(ctx context.Context, topic string, delay time.Dur
 	return nil
 }
 
-func (t Topics) ensure(ctx context.Context, name string, partitions int, policy string, retentions []string) (string, error) {
+// CheckCompacted returns a topic's settings, and fails if it deletes old records. One whose settings the cluster does not show passes.
+func (t Topics) CheckCompacted(ctx context.Context, topic string) (map[string]string, error) {
+	configs, err := t.Admin.TopicConfig(ctx, topic)
+	if err != nil && actors.Retriable(err) {
+		return nil, err
+	}
+	if strings.Contains(configs["cleanup.policy"], "delete") {
+		return nil, actors.Final(fmt.Errorf("topic %q would delete its records as they age; set its cleanup.policy to compact", topic))
+	}
+	return configs, nil
+}
+
+// ensure gives a topic that it creates the first of a setting's values that the cluster allows, or none.
+func (t Topics) ensure(ctx context.Context, name string, partitions int, policy, setting string, values ...string) (string, error) {
 	stored, view, err := t.Locate(ctx, name)
 	switch topic := view.Topics[stored]; {
 	case err != nil, len(topic.Partitions) >= partitions:
@@ -90,7 +104,7 @@ func (t Topics) ensure(ctx context.Context, name string, partitions int, policy 
 		err = t.Admin.GrowTopic(ctx, stored, int32(partitions))
 	case errors.Is(topic.Err, kafka.UnknownTopicOrPartition):
 		choices := withOptional([]map[string]string{{"cleanup.policy": policy}}, "max.message.bytes", strconv.Itoa(t.MaxBytes))
-		choices = withOptional(choices, "retention.ms", retentions...)
+		choices = withOptional(choices, setting, values...)
 		for _, stored = range Spellings(name) {
 			err = t.create(ctx, kafka.TopicSpec{Name: stored, Partitions: int32(partitions)}, choices, view.Controller)
 			if !errors.Is(err, kafka.InvalidTopicException) { // Kafka's answer to a collision

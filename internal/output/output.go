@@ -93,6 +93,14 @@ func (o *Output) Add(source int64, to *producer.Target, m *kafka.Message) {
 	it.key, it.value, it.headers = o.put(m.Key), o.put(m.Value), o.put(wire.EncodedHeaders(m.Headers))
 }
 
+// Append copies another output's messages in, and returns about how many bytes they take.
+func (o *Output) Append(other *Output) (bytes int) {
+	for e := range other.All() {
+		o.Add(e.Source, &e.To, &e.Message)
+	}
+	return len(other.data) + len(other.items)*int(unsafe.Sizeof(item{}))
+}
+
 func (o *Output) put(b []byte) int32 {
 	if b == nil {
 		return -1

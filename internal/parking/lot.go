@@ -109,8 +109,9 @@ func (l *Lot) change(f func()) {
 
 // Park takes a record that is out of attempts, and from then on Follow takes the later ones of its key. With an empty
 // key it is parked alone. Nothing happens unless by is the counter that counts.
-func (l *Lot) Park(by *committer.Counter, key []byte, e envelope.Entry, cause error) (err error) {
+func (l *Lot) Park(by *committer.Counter, key []byte, e envelope.Entry, cause error) (taken bool, err error) {
 	l.change(func() {
+		defer func() { taken = by == l.counter.Load() && err == nil }()
 		if by != l.counter.Load() || l.hasTaken(e.Offset) {
 			return
 		}
@@ -133,7 +134,7 @@ func (l *Lot) Park(by *committer.Counter, key []byte, e envelope.Entry, cause er
 		l.cfg.Bus.Emit(telemetry.KeyParked{TopicPartition: l.cfg.Source, Offset: e.Offset, Key: l.shown(q.key), Attempts: e.Attempts, Err: cause})
 		l.wake()
 	})
-	return err
+	return taken, err
 }
 
 // millisAfter rounds up, so that nothing is tried early.
@@ -148,30 +149,37 @@ func (l *Lot) shown(key string) string {
 	return ""
 }
 
-// Follow parks a record if its key is parked, and reports whether the handler is to be spared it.
-func (l *Lot) Follow(by *committer.Counter, key []byte, r *kafka.Record) (followed bool, err error) {
+// Follow parks a record if its key is parked, and reports whether the handler is to be spared it, and whether the lot has it.
+func (l *Lot) Follow(by *committer.Counter, key []byte, r *kafka.Record) (followed, taken bool, err error) {
 	// The counter comes last, since Restart replaces it before it changes the others.
 	if !l.filter.mayHave(key) && r.Offset >= l.takenEnd.Load() && by == l.counter.Load() {
-		return false, nil
+		return false, false, nil
 	}
 	return l.follow(by, key, r)
 }
 
-func (l *Lot) follow(by *committer.Counter, key []byte, r *kafka.Record) (followed bool, err error) {
+func (l *Lot) follow(by *committer.Counter, key []byte, r *kafka.Record) (followed, taken bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	q := l.index.byKey[string(key)]
 	switch {
 	case by != l.counter.Load(), l.hasTaken(r.Offset): // a call that no longer counts cannot be told what was parked for it
-		return true, nil
+		return true, by == l.counter.Load(), nil
 	case q == nil:
-		return false, nil
+		return false, false, nil
 	}
 	err = l.add(q, envelope.Entry{Record: *r, FailedAt: time.Now(), Stage: envelope.StageHandler})
 	if err == nil {
 		l.handled.Add(-1)
 	}
-	return true, err
+	return true, err == nil, err
+}
+
+// Has reports whether a key is parked.
+func (l *Lot) Has(key []byte) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.index.byKey[string(key)] != nil
 }
 
 func (l *Lot) hasTaken(offset int64) bool {

@@ -19,6 +19,9 @@ func Defer(ctx context.Context) *Ack {
 	if c == nil || c.session.epoch == nil {
 		panic(misuse)
 	}
+	if c.session.r.p.workers.Tables != nil {
+		panic(errKeyedDefer)
+	}
 	if c.session.r.p.workers.fetch.ReuseBuffers {
 		panic(errDeferWithReuse)
 	}

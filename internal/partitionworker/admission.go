@@ -42,7 +42,7 @@ func (a *admission) init(r *runner) {
 	p, wake := r.p, r.turns.signal
 	a.r, a.flow = r, &p.workers.Flow
 	a.output, a.permits, a.rate = gate.Output{Quota: p.quota, Wake: wake}, a.flow.limit.Gate(wake), a.flow.rate.Gate(wake)
-	a.prober = a.flow.outages.Gate(p.locate, p.triesOf != nil, wake)
+	a.prober = a.flow.outages.Gate(p.locate, p.isSide, wake)
 	a.gates = gate.All{a.output}
 }
 

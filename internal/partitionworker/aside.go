@@ -119,8 +119,8 @@ func (a *setAside) entryOf(t *core.Task, h *core.History) envelope.Entry {
 
 // store begins to write a task's record. The session hears how that ended.
 func (a *setAside) store(s *session, t *core.Task, d *core.Detail) {
-	if s.tries != nil {
-		s.tries.failed(t, d.History.Cause)
+	if s.tickets != nil {
+		s.tickets.failed(t, d.History.Cause)
 		return
 	}
 	e, tp, offset, cause := a.entryOf(t, &d.History), a.p.TopicPartition, t.First, d.History.Cause.Err

@@ -217,7 +217,7 @@ func (c *call) claim(ctx context.Context, offset int64, state uint32) bool {
 // Requeued returns the entry of a retry or replay topic that a handler was given with ctx.
 func Requeued(ctx context.Context) (tp kafka.TopicPartition, offset int64, ok bool) {
 	c := callOf(ctx)
-	if c == nil || c.session.epoch == nil || !c.session.r.p.aside.isQueue {
+	if c == nil || c.session.epoch == nil || !c.session.r.p.aside.isQueue || c.session.r.p.timersOf != nil {
 		return tp, 0, false
 	}
 	return c.session.r.p.TopicPartition, c.extras.Load().offset, true
@@ -235,6 +235,9 @@ func Emit(ctx context.Context, source int64, to *producer.Target, m *kafka.Messa
 	}
 	if err := workers.Producer.Check(to, m); err != nil {
 		return core.Poison(err)
+	}
+	if workers.Tables != nil {
+		return emitWithState(ctx, to, m)
 	}
 	x := c.needExtras()
 	x.mu.Lock()

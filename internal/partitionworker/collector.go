@@ -76,14 +76,14 @@ func (c *Collector) add(ctx context.Context, from *contributor, b wire.Batch) (e
 	call := callOf(ctx)
 	c.change(func() {
 		// If an ack was outstanding when this call was allowed, the runner did not yet know of the failure.
-		if from.failed && !call.task.Alone && call.session.tries == nil {
+		if from.failed && !call.task.Alone && call.session.tickets == nil {
 			err = core.ErrUntried
 			return
 		}
 		from.failed = false
 		call.set(unwatched, 0)
 		item := collected{batch: b, first: call.task.First, from: from, ack: Defer(ctx), at: time.Now(), alone: call.task.Retries > 0}
-		item.released, item.alone = call.task.Released, item.alone || call.session.tries != nil
+		item.released, item.alone = call.task.Released, item.alone || call.session.tickets != nil
 		item.probe = call.state.Load()&probing != 0
 		c.pending = append(c.pending, item)
 		c.records, c.bytes = c.records+b.Len(), c.bytes+b.Bytes()

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/producer"
+	"github.com/troupe-go/troupe/internal/state"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 )
@@ -56,6 +57,8 @@ type Config struct {
 	Producer      *producer.Producer
 	StartProducer func()
 	Room          *output.Room
+	// Tables is nil unless the handler is a keyed actor.
+	Tables *state.Tables
 	// Owned returns one of the consumer's partitions, once its start is known.
 	Owned func(context.Context, kafka.TopicPartition) (*Partition, error)
 	// Fail stops the consumer cleanly, with an error. It must not block.
@@ -89,7 +92,7 @@ func NewWorkers(cfg Config) *Workers {
 func (w *Workers) TakeActive() []*Partition {
 	taken := w.active.Take()
 	for _, p := range taken {
-		if r := p.currentRunner(); p.triesOf != nil && r != nil && !r.idle.Load() {
+		if r := p.currentRunner(); p.isSide && r != nil && !r.idle.Load() {
 			p.markActive() // nobody samples it
 		}
 	}

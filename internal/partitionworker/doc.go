@@ -14,6 +14,9 @@
 //	├── watchdog    reports slow calls, and ends hung ones                               watchdog.go
 //	└── memory      what the runner holds, and gives up when it is not moving            isolation.go
 //
+// A partition may have sides, which try its parked records or run its timers: side.go, tries.go and timers.go.
+// keyed.go joins it to a keyed actor's state.
+//
 // Package core makes the decisions. The seams around it are source.Source, gate.Gate, sink.Sink and acker.
 //
 // A runner works in turns, one at a time, and has no goroutine between them. A turn never blocks, and never runs the

@@ -180,6 +180,7 @@ func (h *host) build() {
 		if (h.actor.Record == nil) == (h.actor.Batch == nil) {
 			return errOneKind
 		}
+		h.actor.Record = r.p.keyed.around(h.actor.Record)
 		r.p.mail.accept(h.actor.Call != nil, h.actor.Cast != nil)
 		if h.actor.Init != nil {
 			err = h.actor.Init(ctx)

@@ -30,8 +30,8 @@ func protect(call func() error, ended func(*core.Outcome)) {
 func (c *call) invoke(t *core.Task) error {
 	r := c.session.r
 	switch actor := &r.host.actor; {
-	case c.session.tries != nil:
-		return c.session.tries.invoke(c, t)
+	case c.session.tickets != nil:
+		return c.session.tickets.invoke(c, t)
 	case r.p.Parked.diverts():
 		return r.p.Parked.invoke(c, t)
 	case r.p.aside.isQueue:

@@ -19,17 +19,17 @@ type lookAhead struct {
 // lookAheadStep is the unit in which unfinished records are counted, so that the shared count seldom changes.
 const lookAheadStep = 256
 
-// triesMapChars is the room for the finished tries of parked records. Nothing commits those, so they have it under
-// exactly-once too, and a try that hangs holds no other key.
-const triesMapChars = 4096
+// ownMapChars is the room for finished offsets that no commit's metadata has to hold, so that they have it under
+// exactly-once too. Nothing commits a side's, and a keyed actor's are in its checkpoint.
+const ownMapChars = 4096
 
 // init gives a core's config the bounds, and the offsets that are finished already.
 func (l *lookAhead) init(s *session, cfg *core.Config) {
 	l.s = s
 	l.told = l.bounds()
 	cfg.LookAhead = l.told
-	// Tries of parked records are numbered anew in each session.
-	if _, finished := s.epoch.counter.Finished(); finished != nil && s.r.p.triesOf == nil {
+	// Tickets are given out again in each session.
+	if _, finished := s.epoch.counter.Finished(); finished != nil && !s.r.p.isSide {
 		cfg.Finished = finished.Ranges
 	}
 }
@@ -37,8 +37,8 @@ func (l *lookAhead) init(s *session, cfg *core.Config) {
 func (l *lookAhead) bounds() core.LookAhead {
 	w := l.s.r.p.workers
 	chars := w.Ledger.MapChars(l.s.epoch.topicID)
-	if l.s.r.p.triesOf != nil {
-		chars = triesMapChars
+	if p := l.s.r.p; p.isSide || p.keyed != nil {
+		chars = ownMapChars
 	}
 	if chars == 0 {
 		return core.LookAhead{}

@@ -3,11 +3,9 @@ package partitionworker
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/internal/parking"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
@@ -16,14 +14,10 @@ import (
 	"github.com/troupe-go/troupe/telemetry"
 )
 
-// Parked joins a partition to its parked records. The source parks them. A second Partition tries them, so that
-// they have a runner, restarts and a watchdog of their own. It starts, pauses and ends with the source, and its
-// offsets are only the numbers of tries: nothing commits or shows them.
+// Parked joins a partition to its parked records. The source parks them, and a side tries them.
 type Parked struct {
 	lot           *parking.Lot
 	source, tries *Partition
-	// drained returns a channel that is closed once both have drained.
-	drained func() <-chan struct{}
 	// batches is set once the source's handler is known to take batches.
 	batches atomic.Bool
 	// handled is the highest count that a snapshot has shown.
@@ -34,21 +28,13 @@ type Parked struct {
 func AddParked(p *Partition, topic string, id kafka.TopicID) {
 	w := p.workers
 	k := &Parked{source: p}
-	k.tries = New(w, kafka.TopicPartition{Topic: topic, Partition: p.Partition}, committer.NewProgress(kafka.At(0), id, nil), p.ready)
+	k.tries = addSide(p, kafka.TopicPartition{Topic: topic, Partition: p.Partition}, id)
+	k.tries.keyed = p.keyed
 	k.lot = parking.NewLot(parking.Config{
 		Source: p.TopicPartition, Group: w.Aside.Queues.Group, Topic: topic, Protection: w.Aside.Protection,
-		Backoff: w.Failure.Backoff, ShowKeys: w.ShowKeys, Exact: w.exactlyOnce(),
+		Backoff: w.Failure.Backoff, ShowKeys: w.ShowKeys, Exact: w.exactlyOnce() && p.keyed == nil,
 		SourceQuota: p.quota, TryQuota: k.tries.quota, Check: w.Aside.Producer.Check, Bus: w.Bus,
 		Changed: p.progress.Touch,
-	})
-	k.drained = sync.OnceValue(func() <-chan struct{} {
-		both := make(chan struct{})
-		go func() {
-			<-p.drained
-			<-k.tries.drained
-			close(both)
-		}()
-		return both
 	})
 	k.tries.output = triesSink{k, k.tries.output}
 	p.Parked, k.tries.triesOf = k, k
@@ -67,8 +53,15 @@ func (r *runner) keyOf(record *kafka.Record) []byte {
 }
 
 // follow parks a record if its key is parked, and reports whether the handler is to be spared it.
-func (k *Parked) follow(s *session, record *kafka.Record) (bool, error) {
-	followed, err := k.lot.Follow(s.epoch.counter, s.r.keyOf(record), record)
+func (k *Parked) follow(s *session, record *kafka.Record) (followed bool, err error) {
+	key := s.r.keyOf(record)
+	k.source.keyed.setAside(record.Offset, func() (taken bool) {
+		followed, taken, err = k.lot.Follow(s.epoch.counter, key, record)
+		return taken
+	})
+	if followed && k.source.keyed != nil {
+		k.source.keyed.input.Reached(record.Timestamp)
+	}
 	if followed {
 		k.source.workers.Ledger.Staged()
 	}
@@ -127,7 +120,11 @@ func (k *Parked) around(s *session, handle func(context.Context, kafka.Record) e
 func (k *Parked) park(s *session, t *core.Task, e envelope.Entry, cause error) {
 	r, workers := s.r, k.source.workers
 	park := func(key []byte) {
-		err := k.lot.Park(s.epoch.counter, key, e, cause)
+		var err error
+		k.source.keyed.setAside(e.Offset, func() (taken bool) {
+			taken, err = k.lot.Park(s.epoch.counter, key, e, cause)
+			return taken
+		})
 		workers.Ledger.Staged()
 		s.written(t, err, true)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/partitionworker/sink"
+	"github.com/troupe-go/troupe/internal/state"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
@@ -24,6 +25,13 @@ type Partition struct {
 	kafka.TopicPartition
 	// Parked is nil unless the partition has a parked topic, and triesOf unless it makes the tries for one that has.
 	Parked, triesOf *Parked
+	// keyed is nil unless the handler is a keyed actor, and timersOf unless the partition runs that one's timers.
+	keyed    *keyed
+	timersOf *state.Table
+	// sides make the partition's other calls. sideOf is set if it is one.
+	sides  []*Partition
+	isSide bool
+	sideOf kafka.TopicPartition
 
 	workers  *Workers
 	progress *committer.Progress
@@ -51,8 +59,9 @@ type Partition struct {
 	unreadable *telemetry.Failure
 	restarts   int
 	// hurry says that the cause of a crash was dealt with before its worker had exited.
-	hurry   bool
-	drained chan struct{} // closed once a drain is over
+	hurry      bool
+	drained    chan struct{}   // closed once a drain is over
+	allDrained <-chan struct{} // closed once those of the sides are too
 }
 
 // commands is what a runner has been told from outside.
@@ -86,15 +95,15 @@ func (p *Partition) Start() {
 		Policy: cfg.Restart,
 		GaveUp: cfg.Fail,
 	})
-	if p.Parked != nil {
-		p.Parked.tries.Start()
+	for _, side := range p.sides {
+		side.Start()
 	}
 }
 
 // Remove takes the worker out of the supervisor, and then calls done. Drain or Fence comes first.
 func (p *Partition) Remove(done func()) {
-	if p.Parked != nil {
-		p.workers.Supervisor.Remove(p.Parked.tries.String(), func() {})
+	for _, side := range p.sides {
+		side.Remove(func() {})
 	}
 	p.workers.Supervisor.Remove(p.String(), done)
 }
@@ -122,8 +131,8 @@ func (p *Partition) skipBackoff() {
 
 // SetPaused stops or restarts the delivery of records.
 func (p *Partition) SetPaused(paused bool) {
-	if p.Parked != nil {
-		p.Parked.tries.SetPaused(paused)
+	for _, side := range p.sides {
+		side.SetPaused(paused)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -138,6 +147,9 @@ func (p *Partition) SeekTo(offset int64) error { return p.seek(offset, nil) }
 func (p *Partition) seek(offset int64, by *runner) (err error) {
 	if offset < 0 {
 		return fmt.Errorf("%v: offset %d is negative", p.TopicPartition, offset)
+	}
+	if p.keyed != nil {
+		return fmt.Errorf("%v cannot seek: %w", p.TopicPartition, errKeyedSeek)
 	}
 	var from int64
 	// In a turn, so that the calls that have returned keep their output.
@@ -254,12 +266,13 @@ func (p *Partition) Drain(reason Reason) <-chan struct{} {
 			p.finishDrain()
 		}
 		p.runner.interrupt()
+		drains := []<-chan struct{}{p.drained}
+		for _, side := range p.sides {
+			drains = append(drains, side.Drain(reason))
+		}
+		p.allDrained = allClosed(drains)
 	}
-	if p.Parked != nil {
-		p.Parked.tries.Drain(reason)
-		return p.Parked.drained()
-	}
-	return p.drained
+	return p.allDrained
 }
 
 // finishDrain needs the lock.
@@ -273,8 +286,8 @@ func (p *Partition) finishDrain() {
 // context ends. The channel is Drain's.
 func (p *Partition) Fence() <-chan struct{} {
 	drained := p.Drain(Lost)
-	if p.Parked != nil {
-		p.Parked.tries.Fence()
+	for _, side := range p.sides {
+		side.Fence()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -357,6 +370,13 @@ func (p *Partition) withFailures(e *Epoch, f func(failures *core.Failures, stale
 	f(p.failures, e.Stale())
 }
 
+// hasTask reports whether a key, by its hash, may have records that were read and are not finished.
+func (p *Partition) hasTask(key uint64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.epoch.core == nil || p.epoch.core.HasTask(key)
+}
+
 // setUnreadable notes why the partition cannot be read, or with nil that it can.
 func (p *Partition) setUnreadable(e *Epoch, failure *telemetry.Failure) {
 	p.mu.Lock()
@@ -424,5 +444,6 @@ func (p *Partition) Sample(now time.Time) (end int64, stale bool) {
 func (p *Partition) UpdateEnd(was, is int64) {
 	if was != is && p.meter.end.CompareAndSwap(was, is) {
 		p.markActive()
+		p.currentRunner().endMoved()
 	}
 }

@@ -160,8 +160,8 @@ func (p *pool) begin(c *caller) bool {
 
 // next gives a goroutine the next task, or else takes it out of the pool. It needs the lock.
 func (p *pool) next(c *caller) bool {
-	// Tries of parked keys take turns as they are: one that has failed comes back as the newest.
-	if p.admission.limits.outage && !p.strict && p.r.p.triesOf == nil && p.queue.Len() > 1 {
+	// Tickets take turns as they are: one that has failed comes back as the newest.
+	if p.admission.limits.outage && !p.strict && !p.r.p.isSide && p.queue.Len() > 1 {
 		probeFirst(&p.queue)
 	}
 	t := p.queue.First()

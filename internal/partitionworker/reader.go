@@ -35,12 +35,15 @@ func (rd *reader) init(s *session) {
 	rd.s, rd.reset.reader = s, rd
 	cfg := source.Config{
 		Fetchers: p.workers.Fetchers, Account: r.memory.account, Partition: p.TopicPartition, TopicID: s.epoch.topicID,
-		End: &p.meter.end, EndMoved: p.markActive, Wake: r.turns.signal,
+		End: &p.meter.end, EndMoved: r.endMoved, Wake: r.turns.signal,
 	}
 	switch {
 	case p.triesOf != nil:
-		s.tries = newTries(s, cfg)
-		rd.source = s.tries.reader
+		tries := newTries(s, cfg)
+		s.tickets, rd.source = tries, tries.reader
+	case p.timersOf != nil:
+		timers := timers{p.timersOf.Timers(cfg.Wake), s}
+		s.tickets, rd.source = timers, timers
 	case p.aside.isQueue:
 		rd.source = &source.Retries{Log: source.NewLog(cfg), DueOf: dueOf}
 	default:
@@ -88,6 +91,9 @@ func (rd *reader) read() bool {
 		r.p.setUnreadable(s.epoch, nil)
 	}
 	r.memory.moves.Add(1)
+	if p := r.p; p.keyed != nil && !p.isSide && run.Batch.Len() > 0 {
+		p.keyed.input.Read(s.epoch.topicID, run.Batch.FirstOffset(), run.Next.LeaderEpoch)
+	}
 	read := &core.Run{Batch: run.Batch, From: run.From, Next: run.Next.Offset, Memory: run.Memory}
 	read.OtherLog = !rd.noteRead(read, run.Next.LeaderEpoch)
 	if s.core.ByKey() && run.Batch.Len() > 0 && (r.host.handler.Key != nil || r.p.aside.isQueue) {

@@ -74,12 +74,7 @@ func (rs *reset) lookUpBounds(from int64, rolledBack bool) {
 func (w *Workers) bounds(ctx context.Context, tp kafka.TopicPartition) (first, end int64, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, w.RequestTimeout)
 	defer cancel()
-	firsts, err := w.Cluster.Offsets(ctx, map[kafka.TopicPartition]int64{tp: actors.EarliestTimestamp}, false)
-	if err != nil {
-		return 0, 0, err
-	}
-	ends, err := w.Cluster.Offsets(ctx, map[kafka.TopicPartition]int64{tp: actors.LatestTimestamp}, false)
-	return firsts[tp], ends[tp], err
+	return w.Cluster.Bounds(ctx, tp)
 }
 
 func (rs *reset) decide(from, first, end int64, rolledBack bool, err error) {
@@ -99,6 +94,8 @@ func (rs *reset) decide(from, first, end int64, rolledBack bool, err error) {
 		rs.replaced = &newTopic{view.Identity(p.Topic), first}
 	case rolledBack && cfg.OutOfRange == 0:
 		rd.fail(from, fmt.Errorf("%w, and out_of_range is none", actors.ErrRolledBack))
+	case p.keyed != nil && (rolledBack || from > end):
+		rd.fail(from, errKeyedReset(from, end))
 	case rolledBack:
 		rs.goBack(first)
 	case first <= from && from <= end:

@@ -104,6 +104,17 @@ func (r *runner) interrupt() {
 	}
 }
 
+// endMoved says that the log's end has. A keyed actor's timers may be waiting to hear of that. There may be no runner.
+func (r *runner) endMoved() {
+	if r == nil {
+		return
+	}
+	r.p.markActive()
+	if r.p.keyed != nil {
+		r.turns.signal()
+	}
+}
+
 // post has a turn run f, once it has dealt with the calls that have returned.
 func (r *runner) post(f func()) {
 	r.inbox.Put(message{run: f})
@@ -244,7 +255,9 @@ func (r *runner) obey() {
 // work starts the calls that may start: for records, and the handler's other functions.
 func (r *runner) work(s *session) {
 	r.staleCalls = r.staleCalls && r.calling()
-	s.tries.poll()
+	if s.tickets != nil {
+		s.tickets.poll()
+	}
 	if r.host.wantsTurn() {
 		r.host.advance()
 	}

@@ -20,9 +20,9 @@ type session struct {
 	mode   mode
 	reader reader
 	acker  acker
-	// tries is nil unless the partition's tasks are tries of parked records.
-	tries *tries
-	ahead lookAhead
+	// tickets is nil unless the partition is a side.
+	tickets tickets
+	ahead   lookAhead
 	// events are for the next step, and spare is the slice that they alternate with.
 	events, spare []core.Event
 	// crashes are the calls among events that have panicked.
@@ -53,7 +53,7 @@ func newSession(r *runner, epoch *Epoch) *session {
 	shape := core.Config{
 		Partition: p.TopicPartition, Concurrency: r.pool.limit, OverlapStores: p.aside.overlaps(),
 		Batches: r.host.actor.Batch != nil && !p.aside.isQueue, MaxBatch: cfg.MaxBatch,
-		Unordered: cfg.Unordered && r.host.handler.Stateless || p.triesOf != nil,
+		Unordered: cfg.Unordered && r.host.handler.Stateless || p.isSide, Keyed: p.keyed != nil && !p.isSide,
 	}
 	if r.host.actor.Record != nil && !p.aside.isQueue && r.pool.limit == 1 {
 		shape.StreamLimit = math.MaxInt
@@ -64,9 +64,13 @@ func newSession(r *runner, epoch *Epoch) *session {
 	if p.Parked != nil {
 		p.Parked.batches.Store(shape.Batches)
 	}
+	if shape.Keyed {
+		p.keyed.input.Restart()
+	}
 	s.ahead.init(s, &shape)
 	p.withFailures(epoch, func(failures *core.Failures, _ bool) {
 		s.core = core.New(shape, failures, epoch.counter.Next(), r.now)
+		epoch.core = s.core
 	})
 	s.reader.init(s)
 	r.pool.admission.beginSession()
@@ -158,7 +162,7 @@ func (s *session) carryOut(effects []core.Effect) {
 		case core.StopReading:
 			s.reader.source.Drop()
 		case core.Report:
-			if s.tries == nil { // the lot reports those, by the records' own offsets
+			if s.tickets == nil { // the lot or the table reports those, and not by a ticket's number
 				r.p.workers.Bus.Emit(e.Detail.Event)
 			}
 		case core.Refund:
@@ -247,8 +251,8 @@ func (s *session) takeResult(res result) {
 		s.chargeDeferred(-x.charged)
 	}
 	e := core.Event{Kind: core.Returned, Task: t, Outcome: res.outcome}
-	if s.tries != nil {
-		e = s.tries.returned(c, t, res.outcome)
+	if s.tickets != nil {
+		e = s.tickets.returned(c, t, res.outcome)
 	} else if out := c.takeOutput(t, res.outcome); out != nil {
 		e.Output = out
 	}
@@ -285,13 +289,17 @@ func (s *session) rest(idle bool) {
 		s.flush()
 		s.events, s.spare, s.calls = nil, nil, nil
 	}
+	if p := s.r.p; p.keyed != nil && !p.isSide {
+		end := m.end.Load()
+		p.keyed.input.SetCaughtUp(end >= 0 && s.status.Next >= end)
+	}
 	s.acker.idle(s.status.Empty)
 }
 
 // close ends the session. Its calls that are still running keep their memory until they return. last is false for a seek.
 func (s *session) close(last bool) {
 	r := s.r
-	if repeats := s.ahead.repeats(); last && repeats > 0 && s.tries == nil {
+	if repeats := s.ahead.repeats(); last && repeats > 0 && s.tickets == nil && r.p.keyed == nil {
 		r.p.workers.Bus.Emit(telemetry.RecordsWillRepeat{TopicPartition: r.p.TopicPartition, Offset: r.p.Position(), Count: repeats})
 	}
 	s.ahead.count(0)

@@ -38,9 +38,9 @@ func newTries(s *session, cfg source.Config) *tries {
 	return &tries{Parked: k, s: s, reader: parking.NewReader(k.lot, cfg)}
 }
 
-// poll reads the parked topic, and carries out operators' orders. ts may be nil.
+// poll reads the parked topic, and carries out operators' orders.
 func (ts *tries) poll() {
-	if ts == nil || ts.busy || ts.s.mode.draining {
+	if ts.busy || ts.s.mode.draining {
 		return
 	}
 	r, ledger := ts.s.r, ts.source.workers.Ledger
@@ -272,16 +272,3 @@ func (s triesSink) Write(w sink.Write) (staged bool) {
 
 // Flush implements sink.Sink.
 func (s triesSink) Flush(ctx context.Context) { s.next.Flush(ctx) }
-
-// locate returns the partition and offset that an offset of p's is shown as.
-func (p *Partition) locate(offset int64) (kafka.TopicPartition, int64) {
-	if k := p.triesOf; k != nil {
-		return k.source.TopicPartition, k.lot.Locate(offset)
-	}
-	return p.TopicPartition, offset
-}
-
-func (p *Partition) errorAt(offset int64, err error) error {
-	tp, offset := p.locate(offset)
-	return &kafka.RecordError{TopicPartition: tp, Offset: offset, Err: err}
-}

@@ -90,6 +90,17 @@ func (n *newestByKey) replace(hash uint64, t *Task) (was *Task) {
 	return was
 }
 
+func (n *newestByKey) has(hash uint64) bool {
+	if n.count == 0 {
+		return false
+	}
+	t := n.buckets[hash&uint64(len(n.buckets)-1)] // a length
+	for t != nil && t.key.hash != hash {
+		t = t.key.sameBucket
+	}
+	return t != nil
+}
+
 func (n *newestByKey) grow() {
 	old := n.buckets
 	*n = newestByKey{buckets: make([]*Task, 4<<bits.Len(uint(len(old))))}

@@ -21,6 +21,8 @@ type Config struct {
 	Concurrency int
 	// Unordered lets no task hold back another, at any Concurrency.
 	Unordered bool
+	// Keyed orders calls by key at any Concurrency, so that a key that fails holds back no other.
+	Keyed bool
 	// StreamLimit is the most records of one Stream effect. Zero allows none.
 	StreamLimit int
 	// OverlapStores lets calls go on while a record is being stored, once a store has succeeded.
@@ -32,7 +34,7 @@ type Config struct {
 }
 
 // ByKey reports whether calls are ordered by key.
-func (c *Config) ByKey() bool { return c.Concurrency > 1 && !c.Unordered }
+func (c *Config) ByKey() bool { return (c.Concurrency > 1 || c.Keyed) && !c.Unordered }
 
 // Core is the state of one epoch of a partition: from a start or a seek, until the next seek or fence.
 type Core struct {
@@ -257,6 +259,12 @@ func (c *Core) afterClose(e *Event) {
 
 // ByKey reports whether the core looks at the Keys of a Run.
 func (c *Core) ByKey() bool { return c.cfg.ByKey() }
+
+// HasTask reports whether a key, by its hash, may have a task. That is known only of calls that are ordered by key.
+func (c *Core) HasTask(key uint64) bool {
+	s, known := c.tasks.scheduler.(*byKey)
+	return !known || s.newest.has(key)
+}
 
 // Strict reports whether tasks have to be called in the order of their offsets.
 func (c *Core) Strict() bool { return c.tasks.scheduler.Strict() }

@@ -218,6 +218,9 @@ func (in *input) streamed(n int, last *Task) {
 	ts.finished += n
 	if last != nil {
 		last.state, last.index = calling, ts.read+n
+		if in.cfg.ByKey() {
+			last.key.hash = in.hash(n, &last.Record)
+		}
 		ts.load(last, in.buffer)
 		ts.insert(last, nil)
 		in.streamEnded, in.unsettled = true, last
