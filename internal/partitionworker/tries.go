@@ -218,7 +218,7 @@ func (ts *tries) setAside(attempt *parking.Attempt) {
 		return
 	}
 	ts.lot.Cut(attempt.Number, len(events), failure)
-	if ts.lot.Succeeded(attempt.Number, out.Charge(ts.Parked.tries.quota)) {
+	if ts.lot.Succeeded(attempt.Number, out.Charge(ts.tries.quota)) {
 		for _, event := range events {
 			ts.source.workers.Bus.Emit(event)
 		}

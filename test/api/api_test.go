@@ -67,7 +67,7 @@ func (s search) reaches(t types.Type) bool {
 			s.anyMember(slices.Collect(t.Methods())) || s.reaches(t.Underlying())
 	case *types.Struct:
 		return slices.ContainsFunc(slices.Collect(t.Fields()), func(f *types.Var) bool {
-			return s.member(f) || f.Embedded() && s.reaches(f.Type())
+			return s.member(f) || f.Embedded() && s.promotes(f.Type())
 		})
 	case *types.Interface:
 		return s.anyMember(slices.Collect(t.Methods()))
@@ -81,6 +81,15 @@ func (s search) reaches(t types.Type) bool {
 		return s.reaches(t.Elem())
 	}
 	return false
+}
+
+// promotes checks an embedded field whose own name cannot be used, so that only its fields and methods can.
+func (s search) promotes(t types.Type) bool {
+	named, is := types.Unalias(t).(*types.Named)
+	if !is {
+		return s.reaches(t)
+	}
+	return s.anyMember(slices.Collect(named.Methods())) || s.reaches(named.Underlying())
 }
 
 func (s search) anyMember(methods []*types.Func) bool {
@@ -114,6 +123,7 @@ import ("iter"; "github.com/troupe-go/troupe/internal/keyfile"; "github.com/trou
 type Alias = wire.Batch
 type Argument func() iter.Seq[wire.Batch]
 type Embeds struct{ hidden }
+type EmbedsAlias struct{ batch }
 type Field struct{ Batches map[string][]*wire.Batch }
 type Inherits keyfile.File
 type Interface interface{ Take(wire.Batch) }
@@ -122,6 +132,7 @@ func (*Method) Batch() (b wire.Batch) { return b }
 var Variable wire.Batch
 
 type hidden struct{ wire.Batch }
+type batch = wire.Batch
 type Opaque wire.Batch
 type Wraps struct{ batch wire.Batch }
 `
@@ -131,5 +142,5 @@ type Wraps struct{ batch wire.Batch }
 	rig.Is(t, err, nil)
 	pkg, err := (&types.Config{Importer: imports}).Check(module+"/p", files, []*ast.File{file}, nil)
 	rig.Is(t, err, nil)
-	rig.Equal(t, "the leaks", strings.Join(leaks(pkg), " "), "Alias Argument Embeds Field Inherits Interface Method Variable")
+	rig.Equal(t, "the leaks", strings.Join(leaks(pkg), " "), "Alias Argument Embeds EmbedsAlias Field Inherits Interface Method Variable")
 }
