@@ -121,8 +121,8 @@ func (s *state) turnTo(q query) {
 	rank := func(r row) health.Status {
 		return slices.MaxFunc([]health.Status{r.Status, health.Starting}, health.Status.Compare)
 	}
-	parks := func(r row) int {
-		if r.Parked == nil {
+	keysWait := func(r row) int {
+		if r.Parked == nil && (r.Timers == nil || r.Timers.Failing == 0) {
 			return 0
 		}
 		return 1
@@ -131,7 +131,7 @@ func (s *state) turnTo(q query) {
 		if q.byLag {
 			return cmp.Compare(b.Lag, a.Lag)
 		}
-		return cmp.Or(rank(b).Compare(rank(a)), parks(b)-parks(a))
+		return cmp.Or(rank(b).Compare(rank(a)), keysWait(b)-keysWait(a))
 	})
 	s.Matching, s.Pages = len(s.Rows), max(1, (len(s.Rows)+rowsPerPage-1)/rowsPerPage)
 	s.Page = min(max(q.page, 0), s.Pages-1)
@@ -140,12 +140,20 @@ func (s *state) turnTo(q query) {
 		if r.Parked != nil {
 			s.Rows[i].Parked = &telemetry.Parked{Keys: r.Parked.Keys, Records: r.Parked.Records}
 		}
-		if r.Failure != nil {
-			short := *r.Failure
-			short.Error = brief.Text(short.Error)
-			s.Rows[i].Failure = &short
+		s.Rows[i].Failure = shortened(r.Failure)
+		if t := r.Timers; t != nil {
+			s.Rows[i].Timers = &telemetry.Timers{Keys: t.Keys, Failing: t.Failing, Failure: shortened(t.Failure)}
 		}
 	}
+}
+
+func shortened(f *telemetry.Failure) *telemetry.Failure {
+	if f == nil {
+		return nil
+	}
+	short := *f
+	short.Error = brief.Text(short.Error)
+	return &short
 }
 
 // node is an actor, with a count in place of the children that there is no room for.

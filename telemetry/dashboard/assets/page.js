@@ -27,8 +27,8 @@ function attention(consumers) {
     const problems = c.problems ?? [];
     more += (c.more ?? 0) + Math.max(0, problems.length - mostProblems);
     for (const p of problems.slice(0, mostProblems)) {
-      const where = el("span", "", el("b", "", `${p.topic}-${p.partition}`), " at offset ", el("b", "", offset(p.offset)),
-        el("span", "quiet", ` · lag ${brief(p.lag)} · ${c.name}`));
+      const where = el("span", "", el("b", "", `${p.topic}-${p.partition}`), ...(p.offset < 0 ? [] : [" at offset ", el("b", "", offset(p.offset))]),
+        el("span", "quiet", `${p.lag < 0 ? "" : ` · lag ${brief(p.lag)}`} · ${c.name}`));
       lines.push(line(p.status, ["failing", "starting"].includes(p.status) && p.state !== "running" ? p.state : p.status, where, p.reason));
     }
   }
@@ -85,6 +85,8 @@ function notes(r) {
     r.restore && el("span", "quiet", ` ${Math.floor((100 * r.restore.done) / r.restore.total)}% of ${brief(r.restore.total)}`),
     r.gate && el("span", "quiet", ` waits for ${gates[r.gate] ?? r.gate}`),
     r.parked && el("span", "", " ", pill("parked", `${brief(r.parked.keys)} parked`)),
+    r.timers?.keys > 0 && el("span", "quiet", ` ${brief(r.timers.keys)} with timers`),
+    r.timers?.failing > 0 && el("span", "", " ", pill("parked", `${plural(r.timers.failing, "timer")} failing`)),
   ];
 }
 
@@ -98,9 +100,9 @@ function rows({ list, steps, several }) {
       number(offset(r.position)), number(offset(r.committed), "wide"),
       number(brief(r.lag)), spark("lag"), number(r.not_due ? "not due" : r.lag > 0 ? span(r.lag_time_ns) : "–"),
       number(brief(r.trend.rate.at(-1) ?? 0)), spark("rate"), number(r.restarts, "wide"));
-    const f = r.failure;
-    if (!f) return [row];
-    const why = el("td", "", el("p", "text", `${clock(f.at)} · offset ${f.offset} · ${plural(f.attempts, "attempt")} · ${f.error}`));
+    const failed = (f, what) => f && el("p", "text", [clock(f.at), what, plural(f.attempts, "attempt"), f.error].filter(Boolean).join(" · "));
+    const why = el("td", "", failed(r.failure, r.failure?.offset >= 0 && `offset ${r.failure.offset}`), failed(r.timers?.failure, "a timer"));
+    if (!why.hasChildNodes()) return [row];
     why.colSpan = row.cells.length;
     return [row, el("tr", `why ${r.status}`, why)];
   });
