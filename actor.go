@@ -21,7 +21,7 @@ type Actor struct {
 	Batch func(ctx context.Context, b Batch) error
 	// Call answers [Consumer.Call]. Its error goes to the caller.
 	Call func(ctx context.Context, msg any) (any, error)
-	// Cast takes the messages of [Consumer.Cast] and [Partition.After]. An error
+	// Cast takes the messages of [Consumer.Cast] and [Partition.After], and may [Emit]. An error
 	// counts as a crash, unless it is [Terminal].
 	Cast func(ctx context.Context, msg any) error
 	// Flush asks the handler to finish the work whose acks it has deferred: a

@@ -11,6 +11,9 @@ import (
 // first. Call it from one goroutine at a time, during the handler's call, or
 // after [Defer] until the Ack is done. Any later it is refused, with a [Terminal] error.
 //
+// An [Actor]'s Cast may emit too, for a timer or a message. It has no record, so pass Record{}, or any other.
+// That output is written only if the Cast returns nil, and the acks that are done during the Cast count only with it.
+//
 // The output is written only if its record succeeds, and the record's offset is
 // committed only once it has been. With producer.transactional_id the two commit
 // in one transaction, which is exactly-once.

@@ -70,7 +70,8 @@ type Config struct {
 	// MetadataInterval is how often to look for new topics and partitions.
 	MetadataInterval time.Duration `yaml:"metadata_interval,omitempty"`
 
-	// ShowKeys lets the keys of parked records appear in logs, events, snapshots and the dashboard.
+	// ShowKeys lets the keys of records that fail, or are skipped, dead-lettered or parked, appear in logs, events,
+	// snapshots and the dashboard.
 	ShowKeys bool `yaml:"show_keys,omitempty"`
 
 	ClientID string `yaml:"client_id,omitempty"`

@@ -101,8 +101,10 @@ func (Seeked) Kind() Kind {
 type HandlerFailed struct {
 	kafka.TopicPartition
 	Offset, LastOffset int64
-	Attempts           int
-	Err                error
+	// Key is empty unless show_keys is set, and one record is known to have failed.
+	Key      string
+	Attempts int
+	Err      error
 }
 
 // Kind implements Event.
@@ -114,7 +116,9 @@ func (HandlerFailed) Kind() Kind {
 // `hold`, or of a batch that cannot be read.
 type PartitionHeld struct {
 	kafka.TopicPartition
-	Offset   int64
+	Offset int64
+	// Key is empty unless show_keys is set, and one record is known to have failed.
+	Key      string
 	Attempts int
 	Err      error
 }
@@ -127,7 +131,9 @@ func (PartitionHeld) Kind() Kind {
 // RecordSkipped reports a record that `skip`, or an operator, gave up on.
 type RecordSkipped struct {
 	kafka.TopicPartition
-	Offset   int64
+	Offset int64
+	// Key is empty unless show_keys is set.
+	Key      string
 	Attempts int
 	Err      error
 }
@@ -188,7 +194,9 @@ func (HandlerAbandoned) Kind() Kind {
 type RetryScheduled struct {
 	kafka.TopicPartition
 	Offset int64
-	To     string
+	// Key is empty unless show_keys is set.
+	Key string
+	To  string
 	// Retry counts the retry topics from 1, and Attempts the failed calls in all of them.
 	Retry    int
 	Delay    time.Duration
@@ -206,6 +214,8 @@ func (RetryScheduled) Kind() Kind {
 type DeadLettered struct {
 	kafka.TopicPartition
 	Offset int64
+	// Key is empty unless show_keys is set.
+	Key string
 	// To is the dead-letter topic, or empty for the application's sink.
 	To        string
 	ID, Stage string

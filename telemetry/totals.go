@@ -1,7 +1,11 @@
 package telemetry
 
+import "time"
+
 // Totals is what a consumer or a client has done since it started. It is kept only under a Monitor.
 type Totals struct {
+	// Since is when it started.
+	Since time.Time
 	// Requests is by Kafka's name for the API.
 	Requests map[string]RequestTotals
 	// Topics is by name. Sends that failed before their topic was ever written to are under "".
@@ -26,6 +30,8 @@ type TopicCounts struct {
 	// Assigned says that a partition of the topic has been.
 	Assigned                               bool
 	FetchedBytes, HandlerFailures, Skipped int64
+	// Delivered counts the records that the handler was given, each time that it was.
+	Delivered int64
 	// Retried and DeadLettered count records that were written aside, and SetAsideFailures the writes that failed.
 	Retried, DeadLettered, SetAsideFailures int64
 	// Sent and Unsent count records. SentBytes is after compression.
@@ -38,4 +44,6 @@ type Timing struct {
 	Seconds float64
 	// Buckets says, for each bound in seconds, how many took no longer.
 	Buckets map[float64]uint64
+	// Failed is the part of all this that failed, or nil.
+	Failed *Timing
 }

@@ -24,7 +24,7 @@ type staged struct {
 // outputs that are ahead go with it. That position is below next while calls whose batches interleave are not all
 // finished: half of a call's output cannot be committed.
 func (s *staged) whole(next int64) (position int64, outputs int) {
-	slices.SortStableFunc(s.ahead, func(a, b *output.Output) int { return cmp.Compare(a.First, b.First) })
+	slices.SortStableFunc(s.ahead, inOrderOfWriting)
 	n, overlapping, reach := 0, 0, int64(-1)
 	for ; n < len(s.ahead) && s.ahead[n].First < next; n++ {
 		if s.ahead[n].First > reach {
@@ -36,6 +36,16 @@ func (s *staged) whole(next int64) (position int64, outputs int) {
 		return s.ahead[overlapping].First, overlapping
 	}
 	return next, n
+}
+
+func inOrderOfWriting(a, b *output.Output) int {
+	switch {
+	case a.First != b.First || a.Trailing == b.Trailing:
+		return cmp.Compare(a.First, b.First)
+	case a.Trailing:
+		return 1
+	}
+	return -1
 }
 
 func (s *staged) seal(outputs []*output.Output) {
@@ -64,6 +74,30 @@ func (p *Progress) Stage(by *Counter, o *output.Output) {
 	} else {
 		o.Release()
 	}
+}
+
+// StageAfter is Stage for output that is no record's own. It follows all that is staged, and needs no offset to move.
+// Unless first is above last, it also follows the output of the records from first to last, and none of those is
+// committed without it.
+func (p *Progress) StageAfter(by *Counter, o *output.Output, first, last int64) {
+	defer p.Touch()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.counter != by {
+		o.Release()
+		return
+	}
+	after := max(by.Next()-1, last)
+	for _, earlier := range p.staged.ahead {
+		after = max(after, earlier.Last)
+	}
+	if first <= last {
+		// An empty output ties the records together, as that of one batch would.
+		p.staged.ahead = append(p.staged.ahead, &output.Output{First: first, Last: after})
+	}
+	o.First, o.Last, o.Trailing = after, after, true
+	p.staged.ahead = append(p.staged.ahead, o)
+	p.committable() // so that a Cast in a loop finds nothing ahead to look through
 }
 
 // HasOutput reports whether finished records have output that is not yet committed.

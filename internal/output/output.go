@@ -21,6 +21,8 @@ type Output struct {
 	targets []producer.Target
 	// First and Last are the records that it stands for, once its call is over.
 	First, Last int64
+	// Trailing puts it after the output of the record at First. It is for output that is no record's own.
+	Trailing bool
 	// charged is the bytes of it that quota counts.
 	quota   *Quota
 	charged int
@@ -77,7 +79,7 @@ func (o *Output) Release() {
 	o.Abandon()
 	if o.Size() <= maxPooled {
 		clear(o.targets)
-		o.items, o.data, o.targets = o.items[:0], o.data[:0], o.targets[:0]
+		*o = Output{items: o.items[:0], data: o.data[:0], targets: o.targets[:0]}
 		outputs.Put(o)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/brief"
 	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
@@ -93,6 +94,33 @@ func (a *setAside) open(record kafka.Record) (envelope.Entry, error) {
 	return e, nil
 }
 
+// shownKey returns the key that events show of one of the partition's records. In a queue that is the original's.
+func (a *setAside) shownKey(record kafka.Record) string {
+	if !a.p.workers.ShowKeys {
+		return ""
+	}
+	if a.isQueue {
+		e, err := a.open(record)
+		if err != nil {
+			return ""
+		}
+		record = e.Record
+	}
+	return brief.Text(string(record.Key))
+}
+
+// shownKeyOf is shownKey for the record of an entry, which may be sealed.
+func (a *setAside) shownKeyOf(e envelope.Entry) string {
+	if !a.p.workers.ShowKeys {
+		return ""
+	}
+	opened, err := a.Protection.Keys.Open(e)
+	if err != nil {
+		return ""
+	}
+	return a.shownKey(opened.Record)
+}
+
 func dueOf(record kafka.Record) time.Time {
 	e, _ := envelope.Decode(record.Value) // its call fails, if it cannot be read
 	return e.Due
@@ -133,12 +161,13 @@ func (a *setAside) store(s *session, t *core.Task, d *core.Detail) {
 		delay := a.Queues.Delays[a.queue.Retry]
 		e.Retries, e.Due = a.queue.Retry+1, s.r.now.Add(delay)
 		topic := a.Queues.StoredName(envelope.RetryTopic(e.Group, a.sourceTopic(), e.Retries))
-		w.event = telemetry.RetryScheduled{TopicPartition: tp, Offset: offset, To: topic, Retry: e.Retries, Delay: delay, Attempts: e.Attempts, Err: cause}
+		w.event = telemetry.RetryScheduled{TopicPartition: tp, Offset: offset, Key: a.shownKey(t.FirstRecord()), To: topic, Retry: e.Retries, Delay: delay, Attempts: e.Attempts, Err: cause}
 		// A retry topic mirrors its source, so the entry belongs in the partition of the same number.
 		w.send(producer.To(topic).Partition(tp.Partition), &kafka.Message{Value: envelope.Encode(a.Protection.Apply(e))})
 		return
 	}
 	event, m := a.deadLetter(a.Protection.Apply(e), offset, cause)
+	event.Key = a.shownKey(t.FirstRecord())
 	w.event, w.deadLetter = event, true
 	switch {
 	case a.Sink != nil:

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
@@ -29,10 +28,16 @@ type call struct {
 	// diverted counts the task's records that the handler was not given. It is negative if the task stands for several.
 	diverted int32
 	extras   atomic.Pointer[extras]
+	// began is the call's start, once anyone has looked; see deadline.go.
+	began atomic.Int64
 }
 
-// newCallback returns the context of a call that is not about records.
-func newCallback(r *runner) *call { return &call{session: &session{r: r}} }
+// newCallback returns the context of a call that is not about records, with these bits of its state set.
+func newCallback(r *runner, state uint32) *call {
+	c := &call{session: &session{r: r}}
+	c.state.Store(state)
+	return c
+}
 
 // extras is what only some calls need, such as one that emits or whose ack fails.
 type extras struct {
@@ -86,18 +91,19 @@ const (
 	acked
 	// over is set once the call's result is final.
 	over
-	// shared is set for the call of a stream, and unwatched if whoever holds the ack applies handler_timeout.
+	// shared is set for the call of a stream. unwatched is set if whoever holds the ack applies handler_timeout, and
+	// for a callback whose context is to have no deadline.
 	shared
 	unwatched
 	// probing is set for a call that was admitted during an outage.
 	probing
+	// casting is set for a call of the Actor's Cast.
+	casting
 )
 
 type callKey struct{}
 
-func (c *call) Deadline() (time.Time, bool) { return c.session.r.ctx.Deadline() }
-func (c *call) Done() <-chan struct{}       { return c.session.r.ctx.Done() }
-func (c *call) Err() error                  { return c.session.r.ctx.Err() }
+func (c *call) Done() <-chan struct{} { return c.session.r.ctx.Done() }
 
 func (c *call) Value(key any) any {
 	if key == (callKey{}) {
@@ -169,12 +175,18 @@ func (c *call) chargeOutput() {
 	c.withOutput(func(o *output.Output) *output.Output { return o.Charge(c.session.r.p.quota) })
 }
 
-// takeOutput returns the output of the task's records that are done, or nil. The call is over.
-func (c *call) takeOutput(t *core.Task, o *core.Outcome) (all *output.Output) {
+// takeAllOutput returns the output, or nil. The call is over.
+func (c *call) takeAllOutput() (all *output.Output) {
 	c.withOutput(func(out *output.Output) *output.Output {
 		all = out
 		return nil
 	})
+	return all
+}
+
+// takeOutput is takeAllOutput for those of the task's records that are done.
+func (c *call) takeOutput(t *core.Task, o *core.Outcome) *output.Output {
+	all := c.takeAllOutput()
 	switch {
 	case all == nil || o == nil:
 		return all
@@ -199,7 +211,7 @@ func Retries(ctx context.Context) int {
 }
 
 var (
-	errEmitOutside   = core.Terminal(errors.New("troupe.Emit must be called with the context and a record of a Record or Batch call, before that call has returned or its ack is done"))
+	errEmitOutside   = core.Terminal(errors.New("troupe.Emit must be called with the context and a record of a Record or Batch call, or the context of a Cast, before that call has returned or its ack is done"))
 	errEmitWithReuse = core.Terminal(errors.New("reuse_buffers: records would be overwritten before their output is acknowledged; set it to false"))
 )
 
@@ -226,11 +238,11 @@ func Requeued(ctx context.Context) (tp kafka.TopicPartition, offset int64, ok bo
 // Emit adds a message to the output of a call, as that of the record at source.
 func Emit(ctx context.Context, source int64, to *producer.Target, m *kafka.Message) error {
 	c := callOf(ctx)
-	if c == nil || c.session.epoch == nil {
+	if c == nil || c.session.epoch == nil && c.state.Load()&casting == 0 {
 		return errEmitOutside
 	}
 	workers := c.session.r.p.workers
-	if workers.fetch.ReuseBuffers && !workers.exactlyOnce() {
+	if workers.fetch.ReuseBuffers && !workers.exactlyOnce() && c.session.epoch != nil {
 		return errEmitWithReuse
 	}
 	if err := workers.Producer.Check(to, m); err != nil {

@@ -74,7 +74,7 @@ func (y *relay) record(s *session, t *core.Task, call func(*Actor) error) error 
 	c := &relayed{session: s, offset: t.First, call: call, seen: y.r.pool.lastSeen()}
 	if t.Retries > 0 && y.source.Load() == nil {
 		// It may crash the Actor again, and would take the source's deferred work with it each time.
-		y.flush(newCallback(y.r), false)
+		y.flush(newCallback(y.r, unwatched), false)
 	}
 	return y.call(c)
 }
@@ -152,7 +152,7 @@ func (cs *companions) serve(c *relayed) {
 	}
 	cs.running = c
 	c.from.relay.running.Store(true)
-	r.host.call(func(context.Context) error {
+	r.host.call(0, func(context.Context) error {
 		err := errLinkedRestart
 		defer func() {
 			c.from.relay.running.Store(false)

@@ -37,7 +37,7 @@ type Config struct {
 	MaxConcurrency int
 	// MaxBatch, unless zero, is the most records in a batch.
 	MaxBatch int
-	// ShowKeys puts parked keys in events and snapshots.
+	// ShowKeys puts the keys of failing records in events, and parked keys in snapshots too.
 	ShowKeys       bool
 	HandlerTimeout time.Duration
 	// SlowAfter is how long a call may run before it is reported.

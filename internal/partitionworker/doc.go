@@ -10,6 +10,7 @@
 //	│   └── admission  the gates that each call passes, as the consumer's Flow sets them admission.go
 //	├── stream      record after record, while the core has nothing pending              fastpath.go
 //	├── host        the handler's other functions: Init, Cast, Flush, Terminate          host.go
+//	│   └── casts   writes what Cast emits, with the acks that it gives                  casts.go
 //	├── relay       a retry partition's calls, on their way to its source's Actor        companion.go
 //	├── watchdog    reports slow calls, and ends hung ones                               watchdog.go
 //	└── memory      what the runner holds, and gives up when it is not moving            isolation.go

@@ -2,6 +2,7 @@ package partitionworker
 
 import (
 	"context"
+	"time"
 
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
@@ -28,7 +29,9 @@ type stream struct {
 
 func newStream(s *session, records wire.Batch) *stream {
 	s.epoch.counter.Set(records.FirstOffset())
-	return &stream{session: s, records: records, seen: s.r.seen, walk: s.r.watchdog.beginWalk(s, s.epoch.counter.Next)}
+	walk := s.r.watchdog.beginWalk(s, s.epoch.counter.Next)
+	s.streamStart.Store(&walk.start)
+	return &stream{session: s, records: records, seen: s.r.seen, walk: walk}
 }
 
 func (st *stream) run() {
@@ -45,14 +48,30 @@ func (st *stream) run() {
 		}
 		r.p.meter.endStream(s.epoch, st.finished, st.inHand)
 		r.p.meter.stopWatch(watch, st.records.FirstOffset(), called, called, o)
-		// The core must know of the task before its ack can come.
-		r.inbox.Put(message{session: s, event: core.Event{Kind: core.Streamed, N: st.finished, Task: last}, run: st.walk.end})
-		if last != nil {
-			r.results.Put(st.call.end(o, st.inHand.Offset))
-		} else if st.call != nil {
+		st.end(last, o)
+	})
+}
+
+// end tells the runner. last is the task of the last call, or nil if that simply succeeded.
+func (st *stream) end(last *core.Task, o *core.Outcome) {
+	r := st.session.r
+	streamed := message{session: st.session, event: core.Event{Kind: core.Streamed, N: st.finished, Task: last}}
+	if last == nil {
+		if st.call != nil {
 			st.call.set(returned|over, 0)
 		}
-	})
+		streamed.run = st.walk.end
+		r.inbox.Put(streamed)
+		return
+	}
+	if r.p.workers.HandlerTimeout > 0 && st.call.state.Load()&deferred != 0 {
+		_, began := st.walk.start.get(time.Since(r.watchdog.origin))
+		st.call.began.Store(int64(began)) // the ack has the deadline that the call had
+	}
+	r.inbox.Put(streamed) // the core must know of the task before its ack can come
+	res := st.call.end(o, st.inHand.Offset)
+	res.walk = st.walk
+	r.results.Put(res)
 }
 
 func (st *stream) loop(counter *committer.Counter) error {

@@ -3,7 +3,6 @@ package partitionworker
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/wire"
@@ -64,7 +63,9 @@ func (c *Collector) call(items []collected) *core.Outcome {
 		timeout = cfg.SlowAfter // it is flushed alone, and must not hang again for ever
 	}
 	if timeout > 0 {
-		defer time.AfterFunc(timeout, func() { cancel(ErrHandlerTimeout) }).Stop()
+		var stop context.CancelFunc
+		ctx, stop = context.WithTimeoutCause(ctx, timeout, ErrHandlerTimeout)
+		defer stop()
 	}
 	batches := make([]wire.Batch, len(items))
 	for i, item := range items {

@@ -27,6 +27,7 @@ type host struct {
 	stopping bool
 	// callback is the call that is running, or nil.
 	callback *core.Watch
+	casts    casts
 	// commitRunning is set while a commit that the handler asked for is.
 	commitRunning bool
 	// flushDue and drainFlushDue ask for a call of Flush, and unflushed says that an ack was deferred since the last.
@@ -53,7 +54,7 @@ const (
 var errOneKind = core.Terminal(errors.New("the handler's Actor must set exactly one of Record and Batch"))
 
 func (h *host) init(r *runner, handler Handler) {
-	h.r, h.handler = r, handler
+	h.r, h.handler, h.casts.r = r, handler, r
 	if r.relay.init(r, handler) {
 		h.handler.New = r.relay.actor
 	}
@@ -69,7 +70,7 @@ func (h *host) live() bool { return h.phase != exited && h.r.ctx.Err() == nil }
 
 // quiet reports whether nothing but Terminate is left for the handler.
 func (h *host) quiet() bool {
-	return !h.calling() && !h.commitRunning && !h.drainFlushDue && !h.hasMail() && !h.r.companions.linked()
+	return !h.calling() && !h.commitRunning && !h.drainFlushDue && !h.hasMail() && !h.r.companions.linked() && h.casts.sending == 0
 }
 
 func (h *host) mayStart() { h.phase = mayStart }
@@ -103,7 +104,7 @@ func (h *host) wantsTurn() bool {
 func (h *host) hasMail() bool {
 	s := h.r.session
 	drained := s != nil && s.status.Drained && h.lastLetters <= 0 && !h.r.companions.linked()
-	return !drained && h.r.p.mail.waiting() > 0
+	return !drained && h.r.p.mail.waiting() > 0 && !h.casts.waitsForRoom()
 }
 
 func (h *host) allowsRecords() bool { return !h.exclusive() || !h.calling() && !h.wantsTurn() }
@@ -142,24 +143,28 @@ func (h *host) advance() {
 	}
 }
 
-// call launches a callback. then runs in a later turn, unless the callback has crashed.
-func (h *host) call(callback func(context.Context) error, then func()) {
-	r := h.r
-	h.callback = &core.Watch{}
+// call launches a callback, whose context starts with state. then runs in a later turn, unless the callback has crashed.
+func (h *host) call(state uint32, callback func(context.Context) error, then func()) {
+	r, c := h.r, newCallback(h.r, state)
+	h.callback, h.casts.running = &core.Watch{Began: &c.began}, state&casting != 0
 	r.watchdog.arm()
 	r.launch(func() {
-		protect(func() error { return callback(newCallback(r)) }, func(o *core.Outcome) {
-			r.inbox.Put(message{run: func() { h.ended(o, then) }})
+		protect(func() error { return callback(c) }, func(o *core.Outcome) {
+			c.set(returned, 0)
+			r.inbox.Put(message{run: func() { h.ended(c, o, then) }})
 		})
 	})
 }
 
 // ended acts on a callback's outcome. An error is a crash, unless it is Terminal or follows Troupe's own cancellation.
-func (h *host) ended(o *core.Outcome, then func()) {
-	r := h.r
+func (h *host) ended(c *call, o *core.Outcome, then func()) {
+	r, crashedBefore := h.r, h.r.crashed
 	h.callback = nil
+	if h.casts.running {
+		h.casts.ended(c, o)
+	}
 	switch {
-	case o == nil:
+	case o == nil, r.crashed && !crashedBefore:
 	case o.Terminal:
 		r.fail(r.p.Position(), o.Err)
 	case !r.crashed && r.companions.blame(o):
@@ -175,7 +180,8 @@ func (h *host) ended(o *core.Outcome, then func()) {
 func (h *host) build() {
 	r, succeeded := h.r, false
 	h.phase = initializing
-	h.call(func(ctx context.Context) (err error) {
+	// Init's context has no deadline, since an Actor may give it to what lives as long as itself.
+	h.call(unwatched, func(ctx context.Context) (err error) {
 		h.actor = h.handler.New(Control{r.p.TopicPartition, r})
 		if (h.actor.Record == nil) == (h.actor.Batch == nil) {
 			return errOneKind
@@ -196,7 +202,7 @@ func (h *host) serve() {
 		draining := h.drainFlushDue
 		h.flushDue, h.drainFlushDue, h.unflushed = false, false, false
 		if h.actor.Flush != nil {
-			h.call(func(ctx context.Context) error { h.actor.Flush(ctx, draining); return nil }, nil)
+			h.call(0, func(ctx context.Context) error { h.actor.Flush(ctx, draining); return nil }, nil)
 		} else {
 			h.r.turns.signal() // records have waited for this
 		}
@@ -212,10 +218,14 @@ func (h *host) serve() {
 		h.letters--
 		h.lastLetters--
 		h.recordsDue = h.letters <= 0
-		if l.relayed != nil {
+		deliver := func(ctx context.Context) error { return l.deliver(ctx, h.r, &h.actor) }
+		switch {
+		case l.relayed != nil:
 			h.r.companions.serve(l.relayed)
-		} else {
-			h.call(func(ctx context.Context) error { return l.deliver(ctx, h.r, &h.actor) }, nil)
+		case l.reply != nil:
+			h.call(0, deliver, nil)
+		default:
+			h.call(casting, deliver, nil)
 		}
 	}
 }
@@ -223,7 +233,7 @@ func (h *host) serve() {
 // commitIfAsked commits once no call is running, and none is to begin that would close a gap.
 func (h *host) commitIfAsked() {
 	s := h.r.session
-	if s != nil && s.mode.committing && s.status.Quiet && s.status.Writing == 0 && !h.r.calling() && !h.commitRunning {
+	if s != nil && s.mode.committing && s.status.Quiet && s.status.Writing+h.casts.sending == 0 && !h.r.calling() && !h.commitRunning {
 		h.commit()
 	}
 }
@@ -252,7 +262,7 @@ func (h *host) terminate() {
 			reason = Crashed
 		}
 		h.phase = terminating
-		h.call(func(ctx context.Context) error {
+		h.call(0, func(ctx context.Context) error {
 			if ctx.Err() != nil {
 				ctx = context.WithoutCancel(ctx) // cleaning up needs a context that works
 			}

@@ -41,4 +41,6 @@ type result struct {
 	outcome *core.Outcome
 	// deferred says that the call has returned, and that its ack is yet to come.
 	deferred bool
+	// walk is set for the last call of a stream. It ends with this result, so that no callback comes between the two.
+	walk *walk
 }

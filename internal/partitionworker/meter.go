@@ -22,7 +22,7 @@ type meter struct {
 	bus   *events.Bus
 	began time.Time
 	// handling is nil unless totals are kept.
-	handling *events.Histogram
+	handling *events.Handling
 
 	// end is the log's, or -1.
 	end     atomic.Int64
@@ -167,7 +167,8 @@ func (m *meter) stopWatch(w stopwatch, offset int64, calls, records int, o *core
 	}
 	took := time.Since(m.began) - w.began
 	if m.handling != nil {
-		m.handling.Observe(took, calls)
+		m.handling.Observe(took, calls, o != nil && !o.Postponed && !o.Untried)
+		m.handling.Records.Add(int64(records))
 	}
 	if w.announced {
 		finished := telemetry.ProcessFinished{ProcessStarted: telemetry.ProcessStarted{TopicPartition: m.tp, Offset: offset}, Calls: calls, Records: records, Took: took}

@@ -197,7 +197,7 @@ func (r *runner) abort(err error) {
 func (r *runner) takeMessages() {
 	// In this order, no result is taken without the message that gave the core its task.
 	returned := r.pool.takeResults()
-	r.acks = r.results.Take(r.acks)
+	r.acks = r.host.casts.holdBack(r.results.Take(r.acks))
 	r.messages = r.inbox.Take(r.messages)
 	for i := range r.messages {
 		if m := &r.messages[i]; m.session != nil {
@@ -283,7 +283,8 @@ func (r *runner) calling() bool { return len(r.watchdog.walks) > 0 || r.pool.run
 // rest says when the next turn is due, if nothing happens before.
 func (r *runner) rest() {
 	s := r.session
-	idle := s != nil && s.status.Empty && !s.reader.source.Holding() && !r.host.calling() && !r.staleCalls
+	idle := s != nil && s.status.Empty && !s.reader.source.Holding() && !r.host.calling() && !r.staleCalls && r.host.casts.sending == 0
+	r.host.casts.rest()
 	r.idle.Store(idle)
 	r.p.markActive()
 	if r.host.live() {

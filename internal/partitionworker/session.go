@@ -2,6 +2,7 @@ package partitionworker
 
 import (
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/output"
@@ -10,10 +11,12 @@ import (
 )
 
 // session is a runner's work in one epoch. It steps that epoch's core, and carries out the effects. Only the runner's
-// turns use it, but for the fields r and epoch.
+// turns use it, but for the fields r, epoch and streamStart.
 type session struct {
 	r     *runner
 	epoch *Epoch
+	// streamStart is that of the latest stream.
+	streamStart atomic.Pointer[walkStart]
 
 	core   *core.Core
 	status core.Status
@@ -60,6 +63,9 @@ func newSession(r *runner, epoch *Epoch) *session {
 		if every := cfg.Ledger.Config().Every; every > 0 {
 			shape.StreamLimit = every
 		}
+	}
+	if cfg.ShowKeys {
+		shape.ShownKey = p.aside.shownKey
 	}
 	if p.Parked != nil {
 		p.Parked.batches.Store(shape.Batches)
@@ -233,6 +239,9 @@ func (s *session) advance() {
 // takeResult turns the result of a call or an ack into the core's event.
 func (s *session) takeResult(res result) {
 	c, t := res.call, res.call.task
+	if res.walk != nil {
+		res.walk.end()
+	}
 	if t == nil {
 		return // its ack has overtaken the news that it was deferred
 	}
@@ -242,6 +251,7 @@ func (s *session) takeResult(res result) {
 			s.chargeDeferred(o.Size())
 			return o
 		})
+		t.Watch.Began = &c.began
 		s.r.host.deferred(c.state.Load()&probing != 0)
 		s.add(core.Event{Kind: core.Deferred, Task: t, Flag: c.state.Load()&unwatched != 0})
 		return

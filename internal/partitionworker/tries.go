@@ -200,7 +200,7 @@ func (ts *tries) setAside(attempt *parking.Attempt) {
 		if i == 0 && attempt.Failures > 0 {
 			e.Attempts, cause = attempt.Failures, errors.New(attempt.Error)
 		}
-		var event telemetry.Event = telemetry.RecordSkipped{TopicPartition: ts.source.TopicPartition, Offset: e.Offset, Attempts: e.Attempts, Err: cause}
+		var event telemetry.Event = telemetry.RecordSkipped{TopicPartition: ts.source.TopicPartition, Offset: e.Offset, Key: ts.source.aside.shownKeyOf(e), Attempts: e.Attempts, Err: cause}
 		if attempt.Action == parking.DeadLetter {
 			event, err = ts.deadLetter(e, cause, out)
 		}
@@ -230,12 +230,14 @@ func (ts *tries) setAside(attempt *parking.Attempt) {
 // opened stays sealed.
 func (ts *tries) deadLetter(e envelope.Entry, cause error, out *output.Output) (telemetry.Event, error) {
 	a := &ts.source.aside
+	key := a.shownKeyOf(e)
 	e.Due = time.Time{}
 	if opened, err := a.Protection.Keys.Open(e); err == nil {
 		opened.Error = cause.Error()
 		e = a.Protection.Apply(opened)
 	}
 	event, m := a.deadLetter(e, e.Offset, cause)
+	event.Key = key
 	if a.Sink != nil {
 		return event, a.giveToSink(ts.s.r.ctx, e.Offset, m.Value)
 	}

@@ -29,7 +29,7 @@ type watchdog struct {
 type walk struct {
 	watchdog *watchdog
 	session  *session
-	inHand   func() int64
+	start    walkStart
 	// watch is about the call for offset.
 	offset int64
 	watch  core.Watch
@@ -41,12 +41,27 @@ type outstanding struct {
 	first, last int64
 	watch       *core.Watch
 	released    bool
+	ack         bool
 	// task is nil in a stream.
 	task *core.Task
+	// began is the start that handler_timeout counts from. It is at or before the first look that found the call.
+	began time.Duration
+}
+
+// blamedBefore reports whether o has been outstanding longer than other, which was found first. Acks that wait behind a
+// call that hangs are not to blame, so of those that one look found, a call comes before an ack.
+func (o outstanding) blamedBefore(other outstanding) bool {
+	switch {
+	case o.watch.Since != other.watch.Since:
+		return o.watch.Since < other.watch.Since
+	case o.released != other.released:
+		return o.released
+	}
+	return !o.ack && o.began < other.began
 }
 
 func (d *watchdog) beginWalk(s *session, inHand func() int64) *walk {
-	w := &walk{watchdog: d, session: s, inHand: inHand}
+	w := &walk{watchdog: d, session: s, start: walkStart{inHand: inHand}}
 	d.walks = append(d.walks, w)
 	d.arm()
 	return w
@@ -78,29 +93,32 @@ func (d *watchdog) nextLook() time.Time {
 
 // all yields the calls, and then the acks.
 func (d *watchdog) all(yield func(outstanding) bool) {
-	r := d.r
+	r, now := d.r, d.r.now.Sub(d.origin)
 	// A relayed call is its companion's to watch, and only from when the Actor has it.
 	queued := r.relay.active && !r.relay.running.Load()
-	if watch := r.host.callback; watch != nil && !queued && r.companions.running == nil && !yield(outstanding{first: -1, last: -1, watch: watch}) {
-		return
+	if watch := r.host.callback; watch != nil && !queued && r.companions.running == nil {
+		if !yield(outstanding{first: -1, last: -1, watch: watch, began: startOf(watch.Began, now)}) {
+			return
+		}
 	}
 	for _, w := range d.walks {
-		if offset := w.inHand(); offset != w.offset {
+		offset, began := w.start.get(now)
+		if offset != w.offset {
 			w.offset, w.watch = offset, core.Watch{}
 		}
-		if !yield(outstanding{session: w.session, first: w.offset, last: w.offset, watch: &w.watch}) {
+		if !yield(outstanding{session: w.session, first: w.offset, last: w.offset, watch: &w.watch, began: began}) {
 			return
 		}
 	}
 	for c, t := range r.pool.calls {
 		// A call that has ended, but is still listed, may have had its task reused.
-		if c.task != nil && !queued && !yield(outstanding{c.session, t.First, t.Last, &t.Watch, t.Released, t}) {
+		if c.task != nil && !queued && !yield(outstanding{c.session, t.First, t.Last, &t.Watch, t.Released, false, t, startOf(&c.began, now)}) {
 			return
 		}
 	}
 	if s := r.session; s != nil {
 		for t := range s.core.AwaitingAcks {
-			if !t.Watch.Exempt && !yield(outstanding{s, t.First, t.Last, &t.Watch, t.Released, t}) {
+			if !t.Watch.Exempt && !yield(outstanding{s, t.First, t.Last, &t.Watch, t.Released, true, t, startOf(t.Watch.Began, now)}) {
 				return
 			}
 		}
@@ -129,12 +147,13 @@ func (d *watchdog) look() {
 	}
 	now := r.now.Sub(d.origin)
 	var oldest outstanding
+	earliest := now
 	for o := range d.all {
 		if o.watch.Since == 0 {
 			o.watch.Since = now
 		}
-		// Acks that wait behind a call that hangs are not to blame, so a call wins a tie.
-		if oldest.watch == nil || o.watch.Since < oldest.watch.Since || o.watch.Since == oldest.watch.Since && o.released && !oldest.released {
+		earliest = min(earliest, o.began)
+		if oldest.watch == nil || o.blamedBefore(oldest) {
 			oldest = o
 		}
 	}
@@ -146,8 +165,12 @@ func (d *watchdog) look() {
 	d.arm()
 	age := now - oldest.watch.Since
 	r.p.meter.calling.Store(int64(age))
+	deadline := d.origin.Add(earliest + cfg.HandlerTimeout)
+	if cfg.HandlerTimeout > 0 && deadline.After(r.now) && deadline.Before(d.next) {
+		d.next = deadline
+	}
 	// Part of a batch that an operator has released must not hang again for ever.
-	if cfg.HandlerTimeout > 0 && age >= cfg.HandlerTimeout || oldest.released && age >= cfg.SlowAfter {
+	if cfg.HandlerTimeout > 0 && !deadline.After(r.now) || oldest.released && age >= cfg.SlowAfter {
 		o := r.pool.admission.judgeTimeout(oldest, core.Crash(ErrHandlerTimeout))
 		oldest.session.charge(oldest.first, oldest.last, o, "")
 		r.crash(o, ErrHandlerTimeout, cfg.HandlerTimeout == 0)

@@ -27,6 +27,8 @@ type Config struct {
 	StreamLimit int
 	// OverlapStores lets calls go on while a record is being stored, once a store has succeeded.
 	OverlapStores bool
+	// ShownKey, unless nil, gives the key that events show of a record.
+	ShownKey func(kafka.Record) string
 	// LookAhead applies until a Bounded event.
 	LookAhead LookAhead
 	// Finished is the offsets past the start that are finished already, in order. Their records are passed.
@@ -224,9 +226,25 @@ func (c *Core) accepting() bool {
 func (c *Core) Crash(now time.Time, first, last int64, o *Outcome, release Action) []Effect {
 	c.Step(now)
 	if !c.mode.closed {
-		c.failing.crashed(first, last, o, release)
+		c.failing.crashed(first, last, c.shownKeyAt(first, last), o, release)
 	}
 	return c.tasks.effects
+}
+
+// shownKeyAt returns the key to show for a call that is running, in a task or in a stream. A batch has none.
+func (c *Core) shownKeyAt(first, last int64) string {
+	if c.cfg.ShownKey == nil || first != last {
+		return ""
+	}
+	for t := range c.tasks.all {
+		if t.First == first {
+			return c.failing.shownKey(t)
+		}
+	}
+	if _, rest := wire.Split(c.input.rest, wire.CountBelow(c.input.rest, first)); rest.Len() > 0 && rest.FirstOffset() == first {
+		return c.cfg.ShownKey(wire.First(rest))
+	}
+	return ""
 }
 
 func (c *Core) close() {

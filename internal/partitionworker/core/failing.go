@@ -59,8 +59,24 @@ func (f *failing) historyOf(first, last int64) (h History, found bool) {
 	return h, found
 }
 
+// shownKey returns the key of a task's first record, if events are to show it and the record is in memory.
+func (f *failing) shownKey(t *Task) string {
+	if f.cfg.ShownKey == nil || t.Payload == nil {
+		return ""
+	}
+	return f.cfg.ShownKey(t.FirstRecord())
+}
+
+// blamedKey is shownKey for a failure, which a batch may have had at any of its records.
+func (f *failing) blamedKey(t *Task, o *Outcome) string {
+	if t.Count > 1 && (!o.Named || o.Offset != t.First) {
+		return ""
+	}
+	return f.shownKey(t)
+}
+
 // record adds an outcome to a history, and reports it.
-func (f *failing) record(h History, o *Outcome) History {
+func (f *failing) record(h History, key string, o *Outcome) History {
 	failures := h.Failures
 	h = h.after(o, f.wall, f.policy)
 	f.tasks.failures.set(h)
@@ -69,9 +85,9 @@ func (f *failing) record(h History, o *Outcome) History {
 	}
 	tp := f.cfg.Partition
 	f.tasks.failures.latest = failure{h.First, h.Attempts, o.Err, f.wall}
-	f.tasks.emit(report(telemetry.HandlerFailed{TopicPartition: tp, Offset: h.First, LastOffset: h.Last, Attempts: h.Attempts, Err: o.Err}))
+	f.tasks.emit(report(telemetry.HandlerFailed{TopicPartition: tp, Offset: h.First, LastOffset: h.Last, Key: key, Attempts: h.Attempts, Err: o.Err}))
 	if h.held(f.policy) {
-		f.tasks.emit(report(telemetry.PartitionHeld{TopicPartition: tp, Offset: h.First, Attempts: h.Attempts, Err: o.Err}))
+		f.tasks.emit(report(telemetry.PartitionHeld{TopicPartition: tp, Offset: h.First, Key: key, Attempts: h.Attempts, Err: o.Err}))
 	}
 	return h
 }
@@ -86,17 +102,17 @@ func (f *failing) failed(t *Task, o *Outcome) {
 	case o.Untried:
 		f.retry(t, 0, false)
 	case o.Crashed:
-		f.crashed(t.First, t.Last, o, "")
+		f.crashed(t.First, t.Last, f.blamedKey(t, o), o, "")
 	default:
-		h = f.record(h, o)
+		h = f.record(h, f.blamedKey(t, o), o)
 		f.carryOut(t, h, Decide(h, o, f.policy))
 	}
 }
 
 // crashed spends an attempt. The worker restarts, and its next core decides what follows.
-func (f *failing) crashed(first, last int64, o *Outcome, release Action) {
+func (f *failing) crashed(first, last int64, key string, o *Outcome, release Action) {
 	h, _ := f.historyOf(first, last)
-	h = f.record(h, o)
+	h = f.record(h, key, o)
 	if release != "" {
 		f.tasks.failures.set(h.released(release))
 	}
@@ -215,7 +231,7 @@ func (f *failing) setAside(t *Task, h History, action Action) {
 		f.batchLimit = smallBatch
 	}
 	if action == Skip {
-		ts.emit(report(telemetry.RecordSkipped{TopicPartition: f.cfg.Partition, Offset: t.First, Attempts: h.Attempts, Err: h.Cause.Err}))
+		ts.emit(report(telemetry.RecordSkipped{TopicPartition: f.cfg.Partition, Offset: t.First, Key: f.shownKey(t), Attempts: h.Attempts, Err: h.Cause.Err}))
 		f.pass(t, History{First: t.First, Last: t.First, Passed: true})
 		return
 	}

@@ -3,6 +3,7 @@ package core
 import (
 	"bytes"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/wire"
@@ -52,6 +53,8 @@ type Task struct {
 type Watch struct {
 	// Since is when it was first seen, on the watchdog's clock, or zero.
 	Since time.Duration
+	// Began is where a callback, or a call whose ack is outstanding, keeps its start.
+	Began *atomic.Int64
 	// Reports counts the times that it was reported as slow.
 	Reports int32
 	// Exempt is set for an ack whose holder applies the timeouts itself.
