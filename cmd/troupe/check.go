@@ -28,6 +28,7 @@ func checkCommand(g *globals) *cobra.Command {
 cluster advertises: the name lookup, the socket, TLS, the API versions and SASL.
 Then try to read each TOPIC (by default the config's) and the group's offsets.
 Last, ask Kafka for each right that the config's features need.
+With an application's file, it does the last two for each consumer.
 It joins no group and writes nothing.`,
 		Example:           "  troupe check --config troupe.yaml\n  troupe check --brokers localhost:9092 orders",
 		ValidArgsFunction: g.completing(topicNames),
@@ -77,10 +78,17 @@ func failed(step, subject string, err error, fix string) finding {
 
 type checker struct {
 	output
-	app      troupe.Config
-	written  []string
-	failed   int
-	writeErr error
+	app troupe.Config
+	// consumers are those of an application that are to be checked.
+	consumers []namedConfig
+	written   []string
+	failed    int
+	writeErr  error
+}
+
+type namedConfig struct {
+	name string
+	troupe.Config
 }
 
 func (c *checker) report(findings ...finding) {
@@ -99,9 +107,21 @@ func (c *checker) report(findings ...finding) {
 	}
 }
 
-func (c *checker) config(g *globals) (err error) {
-	c.app, err = g.load()
+func (c *checker) config(g *globals) error {
+	app, err := g.loadApp()
+	c.app = app.Config
+	var names []string
 	if err == nil {
+		if names, err = g.chosenConsumers(app, ""); err != nil {
+			return err
+		}
+	}
+	for _, name := range names {
+		c.consumers = append(c.consumers, namedConfig{name, app.Consumer(name)})
+	}
+	if len(names) > 0 {
+		err = app.Validate()
+	} else if err == nil {
 		// A config may be a producer's, or leave its group and topics to the code.
 		whole := c.app
 		if len(whole.Topics)+len(whole.TopicPattern)+len(whole.Assign) == 0 {
@@ -156,7 +176,20 @@ func (c *checker) cluster(ctx context.Context, topics []string) {
 	if reached := c.brokers(ctx, advertised, true); len(reached) == 0 && len(advertised) == len(view.Brokers) {
 		return // every later step would only time out
 	}
+	if len(c.consumers) == 0 {
+		c.reading(ctx, s, topics)
+	}
+	for _, consumer := range c.consumers {
+		c.report(passed("consumer", consumer.name, "the steps that follow are for its settings"))
+		s.app = consumer.Config
+		c.reading(ctx, s, topics)
+	}
+}
+
+// reading checks one consumer's topics, group and rights.
+func (c *checker) reading(ctx context.Context, s *session, topics []string) {
 	if len(topics) == 0 {
+		var err error
 		topics, err = s.configuredTopics(ctx)
 		if err != nil || len(topics) == 0 && s.app.TopicPattern != "" {
 			c.report(failed("topic", s.app.TopicPattern, cmp.Or(err, errors.New("no topic that this user may see matches")), "check topic_pattern, and the user's ACLs"))

@@ -75,7 +75,7 @@ func (f *dlqFlags) filtered(cmd *cobra.Command) *cobra.Command {
 
 func (f *dlqFlags) opened(run func(*dlq, context.Context) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, ids []string) error {
-		app, err := f.load()
+		app, err := f.load(f.filter.Group)
 		if err != nil {
 			return err
 		}
@@ -90,7 +90,7 @@ func (f *dlqFlags) opened(run func(*dlq, context.Context) error) func(*cobra.Com
 		cfg.Failure.DeadLetterTopic = cmp.Or(f.topic, app.Failure.DeadLetterTopic)
 		switch {
 		case cfg.Group+cfg.Failure.DeadLetterTopic == "":
-			return usagef("name the group with --group, or the dead-letter topic with --dlq-topic")
+			return usagef("name the group with --group or --consumer, or the dead-letter topic with --dlq-topic")
 		case cmd.Flags().Changed("limit") && d.filter.Limit < 1: // to a Filter, zero is no limit
 			return usagef("--limit must be at least 1")
 		case !f.until.IsZero() && !f.since.Before(f.until.Time):

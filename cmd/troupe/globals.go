@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -21,23 +22,25 @@ const defaultTimeout = 10 * time.Second
 type globals struct {
 	root          *cobra.Command
 	configFile    string
+	consumer      string
 	brokers       []string
 	timeout       time.Duration
 	json, verbose bool
 }
 
-// load returns the application's config as it is written, but for the flags.
-func (g *globals) load() (cfg troupe.Config, err error) {
+// loadApp returns the config as it is written, but for the flags. That of a single consumer or client has no Consumers.
+func (g *globals) loadApp() (cfg troupe.AppConfig, _ error) {
 	// The environment never adds to a flag: that could send one cluster's credentials to another.
 	if g.configFile == "" && len(g.brokers) == 0 {
 		g.configFile = os.Getenv("TROUPE_CONFIG")
 		g.brokers = strings.FieldsFunc(os.Getenv("TROUPE_BROKERS"), func(r rune) bool { return r == ',' || r == ' ' })
 	}
 	if g.configFile != "" {
-		cfg, err = troupe.LoadConfig(g.configFile)
+		app, err := troupe.LoadApp(g.configFile)
 		if err != nil {
 			return cfg, exitError{err, exitUsage}
 		}
+		cfg = app.Config
 	} else if len(g.brokers) == 0 {
 		return cfg, usagef("name the cluster, with --brokers HOST:PORT or --config FILE; 'troupe dev' starts a local one")
 	}
@@ -45,8 +48,41 @@ func (g *globals) load() (cfg troupe.Config, err error) {
 		cfg.Brokers = g.brokers
 	}
 	cfg.RequestTimeout = cmp.Or(g.timeout, cfg.RequestTimeout, defaultTimeout)
+	for _, own := range cfg.Consumers {
+		own.RequestTimeout = cmp.Or(g.timeout, own.RequestTimeout)
+	}
 	cfg.Logger = g.logger()
 	return cfg, nil
+}
+
+// load returns the config of the consumer that the command is about. If an application has several and none is
+// chosen, that is what they share. group is the value of --group, or empty.
+func (g *globals) load(group string) (troupe.Config, error) {
+	app, err := g.loadApp()
+	if err != nil {
+		return troupe.Config{}, err
+	}
+	names, err := g.chosenConsumers(app, group)
+	if len(names) == 1 {
+		return app.Consumer(names[0]), nil
+	} else if len(names) > 1 && group != "" {
+		err = usagef("%s share that group; choose one with --consumer", strings.Join(names, " and "))
+	}
+	return app.Config, err
+}
+
+// chosenConsumers lists the consumer that --consumer names, or else those of the group, if one is given, or else all.
+func (g *globals) chosenConsumers(app troupe.AppConfig, group string) ([]string, error) {
+	names := slices.Sorted(maps.Keys(app.Consumers))
+	switch {
+	case g.consumer == "":
+		return slices.DeleteFunc(names, func(name string) bool { return group != "" && app.Consumer(name).Group != group }), nil
+	case len(names) == 0:
+		return nil, usagef("--consumer needs --config with an application's file, which has the key consumers")
+	case !slices.Contains(names, g.consumer):
+		return nil, usagef("%s has no consumer %q; it has %s", g.configFile, g.consumer, strings.Join(names, ", "))
+	}
+	return []string{g.consumer}, nil
 }
 
 // connection returns the part of an application's config that the command may use. Its group, instance id and
@@ -70,7 +106,7 @@ type session struct {
 
 // connect returns a session, which the caller must close.
 func (g *globals) connect(ctx context.Context) (*session, error) {
-	app, err := g.load()
+	app, err := g.load("")
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func (s *session) groupNamed(args []string) (string, error) {
 	if len(args) > 0 {
 		return args[0], nil
 	} else if s.app.Group == "" {
-		return "", usagef("name the group; 'troupe groups' lists them")
+		return "", usagef("name the group, or its consumer with --consumer; 'troupe groups' lists them")
 	}
 	return s.app.Group, nil
 }

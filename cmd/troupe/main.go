@@ -45,6 +45,7 @@ Exit codes: 0 done; 1 failed; 2 bad arguments or config; 3 done in part;
 	g := &globals{root: root}
 	flags := root.PersistentFlags()
 	flags.StringVarP(&g.configFile, "config", "c", "", "the application's YAML config `file`")
+	flags.StringVar(&g.consumer, "consumer", "", "the `name` of the consumer to take the settings of, if the config has several")
 	flags.StringSliceVarP(&g.brokers, "brokers", "b", nil, "a list of `host:port`, in place of the config's")
 	flags.BoolVar(&g.json, "json", false, "write JSON, one object a line")
 	flags.DurationVar(&g.timeout, "timeout", 0, "how long to try a request (default: the config's request_timeout, or 10s)")

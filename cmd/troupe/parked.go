@@ -63,13 +63,13 @@ func (k parkedKey) id() string { return fmt.Sprintf("%s/%d/%d", k.Topic, k.Parti
 // withKeys makes a command's RunE of a function that needs the keys that the flags leave, the oldest first.
 func (f *parkedFlags) withKeys(run func(ctx context.Context, s *session, keys []parkedKey, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		app, err := f.load()
+		app, err := f.load(f.group)
 		if err != nil {
 			return err
 		}
 		app.Group = cmp.Or(f.group, app.Group)
 		if app.Group == "" {
-			return usagef("name the group with --group")
+			return usagef("name the group with --group or --consumer")
 		}
 		secrets, err := envelope.ParseKeys(app.Failure.DeadLetterKeys)
 		if err != nil {

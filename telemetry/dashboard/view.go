@@ -19,6 +19,8 @@ import (
 const (
 	rowsPerPage = 25
 	mostLeaves  = 8
+	// appLevels is how many levels of an application's tree show all children: down to each task and consumer.
+	appLevels = 2
 )
 
 type query struct {
@@ -53,6 +55,7 @@ type state struct {
 	LagTime    time.Duration      `json:"lag_time_ns"`
 	Trend      trend              `json:"trend"`
 	Consumers  []health.Consumer  `json:"consumers,omitempty"`
+	Tasks      []appProblem       `json:"tasks,omitempty"`
 	Maps       []topicMap         `json:"maps,omitempty"`
 	Parked     parked             `json:"parked"`
 	Rows       []row              `json:"rows,omitempty"`
@@ -62,6 +65,13 @@ type state struct {
 	Trees      []node             `json:"trees,omitempty"`
 	Failures   []telemetry.Notice `json:"failures,omitempty"`
 	Rebalances []telemetry.Notice `json:"rebalances,omitempty"`
+}
+
+// appProblem is an application that has failed, or a task that waits for its restart.
+type appProblem struct {
+	Name   string        `json:"name"`
+	Status health.Status `json:"status"`
+	Reason string        `json:"reason"`
 }
 
 // topicMap is the status of each partition that a consumer has of a topic.
@@ -82,20 +92,41 @@ type row struct {
 func view(m *troupe.Monitor, o health.Options, past *history, q query) state {
 	s := state{Status: health.Idle}
 	s.Failures, s.Rebalances = m.Recent()
+	var inApps []string
+	for _, app := range m.Apps() {
+		s.addApp(o.App(app))
+		s.Trees, inApps = append(s.Trees, fold(app.Tree, q, appLevels)), append(inApps, app.Parts...)
+	}
+	addTree := func(c troupe.ClientSnapshot) {
+		if !slices.Contains(inApps, c.Name) {
+			s.Trees = append(s.Trees, rootOf(c, q))
+		}
+	}
 	for _, c := range snapshots(m) {
 		verdict := o.Consumer(c)
 		s.Status = slices.MaxFunc([]health.Status{s.Status, verdict.Status}, health.Status.Compare)
-		s.Consumers, s.Trees = append(s.Consumers, verdict), append(s.Trees, rootOf(c.ClientSnapshot, q))
+		s.Consumers = append(s.Consumers, verdict)
+		addTree(c.ClientSnapshot)
 		for _, p := range c.Partitions {
 			s.add(row{Partition: p, Consumer: c.Name, Status: o.Partition(p).Status}, q)
 		}
 	}
 	for _, c := range m.Clients() {
-		s.Trees = append(s.Trees, rootOf(c.Snapshot(), q))
+		addTree(c.Snapshot())
 	}
 	s.turnTo(q)
 	past.fill(&s)
 	return s
+}
+
+func (s *state) addApp(a health.App) {
+	s.Status = slices.MaxFunc([]health.Status{s.Status, a.Status}, health.Status.Compare)
+	if a.Status == health.Failed {
+		s.Tasks = append(s.Tasks, appProblem{"app", a.Status, a.Reason})
+	}
+	for _, t := range a.Restarting {
+		s.Tasks = append(s.Tasks, appProblem{t.Name, health.Failing, "the task is being restarted: " + t.Reason})
+	}
 }
 
 func (s *state) add(r row, q query) {
@@ -167,15 +198,16 @@ type node struct {
 }
 
 func rootOf(c troupe.ClientSnapshot, q query) node {
-	root := fold(c.Tree, q)
+	root := fold(c.Tree, q, 0)
 	root.Name += " " + c.Name
 	return root
 }
 
 // fold keeps, of many children, those that are searched for, then those that are in trouble or have been.
-func fold(n supervisor.Node, q query) node {
+// In the top wholeLevels it keeps all.
+func fold(n supervisor.Node, q query, wholeLevels int) node {
 	folded := node{Name: n.Name, State: n.State, Restarts: n.Restarts, Error: brief.Text(n.LastError)}
-	if len(n.Children) > mostLeaves {
+	if len(n.Children) > mostLeaves && wholeLevels <= 0 {
 		interest := func(child supervisor.Node) int {
 			switch {
 			case q.filter != "" && q.matches(child.Name):
@@ -193,7 +225,7 @@ func fold(n supervisor.Node, q query) node {
 		n.Children, folded.More = n.Children[:mostLeaves], len(n.Children)-mostLeaves
 	}
 	for _, child := range n.Children {
-		folded.Children = append(folded.Children, fold(child, q))
+		folded.Children = append(folded.Children, fold(child, q, wholeLevels-1))
 	}
 	return folded
 }

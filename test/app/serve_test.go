@@ -1,12 +1,15 @@
 package app_test
 
 import (
+	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/troupe-go/troupe/internal/rig"
+	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry/serve"
 )
 
@@ -34,6 +37,17 @@ func TestOneHandlerServesAllThatOperatorsNeed(t *testing.T) {
 		expect(open, "GET", "/metrics", 200, "go_goroutines")
 		expect(open, "GET", "/", 302, "/troupe/")
 		expect(open, "GET", "/troupe/", 200, "<title>")
+		var page struct{ Trees []supervisor.Node }
+		state := httptest.NewRecorder()
+		open.ServeHTTP(state, httptest.NewRequest("GET", "/troupe/state.json", nil))
+		rig.Is(t, json.Unmarshal(state.Body.Bytes(), &page), nil)
+		rig.Equal(t, "trees", len(page.Trees), 1)
+		for _, path := range []string{"client/cluster/metadata", "tasks/expiry", "consumers/billing/member/partitions/" + r.TP(1).String()} {
+			rig.Equal(t, path, find(page.Trees[0], path).State, supervisor.StateRunning)
+		}
+		rig.Equal(t, "killed", app.Kill("app/tasks/expiry"), true)
+		synctest.Wait()
+		expect(open, "GET", "/troupe/state.json", 200, "the task is being restarted")
 		expect(open, "POST", "/operator/pause?consumer=billing", 200, "billing paused")
 		expect(serve.Handler(t.Context(), app.Monitor(), serve.Options{}), "POST", "/operator/resume", 403, "")
 	})

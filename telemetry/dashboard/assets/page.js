@@ -133,7 +133,7 @@ function draw(s) {
   const steps = Math.max(15, s.trend.lag.length - 1);
   document.title = `Troupe: ${s.status}`;
   show("status", s.status, (status) => [pill(status)]);
-  show("attention", consumers, attention);
+  show("attention", [...consumers, ...(s.tasks ?? [])], attention);
   show("tiles", { trend: s.trend, lag: s.lag, oldest: s.lag_time_ns, partitions: s.partitions, consumers: consumers.length, steps }, tiles);
   show("parked", { ...s.parked, several: consumers.length > 1 }, parked);
   show("maps", s.maps ?? [], maps);
