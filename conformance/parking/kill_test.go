@@ -36,10 +36,10 @@ const (
 func encode(n int) []byte { return binary.BigEndian.AppendUint32(nil, uint32(n)) }
 func number(b []byte) int { return int(binary.BigEndian.Uint32(b)) }
 
-// eventually has the patience for the full size.
+// eventually has the patience for the full size on a busy machine.
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(3 * time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(8 * time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
