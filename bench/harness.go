@@ -88,7 +88,11 @@ func (h *harness) close() {
 func (h *harness) build(ctx context.Context, pkg string) (string, error) {
 	binary := filepath.Join(h.binaries, filepath.Base(pkg))
 	if !h.built[pkg] {
-		if output, err := exec.CommandContext(ctx, "go", "build", "-o", binary, pkg).CombinedOutput(); err != nil {
+		cmd := exec.CommandContext(ctx, "go", "build", "-o", binary, pkg)
+		if _, err := os.Stat(pkg + "/build"); err == nil { // a client that is not in Go
+			cmd = exec.CommandContext(ctx, pkg+"/build", binary)
+		}
+		if output, err := cmd.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, output)
 		}
 		h.built[pkg] = true
@@ -129,7 +133,11 @@ func (h *harness) execute(ctx context.Context, c client, job child.Job) (result 
 	if err != nil {
 		return result, err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, runLimit+job.Stall, fmt.Errorf("not done after %v", runLimit))
+	limit := runLimit + job.Stall
+	if job.Counting.MemoryCap > 0 { // it writes gigabytes
+		limit *= 5
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("not done after %v", limit))
 	defer cancel()
 	cmd := exec.CommandContext(ctx, filepath.Join(h.binaries, c.program))
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), os.Stderr

@@ -45,6 +45,8 @@ var suites = []suite{
 	{"isolation", isolationSuite},
 	{"parking", parkingSuite},
 	{"parked", parkedSuite},
+	{"keyed", keyedSuite},
+	{"keyed-limits", keyedLimitsSuite},
 }
 
 type options struct {

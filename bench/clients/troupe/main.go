@@ -35,6 +35,8 @@ func main() {
 		"no-key-broken":  withBrokenKey(""),
 		"one-key-broken": withBrokenKey("key-000"),
 		"park-all":       parkAll,
+		"keyed-memory":   child.Keyed(countInMemory),
+		"keyed-disk":     child.Keyed(countOnDisk),
 
 		"one-paused":         withOneBad(true, troupe.Backoff{}),
 		"one-panicking":      withOneBad(false, troupe.Backoff{}),

@@ -30,6 +30,7 @@ type Job struct {
 	Via          string        // if set, the address of a link that all connections go through
 	Keys         int64         // how many keys a job that parks makes of the records
 	Sending      Sending
+	Counting     Counting
 	CPUProfile   string
 }
 
@@ -55,6 +56,8 @@ type Result struct {
 	P50, P99   time.Duration // from send to handler
 	IdleCPU    time.Duration
 	IdleMemory int64 // live heap and stacks
+
+	SinceAssigned time.Duration // from the assignment until each partition's last record is delivered
 
 	Join, Leave Change
 	Parked      Parked

@@ -73,19 +73,21 @@ func (t *Tally) reach(s *slot) {
 		t.ended = time.Now()
 		t.result.Elapsed, t.result.CPU = t.ended.Sub(t.began), CPUTime()-t.cpuBefore
 		if t.job.Idle > 0 {
-			go t.watchIdle()
+			go func() {
+				defer t.stop()
+				t.result.watchIdle(t.job.Idle)
+			}()
 		} else {
 			t.stop()
 		}
 	}
 }
 
-func (t *Tally) watchIdle() {
-	defer t.stop()
-	t.result.IdleMemory = HeapAtRest(t.job.Idle)
+func (r *Result) watchIdle(d time.Duration) {
+	r.IdleMemory = HeapAtRest(d)
 	before := CPUTime()
-	time.Sleep(t.job.Idle)
-	t.result.IdleCPU = CPUTime() - before
+	time.Sleep(d)
+	r.IdleCPU = CPUTime() - before
 }
 
 // HeapAtRest returns the live heap and stacks after d, in which the last commit goes out, timers run out, pools empty,
