@@ -71,17 +71,20 @@ linters:
         below-state:
           files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/state, desc: *up}]
-        below-stream:
+        below-share:
           files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/share, desc: *up}]
+        below-stream:
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,share}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/stream, desc: *up}]
         below-partitionworker:
-          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,stream}/**", "!$test"]
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,share,stream}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/partitionworker, desc: *up}]
         below-coordinator:
-          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,stream,partitionworker}/**", "!$test"]
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,share,stream,partitionworker}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/coordinator, desc: *up}]
         below-check:
-          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,stream,partitionworker,coordinator}/**", "!$test"]
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,share,stream,partitionworker,coordinator}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/check, desc: *up}]
         below-the-root:
           files: ["${base-path}/internal/**", "!${base-path}/internal/rig/**", "!$test"]

@@ -118,7 +118,7 @@ func (c *Client) Groups(ctx context.Context) ([]GroupSummary, error) {
 	return admin.Groups(ctx, c.cluster)
 }
 
-// DescribeGroup describes a group of either protocol. An unknown one is a kafka.GroupIDNotFound.
+// DescribeGroup describes a group of any protocol. An unknown one is a kafka.GroupIDNotFound.
 func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupDescription, error) {
 	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()

@@ -82,6 +82,7 @@ type Config struct {
 
 	Fetch      FetchConfig      `yaml:"fetch,omitempty"`
 	Membership MembershipConfig `yaml:"membership,omitempty"`
+	Share      ShareConfig      `yaml:"share,omitempty"`
 	Commit     CommitConfig     `yaml:"commit,omitempty"`
 	Restart    RestartConfig    `yaml:"restart,omitempty"`
 	Failure    FailureConfig    `yaml:"failure,omitempty"`

@@ -71,6 +71,8 @@ const (
 	ClassicProtocol Protocol = "classic"
 	// ConsumerProtocol is KIP-848, from Kafka 4.0. The broker chooses the assignor and the heartbeat interval.
 	ConsumerProtocol Protocol = "consumer"
+	// ShareProtocol makes the topics a work queue (KIP-932, from Kafka 4.2): members share partitions, and records have no order.
+	ShareProtocol Protocol = "share"
 )
 
 // Action is what becomes of a record that is out of attempts.

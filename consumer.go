@@ -14,6 +14,7 @@ import (
 	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/internal/producer"
+	"github.com/troupe-go/troupe/internal/share"
 	"github.com/troupe-go/troupe/internal/state"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
@@ -52,6 +53,8 @@ type Consumer struct {
 	tree       *supervisor.Tree
 	// inApp is nil unless the consumer is an App's.
 	inApp *appConsumer
+	// shares is nil unless the group is a share group.
+	shares *share.Group
 	// started is closed once tree is set, and done once err is.
 	started, done chan struct{}
 	err           error

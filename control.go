@@ -92,6 +92,9 @@ func (c *Consumer) Commit(ctx context.Context) error {
 	case <-c.member.Stopped():
 		return ErrStopped
 	default:
+		if c.shares != nil {
+			return c.shares.Flush(ctx)
+		}
 		return c.ledger.Commit(ctx, c.member.Owned()...)
 	}
 }
@@ -182,6 +185,7 @@ func (c *Consumer) WaitCaughtUp(ctx context.Context) error {
 			}
 			maps.Copy(ends, found)
 		}
+		c.member.RefreshShares(ctx)
 		maps.DeleteFunc(owned, func(tp TopicPartition, p *partitionworker.Partition) bool { return p.Reached(ends[tp]) })
 		if len(owned) == 0 && c.tables != nil {
 			return c.Commit(ctx)

@@ -68,7 +68,7 @@ func (b *binding) ignoredSettings() (settings []string) {
 	if !b.concurrent && b.cfg.Concurrency > 1 {
 		settings = append(settings, "concurrency")
 	}
-	if !b.concurrent && b.cfg.Ordering == Unordered {
+	if !b.concurrent && b.cfg.Ordering == Unordered && !b.cfg.shares() {
 		settings = append(settings, "ordering")
 	}
 	return settings
@@ -163,7 +163,8 @@ func (h Handler) modified(edit func(*topicHandler)) Handler {
 func (h Handler) OrderedBy(key func(Record) []byte) Handler {
 	keyed := h.modified(func(h *topicHandler) { h.key = key })
 	return Handler{bind: func(b *binding) route {
-		b.Check(b.cfg.Ordering != Unordered, "ordering", "is none, but the handler has OrderedBy; remove one of them")
+		b.Check(!b.cfg.shares(), "membership.protocol", "is share, whose records have no order, but the handler has OrderedBy; remove one of them")
+		b.Check(b.cfg.Ordering != Unordered || b.cfg.shares(), "ordering", "is none, but the handler has OrderedBy; remove one of them")
 		b.Check(state.Of(&h) == nil, "handler", "a keyed actor's key is the record's; remove OrderedBy")
 		return keyed.bindTo(b)
 	}}

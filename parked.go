@@ -58,6 +58,8 @@ func (s *settings) noParking() error {
 	switch {
 	case s.Group == "":
 		return errors.New("parking needs group, which names the parked topic")
+	case s.shares():
+		return errors.New("parking needs a partition to have one owner, and membership.protocol is share")
 	case s.Commit.Store != nil:
 		return errors.New("parking commits offsets in Kafka transactions, which commit.store cannot join")
 	case s.Commit.Manual:
@@ -73,7 +75,7 @@ func (s *settings) checkParking(p *schema.Problems) {
 	if s.Failure.Then != Park {
 		key = "failure.on_decode"
 	}
-	if !s.Failure.parks() {
+	if !s.Failure.parks() || s.shares() { // checkShare has refused it
 		return
 	}
 	if err := s.noParking(); err != nil {

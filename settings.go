@@ -97,6 +97,9 @@ func (c Config) resolved(p *schema.Problems) *settings {
 	if strings.EqualFold(string(c.StartAt), None) {
 		def.OutOfRange = None
 	}
+	if c.shares() {
+		def.Ordering, def.Failure.Then = Unordered, DeadLetter
+	}
 	if s.exactlyOnce() {
 		def.Commit.Interval = transactionInterval
 	} else {
@@ -127,6 +130,7 @@ func (c Config) resolved(p *schema.Problems) *settings {
 	s.checkReading(p)
 	s.checkMembership(p, c.Membership)
 	s.checkFailure(p)
+	s.checkShare(p, &c)
 	s.checkRestarts(p)
 	s.checkProducer(p, c.Producer)
 	return s
@@ -216,7 +220,7 @@ func (s *settings) checkReading(p *schema.Problems) {
 
 func (s *settings) checkMembership(p *schema.Problems, given MembershipConfig) {
 	m := &s.Membership
-	schema.OneOf(p, "membership.protocol", &m.Protocol, ClassicProtocol, ConsumerProtocol)
+	schema.OneOf(p, "membership.protocol", &m.Protocol, ClassicProtocol, ConsumerProtocol, ShareProtocol)
 	check.Millis(p, "membership.session_timeout", m.SessionTimeout)
 	check.Millis(p, "membership.heartbeat_interval", m.HeartbeatInterval)
 	check.Millis(p, "membership.rebalance_timeout", m.RebalanceTimeout)

@@ -13,6 +13,9 @@ package troupe
 //	├── fetchers
 //	│   ├── router
 //	│   └── fetcher × broker
+//	├── shares                    in place of the fetchers, in a share group
+//	│   ├── router
+//	│   └── session × broker
 //	└── member                    one_for_all
 //	    ├── partitions
 //	    │   └── worker × partition
@@ -95,12 +98,17 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	c.tables = newTables(c, fetchers)
 	workers := c.newWorkers(base, handlers, fetchers, startProducer)
 	c.flow = &workers.Flow
+	reading := fetchers.Supervisor()
+	if c.shares = c.newShares(fetchers.Config()); c.shares != nil {
+		reading = c.shares.Supervisor()
+	}
 	c.member = coordinator.NewMember(coordinator.Config{
 		Group: coordinator.Group{
 			Name:              s.Group,
 			InstanceID:        s.Membership.InstanceID,
 			Rack:              s.Rack,
 			Consumer:          s.Membership.Protocol == ConsumerProtocol,
+			Share:             s.shares(),
 			Assignors:         s.assignors,
 			SessionTimeout:    s.Membership.SessionTimeout,
 			HeartbeatInterval: s.Membership.HeartbeatInterval,
@@ -120,10 +128,11 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		JoinLane:         joinLane,
 		HeartbeatLane:    actors.NewLane(sockets),
 		Workers:          workers,
+		Shares:           c.shares,
 	})
 	root = supervisor.New("consumer", supervisor.OneForOne, append(children,
 		c.ledger.Child(s.Restart.Committer),
-		fetchers.Supervisor().Child(neverRestart),
+		reading.Child(neverRestart),
 		c.member.Supervisor().Child(neverRestart),
 	)...)
 	return root

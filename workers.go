@@ -96,6 +96,7 @@ func (s *settings) newAside(cluster *actors.Cluster, bus *events.Bus) aside {
 		DeadLetterTopic:  f.DeadLetterTopic,
 		NeedsDeadLetters: f.makesDeadLetters() && f.DeadLetterSink == nil,
 		Parks:            f.parks(),
+		NeedsReplay:      s.shares(),
 		NoParking:        s.noParking(),
 	}}
 }

@@ -27,7 +27,7 @@ type Result struct {
 // been acknowledged, so a crash may repeat a record but loses none. One that fails
 // again becomes a new entry. An encrypted entry is replayed sealed, with no need of its key.
 func (s *Store) Replay(ctx context.Context, f Filter) (Result, error) {
-	partitions, names := map[string]int{}, map[string]string{}
+	partitions, names, reached := map[string]int{}, map[string]string{}, map[troupe.TopicPartition]bool{}
 	return s.closeAll(ctx, f, func(found stored) (*troupe.Future, error) {
 		e := found.Entry
 		if e.Payload == troupe.Redacted {
@@ -50,6 +50,12 @@ func (s *Store) Replay(ctx context.Context, f Filter) (Result, error) {
 			if err != nil {
 				return nil, err
 			}
+		}
+		if to := (troupe.TopicPartition{Topic: names[topic], Partition: e.Partition}); !reached[to] {
+			if err := s.client.CheckReplay(ctx, e.Group, to); err != nil {
+				return nil, err
+			}
+			reached[to] = true
 		}
 		e.Replays++
 		sent := s.client.Send(ctx, troupe.To(names[topic]).Partition(e.Partition), troupe.Message{Value: envelope.Encode(e)})

@@ -5,14 +5,14 @@ type GroupSummary struct {
 	Name string
 	// State is Kafka's word for it, such as Stable or Empty. Before Kafka 2.6 a list has none.
 	State string
-	// Type is "consumer" for consumers, and empty for a group that only keeps offsets.
+	// Type is "consumer" for consumers, "share" for a share group, and empty for a group that only keeps offsets.
 	Type string
 }
 
 // GroupDescription is a group and its members.
 type GroupDescription struct {
 	GroupSummary
-	// Protocol is classic or consumer (KIP-848).
+	// Protocol is classic, consumer (KIP-848) or share (KIP-932).
 	Protocol string
 	Assignor string
 	Members  []GroupMember
@@ -30,7 +30,7 @@ type PartitionLag struct {
 	TopicPartition
 	// Committed is -1 if the group has no offset, or only one from before the topic was deleted and created again.
 	Committed, End int64
-	// Lag counts the offsets that are still in the log, from Committed or else from its start.
+	// Lag counts the offsets that are still in the log, from Committed or else from its start. Of a share group it counts only the unfinished ones.
 	Lag int64
 }
 

@@ -54,6 +54,8 @@ type Partition struct {
 	Gate Gate `json:"gate,omitempty"`
 	// Kept is the bytes of records that it keeps outside memory_limit, while it is not moving.
 	Kept int `json:"kept,omitempty"`
+	// Locked counts the unfinished records that a member of a share group has. Its offsets and its Lag are the whole group's.
+	Locked int `json:"locked,omitempty"`
 	// Handled counts the records that the handler has finished since the partition was assigned.
 	Handled  int64 `json:"handled"`
 	Restarts int   `json:"restarts"`

@@ -35,6 +35,9 @@ func (c *Consumer) backlog() error {
 			return fmt.Errorf("%v has no owner", tp)
 		}
 	}
+	if shares(&c.cfg) {
+		return c.sharedBacklog(slices.Compact(wanted))
+	}
 	for _, tp := range slices.SortedFunc(maps.Keys(owned), troupe.TopicPartition.Compare) {
 		p, log := owned[tp], c.k.broker.PartitionInfo(tp.Topic, tp.Partition)
 		if log == nil || p.Position >= log.LastStableOffset && p.State != telemetry.Starting && p.State != telemetry.Restoring && p.State != telemetry.Restarting {
@@ -47,6 +50,17 @@ func (c *Consumer) backlog() error {
 		return err
 	}
 	return nil
+}
+
+// sharedBacklog asks the broker, since a member hears of the group's progress only every few seconds.
+func (c *Consumer) sharedBacklog(partitions []troupe.TopicPartition) error {
+	lags, err := c.k.client.Lag(c.k.t.Context(), c.cfg.Group, partitions...)
+	for _, lag := range lags {
+		if lag.Lag > 0 {
+			return fmt.Errorf("%v has %d unfinished records", lag.TopicPartition, lag.Lag)
+		}
+	}
+	return err
 }
 
 // subscribed lists the partitions that the consumer's group is to read on its account, known to it yet or not.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -70,14 +71,23 @@ func (k *Cluster) must(doing string, err error) {
 // Config returns cfg pointed at this cluster, with no TLS or SASL, for code that
 // calls Run, Connect or deadletter.Open itself. Unless cfg says otherwise, it has a
 // session timeout of 6s, looks for new topics every second, and logs warnings to the test.
+// A share group gets share.allow_drops.
 func (k *Cluster) Config(cfg troupe.Config) troupe.Config {
 	cfg.Brokers, cfg.Dialer, cfg.TLS, cfg.SASL = k.broker.ListenAddrs(), k.network.DialContext, nil, nil
 	cfg.MetadataInterval = cmp.Or(cfg.MetadataInterval, time.Second) // a first replay waits for it
-	cfg.Membership.SessionTimeout = cmp.Or(cfg.Membership.SessionTimeout, max(6*time.Second, 3*cfg.Membership.HeartbeatInterval))
+	if shares(&cfg) {
+		cfg.Share.AllowDrops = true // this broker has no backstop topics
+	} else {
+		cfg.Membership.SessionTimeout = cmp.Or(cfg.Membership.SessionTimeout, max(6*time.Second, 3*cfg.Membership.HeartbeatInterval))
+	}
 	if cfg.Logger == nil && cfg.LogHandler == nil {
 		cfg.Logger = zaptest.NewLogger(k.t, zaptest.Level(zap.WarnLevel))
 	}
 	return cfg
+}
+
+func shares(cfg *troupe.Config) bool {
+	return strings.EqualFold(string(cfg.Membership.Protocol), string(troupe.ShareProtocol))
 }
 
 // Connect returns a client of this cluster, for code under test that sends.

@@ -239,5 +239,18 @@ func checkGroup(ctx context.Context, s *session) finding {
 			return failed("group", group, cmp.Or(err, errors.New("the broker lacks the consumer protocol")), "set membership.protocol to classic")
 		}
 	}
+	if s.shares() {
+		versions, err := s.APIVersions(ctx)
+		if err != nil || !versions["ShareFetch"].Has(2) {
+			return failed("group", group, cmp.Or(err, errors.New("the broker lacks share groups with renewal, which came with Kafka 4.2")), "set membership.protocol to classic")
+		}
+		if described, err := s.DescribeGroup(ctx, group); err == nil && described.Protocol != string(troupe.ShareProtocol) {
+			return failed("group", group, errors.New("a group of another protocol has this name"), "give the share group a name of its own")
+		}
+	}
 	return passed("group", group, "its coordinator answers, with "+counted(len(committed), "committed offset"))
+}
+
+func (s *session) shares() bool {
+	return strings.EqualFold(string(s.app.Membership.Protocol), string(troupe.ShareProtocol))
 }

@@ -18,6 +18,9 @@ func (c *checker) rights(ctx context.Context, s *session, sources []string) {
 	parks := configuredToPark(app.Failure)
 	if app.Group != "" {
 		c.need(ctx, s, "the consumer", kafka.GroupResource, app.Group, kafka.Read)
+		if s.shares() {
+			c.need(ctx, s, "a share group", kafka.GroupResource, app.Group, kafka.DescribeConfigs)
+		}
 		for _, source := range sources {
 			view, _ := s.Metadata(ctx, source) // the source's own step has reported any fault
 			partitions := len(view.Topics[source].Partitions)
@@ -28,7 +31,7 @@ func (c *checker) rights(ctx context.Context, s *session, sources []string) {
 	deadLetters := func(a troupe.Action) bool {
 		return strings.HasPrefix(strings.ToLower(string(a)), string(troupe.DeadLetter))
 	}
-	if (deadLetters(app.Failure.Then) || deadLetters(app.Failure.OnDecode)) && app.Group+app.Failure.DeadLetterTopic != "" {
+	if (deadLetters(app.Failure.Then) || s.shares() && app.Failure.Then == "" || deadLetters(app.Failure.OnDecode)) && app.Group+app.Failure.DeadLetterTopic != "" {
 		c.ownTopicRights(ctx, s, "dead letters", cmp.Or(app.Failure.DeadLetterTopic, envelope.DeadLetterTopic(app.Group)), 1, 0, kafka.Write)
 	}
 	for _, topic := range c.written {
@@ -53,6 +56,10 @@ func (c *checker) rights(ctx context.Context, s *session, sources []string) {
 func (c *checker) queueRights(ctx context.Context, s *session, source string, partitions int) {
 	for i, delay := range s.app.Failure.RetryDelays {
 		c.ownTopicRights(ctx, s, "retries", envelope.RetryTopic(s.app.Group, source, i+1), partitions, delay, kafka.Read, kafka.Write)
+	}
+	if s.shares() {
+		c.ownTopicRights(ctx, s, "a share group", envelope.ReplayTopic(s.app.Group, source), partitions, 0, kafka.Read)
+		return
 	}
 	// A consumer reads its replay topic if it can see one, and does without otherwise.
 	replays, view, err := envelope.Topics{Admin: s.Client}.Locate(ctx, envelope.ReplayTopic(s.app.Group, source))

@@ -74,6 +74,8 @@ func (f *resetFlags) run(ctx context.Context, s *session, args []string) error {
 	// The coordinator refuses the commit too, if a member joins after this.
 	if group, err := s.DescribeGroup(ctx, name); err != nil && !errors.Is(err, kafka.GroupIDNotFound) {
 		return err
+	} else if err != nil && s.shares() && name == s.app.Group {
+		return fmt.Errorf("share group %q has never run, and offsets would make a consumer group of that name; start and stop it first", name)
 	} else if len(group.Members) > 0 {
 		return fmt.Errorf("group %q is live, with %s that would overwrite the offsets; stop it first ('troupe groups show' names the hosts)",
 			name, counted(len(group.Members), "member"))

@@ -1,6 +1,7 @@
 package versions_test
 
 import (
+	"context"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -55,6 +56,34 @@ func group(r *trial, protocol troupe.Protocol) {
 		_, err = client.DescribeGroup(r.ctx, r.Group)
 		rig.Is(r.T, err, kafka.GroupIDNotFound)
 	}
+}
+
+// shareGroup finishes a topic, is moved back, and finishes the rest again.
+func shareGroup(r *trial) {
+	r.create()
+	r.Feed(5)
+	r.cfg.Membership.Protocol, r.cfg.Commit, r.cfg.Share.AllowDrops = troupe.ShareProtocol, troupe.CommitConfig{}, true
+	client := r.connect()
+	var handled rig.Log[int64]
+	handler := troupe.Each(func(_ context.Context, record troupe.Record) error {
+		handled.Add(record.Offset)
+		return nil
+	})
+	member := r.Start(r.cfg, handler)
+	member.CatchUp()
+	described, err := client.DescribeGroup(r.ctx, r.Group)
+	r.ok(err)
+	rig.Equal(r.T, "the protocol and the members", []any{described.Protocol, len(described.Members)}, []any{"share", 1})
+	member.Close()
+	r.ok(client.CommitOffsets(r.ctx, r.Group, map[troupe.TopicPartition]troupe.Offset{r.TP(1): troupe.OffsetAt(4)}))
+	// A member that pauses at its first record has no fetch to send the ack with.
+	r.ok(r.Start(r.cfg, troupe.Each(func(ctx context.Context, record troupe.Record) error {
+		handled.Add(record.Offset)
+		troupe.ConsumerOf(ctx).Pause()
+		troupe.ConsumerOf(ctx).Stop()
+		return nil
+	})).Result())
+	rig.Equal(r.T, "offsets handled after the move", handled.All()[10:], []int64{4})
 }
 
 // leaderChange resumes from an offset that the epoch which it names never reached.

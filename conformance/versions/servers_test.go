@@ -35,6 +35,9 @@ func (s server) serves(api kmsg.Key) bool {
 }
 
 func (s server) takes(api kmsg.Key, version int16) bool {
+	if api == kmsg.IncrementalAlterConfigs && !s.serves(kmsg.ShareFetch) {
+		return false // it is sent only for share groups
+	}
 	// With one broker, no leader can change.
 	return s.serves(api) && s.served[api].Has(version) && (api != kmsg.OffsetForLeaderEpoch || s.brokers > 1)
 }

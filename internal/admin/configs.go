@@ -44,19 +44,26 @@ func BrokerConfig(ctx context.Context, c *actors.Cluster, id int32) (map[string]
 }
 
 func describeConfigs(ctx context.Context, to actors.Destination, kind kmsg.ConfigResourceType, name string) (map[string]string, error) {
+	described, err := describeResource(ctx, to, kind, name)
 	configs := map[string]string{}
-	return configs, actors.Retry(ctx, func() error {
+	for _, config := range described {
+		if config.Value != nil {
+			configs[config.Name] = *config.Value
+		}
+	}
+	return configs, err
+}
+
+func describeResource(ctx context.Context, to actors.Destination, kind kmsg.ConfigResourceType, name string) (configs []kmsg.DescribeConfigsResponseResourceConfig, err error) {
+	err = actors.Retry(ctx, func() error {
 		req := kmsg.NewPtrDescribeConfigsRequest()
 		req.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kind, ResourceName: name}}
 		resp, err := actors.Ask[*kmsg.DescribeConfigsResponse](ctx, to, req)
 		if err != nil || len(resp.Resources) == 0 {
 			return cmp.Or(err, actors.ErrUnanswered)
 		}
-		for _, config := range resp.Resources[0].Configs {
-			if config.Value != nil {
-				configs[config.Name] = *config.Value
-			}
-		}
+		configs = resp.Resources[0].Configs
 		return errorWithMessage(resp.Resources[0].ErrorCode, resp.Resources[0].ErrorMessage)
 	})
+	return configs, err
 }

@@ -57,13 +57,18 @@ func atCoordinator(ctx context.Context, c *actors.Cluster, doing, group string, 
 	return nil
 }
 
-// DescribeGroup describes a group of either protocol. An unknown one is a kafka.GroupIDNotFound.
+// DescribeGroup describes a group of any protocol. An unknown one is a kafka.GroupIDNotFound.
 func DescribeGroup(ctx context.Context, c *actors.Cluster, name string) (group kafka.GroupDescription, err error) {
 	err = atCoordinator(ctx, c, "describing", name, func(coordinator *actors.Coordinator) (err error) {
 		group, err = describeConsumerGroup(ctx, c, coordinator.On(nil), name)
 		version, unserved := errors.AsType[*kafka.VersionError](err)
 		if unserved && !version.Pinned || errors.Is(err, kafka.GroupIDNotFound) || errors.Is(err, kafka.UnsupportedVersion) {
 			group, err = describeClassicGroup(ctx, coordinator.On(nil), name)
+		}
+		if errors.Is(err, kafka.GroupIDNotFound) {
+			if shared, shareErr := describeShareGroup(ctx, coordinator.On(nil), name); shareErr == nil || actors.Retriable(shareErr) {
+				group, err = shared, shareErr
+			}
 		}
 		return err
 	})

@@ -35,6 +35,15 @@ func Commit(ctx context.Context, c *actors.Cluster, group string, offsets map[ka
 			return fmt.Errorf("%v: cannot commit the negative offset %d", tp, o.Offset)
 		}
 	}
+	if shared, err := isShareGroup(ctx, c, "committing for", group); err != nil {
+		return err
+	} else if shared {
+		starts := make(map[kafka.TopicPartition]int64, len(offsets))
+		for tp, o := range offsets {
+			starts[tp] = o.Offset
+		}
+		return SetShareOffsets(ctx, c, group, starts)
+	}
 	return atCoordinator(ctx, c, "committing for", group, func(coordinator *actors.Coordinator) error {
 		store := committer.KafkaStore{Group: group, Cluster: c, Coordinator: coordinator}
 		errs := store.Save(ctx, committer.Request{Identity: committer.Identity{Generation: -1}, Offsets: pending})
@@ -53,7 +62,24 @@ func Commit(ctx context.Context, c *actors.Cluster, group string, offsets map[ka
 
 // Committed returns a group's offsets for the partitions, or all that it has if none is given. Those without one are left out.
 func Committed(ctx context.Context, c *actors.Cluster, group string, partitions ...kafka.TopicPartition) (map[kafka.TopicPartition]kafka.Offset, error) {
+	shared, err := progressIfShared(ctx, c, group, partitions)
+	if err != nil {
+		return nil, err
+	}
+	return committedOffsets(ctx, c, group, shared, partitions)
+}
+
+// committedOffsets takes the progress of a share group, or nil for any other.
+func committedOffsets(ctx context.Context, c *actors.Cluster, group string, shared map[kafka.TopicPartition]ShareOffset, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]kafka.Offset, error) {
 	offsets := map[kafka.TopicPartition]kafka.Offset{}
+	if shared != nil {
+		for tp, o := range shared {
+			if o.Start >= 0 {
+				offsets[tp] = kafka.Offset{Position: kafka.At(o.Start)}
+			}
+		}
+		return offsets, nil
+	}
 	err := atCoordinator(ctx, c, "reading the offsets of", group, func(coordinator *actors.Coordinator) (err error) {
 		if len(partitions) == 0 {
 			partitions, err = committedPartitions(ctx, coordinator, group)
@@ -96,7 +122,11 @@ func committedPartitions(ctx context.Context, coordinator *actors.Coordinator, g
 
 // Lag returns a group's lag on the partitions, in order. If none is given, that is on all of each topic that it has an offset in.
 func Lag(ctx context.Context, c *actors.Cluster, group string, readCommitted bool, partitions ...kafka.TopicPartition) ([]kafka.PartitionLag, error) {
-	committed, err := Committed(ctx, c, group, partitions...)
+	shared, err := progressIfShared(ctx, c, group, partitions)
+	if err != nil {
+		return nil, err
+	}
+	committed, err := committedOffsets(ctx, c, group, shared, partitions)
 	if err == nil && len(partitions) == 0 {
 		partitions, err = Partitions(ctx, c, slices.Collect(maps.Keys(actors.ByTopic(maps.Keys(committed))))...)
 	}
@@ -120,6 +150,9 @@ func Lag(ctx context.Context, c *actors.Cluster, group string, readCommitted boo
 			lag.Committed = offset.Offset
 		}
 		lag.Lag = max(0, lag.End-max(lag.Committed, starts[tp]))
+		if o, ok := shared[tp]; ok && o.Lag >= 0 {
+			lag.Lag = min(lag.Lag, o.Lag)
+		}
 		lags = append(lags, lag)
 	}
 	return lags, nil

@@ -46,6 +46,9 @@ func tryRight(ctx context.Context, c *actors.Cluster, right kafka.Right, operati
 		return tryCreate(ctx, c, right.Name)
 	case right.Resource == kafka.TopicResource:
 		return tryTopic(ctx, c, right.Name, operation)
+	case right.Resource == kafka.GroupResource && right.Operation == kafka.DescribeConfigs:
+		_, err := GroupConfig(ctx, c, right.Name) // not every server lists this right
+		return err
 	case right.Resource == kafka.GroupResource:
 		return tryGroup(ctx, c, right.Name, operation)
 	case right.Resource == kafka.TransactionalIDResource:

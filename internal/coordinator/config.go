@@ -11,6 +11,7 @@ import (
 	"github.com/troupe-go/troupe/internal/coordinator/assignor"
 	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/internal/partitionworker"
+	"github.com/troupe-go/troupe/internal/share"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
 )
@@ -49,7 +50,9 @@ type Group struct {
 	InstanceID string
 	Rack       string
 	// Consumer chooses the protocol of KIP-848 over the classic one.
-	Consumer          bool
+	Consumer bool
+	// Share chooses a share group's, which is KIP-932.
+	Share             bool
 	Assignors         []assignor.Assignor
 	SessionTimeout    time.Duration
 	HeartbeatInterval time.Duration
@@ -92,4 +95,6 @@ type Config struct {
 	// JoinLane carries joins, which wait at the broker, and HeartbeatLane what must not wait for them.
 	JoinLane, HeartbeatLane *actors.Lane
 	Workers                 *partitionworker.Workers
+	// Shares is nil unless the group is a share group.
+	Shares *share.Group
 }

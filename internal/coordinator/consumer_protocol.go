@@ -118,7 +118,7 @@ func (c *consumerProtocol) reconcile() {
 	if c.reconciled || c.stopping || c.generation <= joinEpoch {
 		return
 	}
-	c.nameTopics()
+	c.nameTopics(c.names, c.target)
 	taken, target := byID{}, map[kafka.TopicPartition]bool{}
 	for id, name := range c.names {
 		// The target may lag behind the subscription.
@@ -142,18 +142,18 @@ func (c *consumerProtocol) reconcile() {
 
 // nameTopics finds the names of the target's topics. Metadata that lags, or
 // fails, takes no name away, but a topic's replacement does.
-func (c *consumerProtocol) nameTopics() {
-	maps.DeleteFunc(c.names, func(id kafka.TopicID, name string) bool { return c.target[id] == nil || c.view.Replaced(name, id) })
-	for name, topic := range c.view.Topics {
-		if c.target[topic.ID] != nil {
-			c.names[topic.ID] = name
+func (s *session) nameTopics(names map[kafka.TopicID]string, target byID) {
+	maps.DeleteFunc(names, func(id kafka.TopicID, name string) bool { return target[id] == nil || s.view.Replaced(name, id) })
+	for name, topic := range s.view.Topics {
+		if target[topic.ID] != nil {
+			names[topic.ID] = name
 		}
 	}
-	unnamed := len(c.names) < len(c.target)
-	if unnamed && !c.unnamed {
-		c.do(refresh{})
+	unnamed := len(names) < len(target)
+	if unnamed && !s.unnamed {
+		s.do(refresh{})
 	}
-	c.unnamed = unnamed
+	s.unnamed = unnamed
 }
 
 func (c *consumerProtocol) request(epoch int32) *kmsg.ConsumerGroupHeartbeatRequest {

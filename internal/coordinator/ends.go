@@ -33,6 +33,10 @@ func (m *Member) refreshEnds(ctx context.Context) {
 	workers := m.cfg.Workers
 	owned := map[kafka.TopicPartition]*partitionworker.Partition{}
 	active := workers.TakeActive()
+	if m.cfg.Shares != nil {
+		m.RefreshShares(ctx)
+		return
+	}
 	// Fetches that wait for memory bring news of no partition.
 	starved := workers.Fetchers.Config().Budget.Starved()
 	m.mu.Lock()

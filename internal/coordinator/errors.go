@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe/internal/actors"
+	"github.com/troupe-go/troupe/internal/share"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -37,6 +38,10 @@ func groupError(group string, request kmsg.Key, running string, err error) *kafk
 	switch {
 	case running != "":
 		fix = fmt.Sprintf("the group runs the assignor %q, so set membership.assignors: [%s]", running, running)
+	case request == kmsg.ShareGroupHeartbeat && (errors.Is(err, kafka.UnsupportedVersion) || errors.As(err, new(*kafka.VersionError))):
+		fix = share.Needs
+	case request == kmsg.ShareGroupHeartbeat && errors.Is(err, kafka.GroupIDNotFound):
+		fix = "a group of another protocol has this name; give the share group a name of its own"
 	case fix == "" && noConsumerProtocol:
 		fix = "membership.protocol: consumer needs Kafka 4.0; set it to classic"
 	}

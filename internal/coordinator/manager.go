@@ -29,9 +29,14 @@ func (m *manager) Receive(ctx actor.Context) {
 	case *actor.Started:
 		m.ownerships, m.leaving = map[kafka.TopicPartition]*ownership{}, map[kafka.TopicPartition]func(){}
 		status, _ := m.member.Snapshot()
+		if shares := m.member.cfg.Shares; shares != nil {
+			status.ID = shares.MemberID
+		}
 		m.session = newSession(m.member.cfg.Group, status.ID, m.member.cfg.Subscription.Assign != nil)
 		background(ctx, m.member.watchEnds)
-		if m.member.cfg.Subscription.Assign == nil {
+		if m.member.cfg.Shares != nil {
+			background(ctx, m.member.watchBackstop)
+		} else if m.member.cfg.Subscription.Assign == nil {
 			background(ctx, m.member.watchUnowned)
 		}
 		m.wake(ctx)

@@ -69,7 +69,11 @@ func (m *manager) assign(ctx actor.Context, gained []*ownership) {
 	})
 	m.emit(telemetry.Assigned{Partitions: partitions})
 	a.listenerDone = m.member.notify("assigned", m.member.cfg.Assigned, partitions)
-	background(ctx, r.run)
+	if m.member.cfg.Shares != nil {
+		r.found(sharedStarts(partitions))
+	} else {
+		background(ctx, r.run)
+	}
 }
 
 // background runs work that has no result, for as long as the incarnation lives.
@@ -95,6 +99,11 @@ func (m *manager) startWorkers(ctx actor.Context, msg resolved) {
 			continue
 		}
 		ready := msg.assignment.listenerDone
+		if shares := m.member.cfg.Shares; shares != nil {
+			o.worker = partitionworker.NewShared(m.member.cfg.Workers, shares.Open(s.partition), ready)
+			started[s.partition] = o.worker
+			continue
+		}
 		if s.why != nil {
 			m.emit(s.why)
 			ready, fresh = committed, append(fresh, s.partition)
@@ -213,7 +222,7 @@ func (m *Member) handOver(ctx context.Context, partitions []kafka.TopicPartition
 	case <-m.notify("revoked", m.cfg.Revoked, partitions):
 	case <-listening.Done():
 	}
-	if err := m.cfg.Workers.Ledger.FinalCommit(committing, partitions); err != nil {
+	if err := m.finalCommit(committing, partitions); err != nil {
 		return errors.Join(unfinished, fmt.Errorf("the last commit failed: %w", err))
 	}
 	return unfinished
@@ -288,6 +297,9 @@ func (m *manager) drop(ctx actor.Context, ownerships []*ownership) (uncommitted 
 			delete(m.member.owned, o.partition)
 		}
 	})
+	if shares := m.member.cfg.Shares; shares != nil {
+		shares.Close(partitionsOf(ownerships))
+	}
 	uncommitted = m.member.cfg.Workers.Ledger.Forget(partitionsOf(ownerships))
 	for _, o := range ownerships {
 		if o.table != nil && o.source == nil {

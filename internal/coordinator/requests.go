@@ -29,6 +29,10 @@ func (m *Member) ask(ctx context.Context, a send) answered {
 		to = m.cfg.Coordinator.On(nil)
 	case *kmsg.LeaveGroupRequest:
 		return leave(ctx, to, a)
+	case *kmsg.ShareGroupHeartbeatRequest:
+		if req.MemberEpoch < joinEpoch {
+			return leave(ctx, to, a)
+		}
 	case *kmsg.ConsumerGroupHeartbeatRequest:
 		if req.MemberEpoch < joinEpoch {
 			return leave(ctx, to, a)

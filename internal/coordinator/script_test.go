@@ -83,6 +83,11 @@ func showRequest(req kmsg.Request) string {
 	switch req := req.(type) {
 	case *kmsg.JoinGroupRequest:
 		return fmt.Sprintf("join %q", req.MemberID) + strings.Repeat(" insisting", len(req.Protocols)-1)
+	case *kmsg.ShareGroupHeartbeatRequest:
+		if req.SubscribedTopicNames != nil {
+			return fmt.Sprint("beat ", req.MemberEpoch, " reading ", req.SubscribedTopicNames)
+		}
+		return fmt.Sprint("beat ", req.MemberEpoch)
 	case *kmsg.ConsumerGroupHeartbeatRequest:
 		text := fmt.Sprint("beat ", req.MemberEpoch)
 		if req.Topics != nil {

@@ -57,6 +57,8 @@ func newSession(group Group, memberID string, manual bool) *session {
 	switch {
 	case manual:
 		s.protocol = &manualAssignment{session: s}
+	case group.Share:
+		s.protocol = newShareProtocol(s)
 	case group.Consumer:
 		s.protocol = newConsumerProtocol(s)
 	default:
@@ -68,7 +70,7 @@ func newSession(group Group, memberID string, manual bool) *session {
 // step is the whole interface of the machine.
 func (s *session) step(now time.Time, in input) []action {
 	s.now, s.actions, s.alarm = now, nil, time.Time{}
-	if s.generation >= 0 && !now.Before(s.expires) {
+	if s.canExpire() && !now.Before(s.expires) {
 		s.lose(ErrSessionExpired)
 	}
 	switch in := in.(type) {
@@ -96,11 +98,14 @@ func (s *session) step(now time.Time, in input) []action {
 	if s.ended && s.stopping && s.revoking == 0 {
 		s.do(left{})
 	}
-	if s.generation >= 0 {
+	if s.canExpire() {
 		s.due(s.expires)
 	}
 	return s.actions
 }
+
+// canExpire reports whether the partitions depend on a session with the coordinator. A share group's locks do not.
+func (s *session) canExpire() bool { return s.generation >= 0 && !s.Share }
 
 func (s *session) do(a action) { s.actions = append(s.actions, a) }
 

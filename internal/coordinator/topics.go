@@ -60,8 +60,14 @@ func (m *manager) poll(ctx actor.Context) {
 		} else {
 			out.found.view, out.err = cluster.Refresh(ctx, topics...)
 		}
+		if shares := m.member.cfg.Shares; shares != nil && out.err == nil {
+			out.err = shares.Prepare(ctx)
+		}
 		if out.err == nil {
 			out.err = out.found.complete(ctx, m.member.cfg.Queues, tables)
+		}
+		if shares := m.member.cfg.Shares; shares != nil && out.err == nil {
+			out.err = shares.Anchor(ctx, out.found.latestStarts())
 		}
 		return out
 	})
@@ -82,7 +88,9 @@ func (m *manager) polled(ctx actor.Context, msg polled) {
 		complete = !unready(found.view, found.read()) && !unready(found.view, m.others)
 		// A leader's plan may have seen a later view than this poll.
 		found.view, m.polledVersion = m.member.cfg.Workers.Cluster.View(), msg.version
-		m.followQueues(ctx, found)
+		if m.member.cfg.Shares == nil { // or else the group subscribes to them
+			m.followQueues(ctx, found)
+		}
 		m.step(ctx, found)
 	}
 	delay := m.member.cfg.MetadataInterval

@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -70,7 +71,7 @@ func (u *unowned) look(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, u.member.cfg.Group.RequestTimeout)
 	defer cancel()
-	firsts, ends := u.lookUp(ctx, delays, actors.EarliestTimestamp), u.lookUp(ctx, delays, actors.LatestTimestamp)
+	firsts, ends := u.member.lookUp(ctx, maps.Keys(delays), actors.EarliestTimestamp), u.member.lookUp(ctx, maps.Keys(delays), actors.LatestTimestamp)
 	now, stale := time.Now(), map[kafka.TopicPartition]kafka.Offset{}
 	for tp, commit := range workers.Ledger.Config().Store.Load(ctx, slices.Collect(maps.Keys(delays))) {
 		first, firstKnown := firsts[tp]
@@ -113,8 +114,9 @@ func (u *unowned) note(tp kafka.TopicPartition, offset kafka.Offset, now time.Ti
 	return u.seen[tp]
 }
 
-func (u *unowned) lookUp(ctx context.Context, partitions map[kafka.TopicPartition]time.Duration, timestamp int64) map[kafka.TopicPartition]int64 {
-	workers := u.member.cfg.Workers
+// lookUp returns the offsets of a timestamp, in those of the partitions whose leaders answer.
+func (m *Member) lookUp(ctx context.Context, partitions iter.Seq[kafka.TopicPartition], timestamp int64) map[kafka.TopicPartition]int64 {
+	workers := m.cfg.Workers
 	times, offsets := map[kafka.TopicPartition]int64{}, map[kafka.TopicPartition]int64{}
 	for tp := range partitions {
 		times[tp] = timestamp

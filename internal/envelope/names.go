@@ -16,7 +16,7 @@ const (
 
 var (
 	illegal  = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
-	reserved = regexp.MustCompile(`\.troupe\.(?:(?:[0-9a-f]{8}\.)?dlq|(.+)\.(?:replay|parked|state)|(.+)\.retry\.[0-9]+)$`)
+	reserved = regexp.MustCompile(`\.troupe\.(?:(?:[0-9a-f]{8}\.)?dlq|backstop|(.+)\.(?:replay|parked|state)|(.+)\.retry\.[0-9]+)$`)
 )
 
 // namePart makes a name fit into a topic's, such that different names stay different.
@@ -30,6 +30,9 @@ func namePart(name string) string {
 
 // DeadLetterTopic is a group's dead-letter topic, unless its config names another.
 func DeadLetterTopic(group string) string { return namePart(group) + infix + "dlq" }
+
+// BackstopTopic is where the broker writes a share group's records that have run out of deliveries. A broker wants that prefix.
+func BackstopTopic(group string) string { return "dlq." + namePart(group) + infix + "backstop" }
 
 // RetryTopic is where a group's records of source wait for their nth retry, counted from 1.
 func RetryTopic(group, source string, n int) string {

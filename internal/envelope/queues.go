@@ -36,6 +36,8 @@ type Queues struct {
 	// Parks says that it parks. NoParking, unless nil, is why the consumer could not even read a parked topic.
 	Parks     bool
 	NoParking error
+	// NeedsReplay has the replay topics created too. A share group must subscribe to one before anything is written to it.
+	NeedsReplay bool
 
 	found  sync.Map // of Queue, by topic
 	stored sync.Map // the spelling that a topic is stored under, by its usual name
@@ -128,7 +130,9 @@ func (qs *Queues) Delay(q Queue) time.Duration {
 }
 
 // configured reports whether the config asks for a queue.
-func (qs *Queues) configured(q Queue) bool { return q.Retry > 0 && q.Retry <= len(qs.Delays) }
+func (qs *Queues) configured(q Queue) bool {
+	return q.Retry <= len(qs.Delays) && (q.Retry > 0 || qs.NeedsReplay)
+}
 
 // resolve creates or grows the candidates that the config asks for, and returns all that then exist.
 func (qs *Queues) resolve(ctx context.Context, view *actors.View, candidates []Queue) (existing []Queue, _ error) {
@@ -159,7 +163,7 @@ func (qs *Queues) resolve(ctx context.Context, view *actors.View, candidates []Q
 
 // prepare gives a retry topic the partitions that it needs, and checks its retention when it is first seen.
 func (qs *Queues) prepare(ctx context.Context, q Queue, usual string, needed int) (_ Queue, err error) {
-	delay := qs.Delays[q.Retry-1]
+	delay := qs.Delay(q)
 	if q.Partitions < needed {
 		q.Partitions = needed
 		q.Topic, err = qs.Topics.EnsureQueue(ctx, usual, needed, delay)

@@ -89,6 +89,12 @@ func (f *Flow) edit(change func(*flowSettings)) {
 	f.interrupt()
 }
 
+// Limits returns max_concurrency and the rate limit. It takes no lock.
+func (f *Flow) Limits() (calls int, perSecond float64) {
+	s := f.settings.Load()
+	return s.maxConcurrency, s.perSecond
+}
+
 // Snapshot returns the limits, and the outage if there is one.
 func (f *Flow) Snapshot() telemetry.Flow {
 	s := f.settings.Load()

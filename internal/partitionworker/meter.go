@@ -118,6 +118,12 @@ func (m *meter) stalled(now time.Time, position int64, waiting bool) time.Durati
 	return max(0, now.Sub(m.stuck))
 }
 
+func (m *meter) moving(now time.Time) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return now.Sub(m.moved) < movingFor
+}
+
 // read fills in what follows from the snapshot's position.
 func (m *meter) read(s *telemetry.Partition) {
 	s.End, s.Lag, s.Kept = m.end.Load(), -1, int(m.kept.Load())
@@ -126,9 +132,9 @@ func (m *meter) read(s *telemetry.Partition) {
 	}
 	now := time.Now()
 	s.Stalled, s.Calling = m.stalled(now, s.Position, s.Lag > 0), time.Duration(m.calling.Load())
+	s.Moving = m.moving(now)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s.Moving = now.Sub(m.moved) < movingFor
 	oldest := time.UnixMilli(m.oldest.Load())
 	if m.streaming != nil {
 		s.Handled, oldest = m.countStream()

@@ -32,6 +32,8 @@ type Partition struct {
 	sides  []*Partition
 	isSide bool
 	sideOf kafka.TopicPartition
+	// Shared is nil unless the partition is of a share group.
+	Shared *Shared
 
 	workers  *Workers
 	progress *committer.Progress
@@ -145,7 +147,9 @@ func (p *Partition) SeekTo(offset int64) error { return p.seek(offset, nil) }
 
 // seek is refused if it comes from the handler of a runner that has been fenced.
 func (p *Partition) seek(offset int64, by *runner) (err error) {
-	if offset < 0 {
+	if p.Shared != nil {
+		return errSharedSeek
+	} else if offset < 0 {
 		return fmt.Errorf("%v: offset %d is negative", p.TopicPartition, offset)
 	}
 	if p.keyed != nil {
@@ -397,13 +401,20 @@ func (p *Partition) Position() int64 {
 func (p *Partition) Reached(offset int64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.Shared != nil {
+		return p.Shared.reached(offset)
+	}
 	return p.state == telemetry.Running && p.Position() >= offset
 }
 
 // Snapshot returns the partition's state. It never waits for the handler.
 func (p *Partition) Snapshot() telemetry.Partition {
 	s := telemetry.Partition{TopicPartition: p.TopicPartition, Committed: p.workers.Ledger.Committed(p.TopicPartition), Position: p.Position()}
-	p.meter.read(&s)
+	if p.Shared != nil {
+		p.Shared.snapshot(&p.meter, &s)
+	} else {
+		p.meter.read(&s)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s.Restarts = p.restarts

@@ -38,6 +38,8 @@ func (rd *reader) init(s *session) {
 		End: &p.meter.end, EndMoved: r.endMoved, Wake: r.turns.signal,
 	}
 	switch {
+	case s.sharing != nil:
+		rd.source = s.sharing
 	case p.triesOf != nil:
 		tries := newTries(s, cfg)
 		s.tickets, rd.source = tries, tries.reader
@@ -95,7 +97,11 @@ func (rd *reader) read() bool {
 		p.keyed.input.Read(s.epoch.topicID, run.Batch.FirstOffset(), run.Next.LeaderEpoch)
 	}
 	read := &core.Run{Batch: run.Batch, From: run.From, Next: run.Next.Offset, Memory: run.Memory}
-	read.OtherLog = !rd.noteRead(read, run.Next.LeaderEpoch)
+	if s.sharing != nil {
+		s.sharing.describe(read, run)
+	} else {
+		read.OtherLog = !rd.noteRead(read, run.Next.LeaderEpoch)
+	}
 	if s.core.ByKey() && run.Batch.Len() > 0 && (r.host.handler.Key != nil || r.p.aside.isQueue) {
 		rd.computeKeys(read)
 		return false

@@ -163,6 +163,9 @@ func (r *runner) turn() (next job) {
 	}()
 	r.seen, r.now = r.interrupts.read(), time.Now()
 	r.takeMessages()
+	if s := r.session; s != nil {
+		s.sharing.cancelIfLost()
+	}
 	r.obey()
 	if s := r.session; s != nil {
 		r.watchdog.look()
@@ -182,6 +185,7 @@ func (r *runner) abort(err error) {
 	if s := r.session; s != nil {
 		r.session = nil
 		s.reader.source.Drop()
+		s.sharing.close()
 		s.ahead.count(0)
 	}
 	r.crash(core.Crash(err), ErrFenced, false)
@@ -248,8 +252,9 @@ func (r *runner) obey() {
 		s.recall() // the record may be waiting at a gate
 		s.add(core.Event{Kind: core.Released})
 	}
-	graceOver := c.drain != "" && r.now.Sub(r.drainingSince) >= r.p.workers.DrainGrace
-	s.setMode(mode{paused: c.paused, draining: c.drain != "", graceOver: graceOver, committing: r.host.committing()})
+	draining := c.drain != "" && !s.sharing.delaysDrain()
+	graceOver := draining && r.now.Sub(r.drainingSince) >= r.p.workers.DrainGrace
+	s.setMode(mode{paused: c.paused, draining: draining, graceOver: graceOver, committing: r.host.committing()})
 }
 
 // work starts the calls that may start: for records, and the handler's other functions.

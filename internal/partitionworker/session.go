@@ -25,6 +25,8 @@ type session struct {
 	acker  acker
 	// tickets is nil unless the partition is a side.
 	tickets tickets
+	// sharing is nil unless the partition is of a share group.
+	sharing *sharing
 	ahead   lookAhead
 	// events are for the next step, and spare is the slice that they alternate with.
 	events, spare []core.Event
@@ -72,6 +74,10 @@ func newSession(r *runner, epoch *Epoch) *session {
 	}
 	if shape.Keyed {
 		p.keyed.input.Restart()
+	}
+	if p.Shared != nil {
+		s.sharing = newSharing(s, &shape)
+		s.acker = s.sharing
 	}
 	s.ahead.init(s, &shape)
 	p.withFailures(epoch, func(failures *core.Failures, _ bool) {
@@ -304,18 +310,22 @@ func (s *session) rest(idle bool) {
 		p.keyed.input.SetCaughtUp(end >= 0 && s.status.Next >= end)
 	}
 	s.acker.idle(s.status.Empty)
+	if s.sharing != nil {
+		s.sharing.rest()
+	}
 }
 
 // close ends the session. Its calls that are still running keep their memory until they return. last is false for a seek.
 func (s *session) close(last bool) {
 	r := s.r
-	if repeats := s.ahead.repeats(); last && repeats > 0 && s.tickets == nil && r.p.keyed == nil {
+	if repeats := s.ahead.repeats(); last && repeats > 0 && s.tickets == nil && r.p.keyed == nil && s.sharing == nil {
 		r.p.workers.Bus.Emit(telemetry.RecordsWillRepeat{TopicPartition: r.p.TopicPartition, Offset: r.p.Position(), Count: repeats})
 	}
 	s.ahead.count(0)
 	s.events = append(s.events, core.Event{Kind: core.Closed})
 	s.recall()
 	s.flush()
+	s.sharing.close()
 	s.chargeDeferred(-s.deferredOutput)
 	s.closed, s.status, s.spare = true, core.Status{}, nil
 	r.memory.review(s)

@@ -31,6 +31,9 @@ type Run struct {
 	From   int64
 	Next   kafka.Position
 	Memory *Memory
+	// Redelivered counts a share group's earlier deliveries of the records. Spent says that they may have no more.
+	Redelivered int
+	Spent       bool
 }
 
 // Memory keeps a buffer charged to the budget until its last user has released it.

@@ -17,6 +17,9 @@ type abortedTransaction struct{ producerID, firstOffset int64 }
 
 const abortedTransactionSize = 16
 
+// ChunkOf returns the chunk of record batches that are in memory already.
+func ChunkOf(data []byte) Chunk { return Chunk{data: data, extent: extentOf(data)} }
+
 // Len returns the bytes that the broker sent.
 func (c Chunk) Len() int { return len(c.data) }
 

@@ -19,6 +19,8 @@ func errorCode(resp kmsg.Response) int16 {
 		return r.ErrorCode
 	case *kmsg.AddPartitionsToTxnResponse:
 		return r.ErrorCode
+	case *kmsg.AlterShareGroupOffsetsResponse:
+		return r.ErrorCode
 	case *kmsg.ApiVersionsResponse:
 		return r.ErrorCode
 	case *kmsg.ConsumerGroupHeartbeatResponse:
@@ -46,6 +48,12 @@ func errorCode(resp kmsg.Response) int16 {
 	case *kmsg.SASLAuthenticateResponse:
 		return r.ErrorCode
 	case *kmsg.SASLHandshakeResponse:
+		return r.ErrorCode
+	case *kmsg.ShareAcknowledgeResponse:
+		return r.ErrorCode
+	case *kmsg.ShareFetchResponse:
+		return r.ErrorCode
+	case *kmsg.ShareGroupHeartbeatResponse:
 		return r.ErrorCode
 	case *kmsg.SyncGroupResponse:
 		return r.ErrorCode

@@ -49,6 +49,14 @@ var implemented = map[kmsg.Key]Range{
 	kmsg.ApiVersions:            {Min: 0, Max: 3},
 	kmsg.OffsetForLeaderEpoch:   {Min: 2, Max: 4},
 	kmsg.ConsumerGroupHeartbeat: {Min: 0, Max: 1},
+
+	kmsg.ShareGroupHeartbeat:       {Min: 1, Max: 1},
+	kmsg.ShareFetch:                {Min: 2, Max: 2},
+	kmsg.ShareAcknowledge:          {Min: 2, Max: 2},
+	kmsg.DescribeShareGroupOffsets: {Min: 1, Max: 1},
+	kmsg.AlterShareGroupOffsets:    {Min: 0, Max: 0},
+	kmsg.ShareGroupDescribe:        {Min: 1, Max: 1},
+	kmsg.IncrementalAlterConfigs:   {Min: 1, Max: 1},
 }
 
 // floor lists the APIs that tell Kafka 0.11 from anything older. A broker that

@@ -97,6 +97,12 @@ groups:
         annotations:
           summary: '{{ $labels.group }} has dead-lettered records of {{ $labels.topic }}'
 
+      - alert: TroupeDeliveriesRanOut
+        expr: increase(troupe_events_total{event="deliveries_ran_out"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'The broker has written records of {{ $labels.group }} to its backstop topic'
+
       - alert: TroupeSendsFailing
         expr: increase(troupe_events_total{event="send_failed"}[15m]) > 0
         labels: {severity: warning}

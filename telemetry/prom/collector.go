@@ -80,7 +80,7 @@ func (s series) timing(m metric, t telemetry.Timing) {
 var alarming = []telemetry.Event{
 	telemetry.ActorRestarted{}, telemetry.ActorGaveUp{}, telemetry.CommitFailed{}, telemetry.ConnectionFailed{},
 	telemetry.RebalanceStarted{}, telemetry.Lost{}, telemetry.OffsetReset{}, telemetry.LogTruncated{}, telemetry.SendFailed{},
-	telemetry.KeyParked{}, telemetry.OutageBegan{},
+	telemetry.KeyParked{}, telemetry.OutageBegan{}, telemetry.DeliveriesRanOut{},
 }
 
 func (s series) client(c troupe.ClientSnapshot) {

@@ -89,6 +89,8 @@ func (in *input) outline(n, tasks int) offsetmap.Outline {
 // noteFinished lists the offsets of a task that is about to leave the window, unless the position will pass them.
 func (ts *tasks) noteFinished(t *Task) {
 	switch {
+	case ts.shared:
+		ts.done = offsetmap.Append(ts.done, offsetmap.Range{From: t.First, To: t.Last + 1})
 	case ts.ahead.MapChars == 0:
 	case ts.interleaved && t.Payload != nil:
 		if t.prev == nil && (t.next == nil || t.next.First > t.Last) {
@@ -124,6 +126,9 @@ func (c *Core) TakeFinished() []offsetmap.Range {
 // spares another client some repeats, and is done only where it is little work.
 func (c *Core) closesGaps() bool {
 	ts := &c.tasks
+	if ts.shared {
+		return false
+	}
 	if ts.ahead.MapChars == 0 || ts.head == nil || !c.input.outline(0, 0).Fits(ts.ahead.MapChars) {
 		return true
 	}

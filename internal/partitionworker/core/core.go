@@ -23,6 +23,8 @@ type Config struct {
 	Unordered bool
 	// Keyed orders calls by key at any Concurrency, so that a key that fails holds back no other.
 	Keyed bool
+	// Shared is set, with Unordered, for a partition of a share group. See shared.go.
+	Shared bool
 	// StreamLimit is the most records of one Stream effect. Zero allows none.
 	StreamLimit int
 	// OverlapStores lets calls go on while a record is being stored, once a store has succeeded.
@@ -61,6 +63,7 @@ type mode struct {
 func New(cfg Config, failures *Failures, from int64, now time.Time) *Core {
 	c := &Core{cfg: cfg, origin: now.Add(-1)}
 	c.tasks = tasks{failures: failures, highest: -1, scheduler: newScheduler(&cfg), ahead: cfg.LookAhead, interleaved: cfg.Batches && cfg.ByKey()}
+	c.tasks.shared = cfg.Shared
 	c.input = input{cfg: &c.cfg, tasks: &c.tasks, next: from, cursor: from, dealtTo: from, allowed: math.MaxInt}
 	c.input.inherited, c.cfg.Finished = inherited{cfg.Finished, offsetmap.Count(cfg.Finished)}, nil
 	c.failing = failing{cfg: &c.cfg, tasks: &c.tasks, policy: failures.policy}
@@ -80,7 +83,7 @@ func (c *Core) Step(now time.Time, events ...Event) []Effect {
 			c.apply(&events[i])
 		}
 	}
-	if position, known := c.Position(); known && !c.mode.closed {
+	if position, known := c.Position(); known && !c.mode.closed && !c.cfg.Shared {
 		c.tasks.failures.prune(position)
 	}
 	return c.tasks.effects
@@ -94,6 +97,9 @@ func (c *Core) apply(e *Event) {
 	case Tick:
 		c.schedule()
 	case Read:
+		if c.cfg.Shared {
+			c.input.readShared(e.Run, &c.failing)
+		}
 		c.input.read(e.Run)
 	case Streamed:
 		c.input.streamed(e.N, e.Task)
@@ -138,6 +144,8 @@ func (c *Core) apply(e *Event) {
 		c.mode.gaveUp = true
 	case Evicted:
 		c.evict()
+	case Withdrawn:
+		c.withdraw(e.Flag)
 	case Idle:
 		c.tasks.spare = spares{}
 	case Closed:

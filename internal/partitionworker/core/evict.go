@@ -36,6 +36,9 @@ func (c *Core) evictIfStalled() {
 // next in line.
 func (c *Core) evict() {
 	ts, in := &c.tasks, &c.input
+	if ts.shared {
+		return
+	}
 	room, failed := KeptBytes, false
 	for t := range ts.all {
 		failed = failed || t.state == pending && t.due > 0

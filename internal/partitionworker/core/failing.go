@@ -144,7 +144,7 @@ func (f *failing) admits(t *Task) bool {
 		return false
 	}
 	ts.failures.set(h)
-	t.Retries, t.Released = int32(min(h.Failures, 1<<30)), h.Release != "" // it is capped
+	t.Retries, t.Released = int32(min(h.Failures, 1<<30))+t.redelivered, h.Release != "" // it is capped
 	t.Counted = h.Counted
 	d := Decide(h, nil, f.policy)
 	if d.Next == Retry || d.Next == KeepHolding {
@@ -251,7 +251,7 @@ func (f *failing) pass(t *Task, h History) {
 	oldest := t == f.tasks.head
 	t.hasHistory = true
 	f.tasks.finish(t)
-	if !oldest {
+	if !oldest && !f.cfg.Shared {
 		f.tasks.failures.set(h)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/troupe-go/troupe/internal/offsetmap"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
 )
@@ -85,6 +86,9 @@ func (in *input) forget() {
 // drop gives up the records that are not tasks yet, unless they are being streamed. They will be read again.
 func (in *input) drop() {
 	in.tasks.emit(Effect{Kind: StopReading})
+	if in.cfg.Shared && in.rest.Len() > 0 {
+		in.tasks.withdrawn = append(in.tasks.withdrawn, offsetmap.Range{From: in.rest.FirstOffset(), To: in.rest.LastOffset() + 1})
+	}
 	if !in.streaming {
 		in.forget()
 		in.cursor, in.wanted = in.next, nil
@@ -120,6 +124,9 @@ func (in *input) admit() bool {
 		in.dealBatches(n)
 	default:
 		calls := max(1, in.cfg.Concurrency)
+		if in.cfg.Shared { // these records were acquired for the calls that are free
+			calls = max(1, calls-ts.in[calling])
+		}
 		n = in.fitting(in.untilInherited(), calls)
 		in.sliceBatches(n, calls)
 	}

@@ -19,6 +19,10 @@ type Run struct {
 	Memory Memory
 	// OtherLog says that the offsets of Config.Finished are, from here on, not those of these records.
 	OtherLog bool
+	// Redelivered counts a share group's earlier deliveries of the records. Spent, unless nil, is why the run's only
+	// record is set aside with no call.
+	Redelivered int32
+	Spent       *Outcome
 }
 
 // Event is something that has happened. Its Kind says which of the other fields are set.
@@ -73,6 +77,8 @@ const (
 	GaveUp
 	// Evicted gives up all the memory that can be given up.
 	Evicted
+	// Withdrawn lets go of a shared core's records that wait for their first call, or with Flag for any call.
+	Withdrawn
 	// Idle says that no records are expected soon, so that spare tasks need not be kept.
 	Idle
 	// Closed ends the core's epoch. Later events only free memory.

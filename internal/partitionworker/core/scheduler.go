@@ -33,6 +33,8 @@ type Scheduler interface {
 
 func newScheduler(cfg *Config) Scheduler {
 	switch {
+	case cfg.Shared:
+		return &shared{*newUnordered(cfg.Concurrency)}
 	case cfg.Unordered:
 		return newUnordered(cfg.Concurrency)
 	case cfg.ByKey():

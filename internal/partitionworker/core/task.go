@@ -38,6 +38,8 @@ type Task struct {
 	gone bool
 	// follows is set if it is the record right after an unfinished one of its key. The two are one hole in the map.
 	follows bool
+	// redelivered counts a share group's earlier deliveries, which Retries includes.
+	redelivered int32
 	// index counts the records that were read before its first.
 	index int
 	// due is the earliest time of its next call, on the core's clock.

@@ -25,6 +25,11 @@ type tasks struct {
 	// followers counts the tasks whose follows is set.
 	followers int
 
+	// shared is Config.Shared. redelivered is that of the latest run, and withdrawn waits for TakeWithdrawn.
+	shared      bool
+	redelivered int32
+	withdrawn   []offsetmap.Range
+
 	// highest is the highest offset whose call is known to have begun.
 	highest int64
 	// loaded counts the tasks that have a Payload, and copied is the size of the buffers that the core made itself.
@@ -79,6 +84,7 @@ func (ts *tasks) release(b *buffer) {
 func (ts *tasks) newTask(b *buffer, index int) *Task {
 	t := reuse(&ts.spare.tasks)
 	t.state, t.index, t.hasHistory = undecided, index, ts.failures.histories != nil
+	t.Retries, t.redelivered = ts.redelivered, ts.redelivered
 	ts.load(t, b)
 	return t
 }
@@ -166,6 +172,7 @@ func (ts *tasks) cut(t *Task, n int) *Task {
 	}
 	rest := ts.newTask(t.buffer, index)
 	rest.setBatch(tail)
+	rest.Retries, rest.redelivered = t.redelivered, t.redelivered
 	ts.unfinished -= tail.Len()
 	t.setBatch(head)
 	ts.insert(rest, t)

@@ -117,6 +117,16 @@ tests:
       - {alertname: TroupeDeadLetters, eval_time: 20m}
   - interval: 1m
     input_series:
+      - {series: 'troupe_events_total{client="billing",group="billing",event="deliveries_ran_out"}', values: 0 0 1x20}
+    alert_rule_test:
+      - {alertname: TroupeDeliveriesRanOut, eval_time: 1m}
+      - alertname: TroupeDeliveriesRanOut
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {client: "billing", group: "billing", event: "deliveries_ran_out", severity: "warning"}
+            exp_annotations: {summary: The broker has written records of billing to its backstop topic}
+  - interval: 1m
+    input_series:
       - {series: 'troupe_events_total{client="billing",group="billing",event="send_failed"}', values: 0 0 1x20}
     alert_rule_test:
       - {alertname: TroupeSendsFailing, eval_time: 1m}
