@@ -54,7 +54,7 @@ type Ledger struct {
 
 	mu       sync.Mutex
 	entries  map[kafka.TopicPartition]*entry
-	sharings map[State]*sharing
+	sharings sharings
 	// due holds the entries whose state is due, so that a commit need not look at the others.
 	due      map[*entry]struct{}
 	scope    *scope // nil while no commit may go out
@@ -89,7 +89,7 @@ type entry struct {
 
 // NewLedger returns a ledger with no partitions, which commits nothing before Resume.
 func NewLedger(cfg Config) *Ledger {
-	l := &Ledger{cfg: cfg, entries: map[kafka.TopicPartition]*entry{}, sharings: map[State]*sharing{}, due: map[*entry]struct{}{}}
+	l := &Ledger{cfg: cfg, entries: map[kafka.TopicPartition]*entry{}, sharings: sharings{}, due: map[*entry]struct{}{}}
 	l.metadataLimit.Store(defaultMetadataLimit)
 	l.active.Wake = func() { l.handle.Send(activated{}) }
 	if cfg.Exact() {
@@ -116,7 +116,7 @@ func (l *Ledger) Track(tp kafka.TopicPartition, progress *Progress, stamp Stamp,
 	progress.list, progress.item.Value = &l.active, e
 	progress.relist()
 	if progress.state != nil {
-		l.share(e, progress.state)
+		l.sharings.add(e, progress.state)
 	}
 }
 
@@ -137,7 +137,7 @@ func (l *Ledger) Forget(partitions []kafka.TopicPartition) (behind bool) {
 			l.setScope(newScope(l.scope.Identity))
 		}
 		delete(l.entries, tp)
-		l.unshare(e)
+		l.sharings.remove(e)
 		e.progress.abandon()
 	}
 	return behind

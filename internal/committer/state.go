@@ -54,23 +54,24 @@ type sealedState struct {
 	last int64
 }
 
-// share needs the lock.
-func (l *Ledger) share(e *entry, s State) {
-	if l.sharings[s] == nil {
-		l.sharings[s] = &sharing{state: s}
+// sharings is guarded by the ledger's lock.
+type sharings map[State]*sharing
+
+func (all sharings) add(e *entry, s State) {
+	if all[s] == nil {
+		all[s] = &sharing{state: s}
 	}
-	e.sharing = l.sharings[s]
+	e.sharing = all[s]
 	e.sharing.entries = append(e.sharing.entries, e)
 	e.progress.Changed() // the first commit tells the other members who has the state
 }
 
-// unshare needs the lock.
-func (l *Ledger) unshare(e *entry) {
+func (all sharings) remove(e *entry) {
 	switch s := e.sharing; {
 	case s == nil:
 	case len(s.entries) > 0 && s.entries[0] == e:
 		s.entries = nil
-		delete(l.sharings, s.state)
+		delete(all, s.state)
 	default:
 		s.entries = slices.DeleteFunc(s.entries, func(other *entry) bool { return other == e })
 	}

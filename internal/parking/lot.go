@@ -56,7 +56,7 @@ type Lot struct {
 	journal journal
 	loader  loader
 	orders  orders
-	tries   tries
+	Tries   Tries
 	restore restore
 	// wake is that of the latest Reader. It does not block.
 	wake   func()
@@ -78,6 +78,7 @@ type aheadRecord struct {
 // NewLot returns a lot that is yet to be restored, by a Reader.
 func NewLot(cfg Config) *Lot {
 	l := &Lot{cfg: cfg, restored: make(chan struct{}), wake: func() {}}
+	l.Tries.lot = l
 	l.journal = journal{cfg: &l.cfg, to: producer.Verbatim(producer.To(cfg.Topic).Partition(cfg.Source.Partition))}
 	l.restore = restore{contents: NewContents(cfg.Source, cfg.Protection.Keys), began: time.Now(), end: -1}
 	return l
@@ -287,7 +288,7 @@ func (l *Lot) Close() {
 	l.Restart(nil, true)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.tries = tries{issued: l.tries.issued}
+	l.Tries.open, l.Tries.queued = nil, 0
 	l.orders.abandon()
 	for _, o := range l.journal.take() {
 		o.Release()

@@ -134,7 +134,7 @@ func (l *Lot) obey(q *queue, o order) {
 	case a.begun:
 		os.overdue[a.Number] = time.Now().Add(orderGrace)
 	default:
-		l.close(a.Number)
+		l.Tries.close(a.Number)
 		l.makeDue(q, true)
 	}
 	l.wake()
@@ -150,7 +150,7 @@ func (l *Lot) ordered() (attempts []*Attempt) {
 		}
 		if w := q.work; w != nil && w.try == nil && w.next > q.first {
 			w.passed++ // so that its entries are read ahead
-			attempts = append(attempts, l.issue(w, list[0].action, int(list[0].until-q.first)))
+			attempts = append(attempts, l.Tries.issue(w, list[0].action, int(list[0].until-q.first)))
 		}
 	}
 	return attempts
@@ -160,7 +160,7 @@ func (l *Lot) ordered() (attempts []*Attempt) {
 func (l *Lot) inTheWay(now time.Time) (numbers []int64, next time.Time) {
 	for number, at := range l.orders.overdue {
 		switch {
-		case l.tries.open[number] == nil:
+		case l.Tries.open[number] == nil:
 			delete(l.orders.overdue, number)
 		case !at.After(now):
 			delete(l.orders.overdue, number)

@@ -55,10 +55,10 @@ func NewReader(lot *Lot, cfg source.Config) *Reader {
 	lot.mu.Lock()
 	defer lot.mu.Unlock()
 	lot.wake = cfg.Wake
-	for _, number := range lot.tries.calls(0) { // the calls of earlier epochs no longer count
-		a := lot.tries.open[number]
+	for _, number := range lot.Tries.calls(0) { // the calls of earlier epochs no longer count
+		a := lot.Tries.open[number]
 		a.interrupted = a.interrupted || a.begun
-		lot.turnBack(number)
+		lot.Tries.turnBack(number)
 	}
 	return rd
 }
@@ -93,7 +93,7 @@ func (rd *Reader) Poll(now time.Time) (p Polled, err error) {
 			p.Moved, err = rd.read(now)
 		}
 		if err != nil && !mustRestart(err) {
-			rd.heldTo, err = now.Add(l.hold(err, now)), nil
+			rd.heldTo, err = now.Add(rd.hold(err, now)), nil
 			rd.dueBy(rd.heldTo)
 		}
 		l.obeyStored(l.restore.orders)
@@ -174,11 +174,11 @@ func lostIfGone(err error) error {
 // tail reads the first record that the lot has not seen, and reports whether there was one.
 func (rd *Reader) tail() (bool, error) {
 	l := rd.lot
-	unreadable := l.finishRestore() // an order that is yet to be read may mend it
+	unreadable := rd.finishRestore() // an order that is yet to be read may mend it
 	var record kafka.Record
 	ok, err := rd.cursor.read(l.restore.seen, &record)
 	if ok {
-		err = l.see(&record)
+		err = rd.see(&record)
 	}
 	if err != nil {
 		return false, err
@@ -212,7 +212,7 @@ func (rd *Reader) load(w *work, offset int64) (bool, error) {
 func (rd *Reader) wanted(now time.Time) (*work, int64) {
 	l, ld := rd.lot, &rd.lot.loader
 	// Calls that hang, or records larger than the cache, must not keep every other key from its try.
-	idle := len(ld.cache) == 0 && l.tries.queued == 0 && !rd.budget.Starved()
+	idle := len(ld.cache) == 0 && l.Tries.queued == 0 && !rd.budget.Starved()
 	if !rd.evicted && (ld.bytes < ld.limit || idle) {
 		rd.fullSince = time.Time{}
 		ld.takeBack()
@@ -251,9 +251,9 @@ func (rd *Reader) Next(from kafka.Position) (source.Run, bool, error) {
 		rd.wake()
 	}
 	var tickets []kafka.Record
-	if from.Offset < l.tries.issued {
-		for _, number := range l.tries.calls(from.Offset) {
-			tickets = append(tickets, l.ticket(number))
+	if from.Offset < l.Tries.issued {
+		for _, number := range l.Tries.calls(from.Offset) {
+			tickets = append(tickets, l.Tries.ticket(number))
 		}
 	}
 	for len(tickets) < triesPerRun {
@@ -262,11 +262,11 @@ func (rd *Reader) Next(from kafka.Position) (source.Run, bool, error) {
 			break
 		}
 		if len(l.orders.byQueue[w.q]) == 0 {
-			tickets = append(tickets, l.ticket(l.issue(w, "", min(w.passed+1, rd.Batch)).Number))
+			tickets = append(tickets, l.Tries.ticket(l.Tries.issue(w, "", min(w.passed+1, rd.Batch)).Number))
 		}
 	}
-	run := source.Run{Batch: wire.BatchOf(tickets...), From: from.Offset, Next: kafka.At(l.tries.issued)}
-	return run, from.Offset < l.tries.issued, nil
+	run := source.Run{Batch: wire.BatchOf(tickets...), From: from.Offset, Next: kafka.At(l.Tries.issued)}
+	return run, from.Offset < l.Tries.issued, nil
 }
 
 // Due implements source.Source.

@@ -28,7 +28,8 @@ type restore struct {
 }
 
 // NeedsBounds reports whether SetBounds is yet to be called.
-func (l *Lot) NeedsBounds() bool {
+func (rd *Reader) NeedsBounds() bool {
+	l := rd.lot
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.restore.end < 0
@@ -36,7 +37,8 @@ func (l *Lot) NeedsBounds() bool {
 
 // SetBounds gives the topic's first offset and its high watermark. They must have been looked up after the source's
 // stable offset was: a transaction that had not added its offsets by then can no longer commit.
-func (l *Lot) SetBounds(first, end int64) {
+func (rd *Reader) SetBounds(first, end int64) {
+	l := rd.lot
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if r := &l.restore; r.end < 0 {
@@ -45,7 +47,8 @@ func (l *Lot) SetBounds(first, end int64) {
 }
 
 // see takes the topic's next record.
-func (l *Lot) see(record *kafka.Record) error {
+func (rd *Reader) see(record *kafka.Record) error {
+	l := rd.lot
 	r := &l.restore
 	if r.contents != nil {
 		return r.contents.Add(record)
@@ -71,7 +74,8 @@ func (l *Lot) see(record *kafka.Record) error {
 }
 
 // finishRestore takes the contents over, if they are complete.
-func (l *Lot) finishRestore() error {
+func (rd *Reader) finishRestore() error {
+	l := rd.lot
 	r := &l.restore
 	if r.contents == nil || r.end < 0 || r.seen < r.end {
 		return nil
@@ -99,7 +103,8 @@ func (l *Lot) finishRestore() error {
 }
 
 // hold notes why the topic cannot be read, and returns how long to wait.
-func (l *Lot) hold(cause error, now time.Time) time.Duration {
+func (rd *Reader) hold(cause error, now time.Time) time.Duration {
+	l := rd.lot
 	r, attempts := &l.restore, 1
 	if r.unreadable != nil {
 		attempts += r.unreadable.Attempts

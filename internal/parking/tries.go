@@ -55,8 +55,9 @@ func (a *Attempt) Entries() (entries []envelope.Entry, _ error) {
 	return entries, nil
 }
 
-// tries holds the attempts that are open.
-type tries struct {
+// Tries holds a lot's attempts that are open. Any goroutine may call its exported methods, which take the lot's lock.
+type Tries struct {
+	lot    *Lot
 	open   map[int64]*Attempt
 	issued int64
 	// queued counts those that have not begun.
@@ -64,33 +65,35 @@ type tries struct {
 }
 
 // issue opens an attempt for up to most of the work's entries.
-func (l *Lot) issue(w *work, action Action, most int) *Attempt {
-	q, t := w.q, &l.tries
-	w.try = &Attempt{Number: t.issued, Action: action, Failures: int(q.attempts), Error: q.err.Value(), q: q, entries: l.loader.take(w, most)}
+func (ts *Tries) issue(w *work, action Action, most int) *Attempt {
+	l := ts.lot
+	q := w.q
+	w.try = &Attempt{Number: ts.issued, Action: action, Failures: int(q.attempts), Error: q.err.Value(), q: q, entries: l.loader.take(w, most)}
 	w.try.done = len(w.try.entries)
-	if t.open == nil {
-		t.open = map[int64]*Attempt{}
+	if ts.open == nil {
+		ts.open = map[int64]*Attempt{}
 	}
-	t.open[t.issued] = w.try
-	t.issued++
-	t.queued++
+	ts.open[ts.issued] = w.try
+	ts.issued++
+	ts.queued++
 	l.loader.review(w)
 	return w.try
 }
 
 // calls returns the numbers of the open attempts, from one on, that are for the handler.
-func (t *tries) calls(from int64) []int64 {
-	numbers := slices.Sorted(maps.Keys(t.open))
-	return slices.DeleteFunc(numbers, func(n int64) bool { return n < from || t.open[n].Action != "" })
+func (ts *Tries) calls(from int64) []int64 {
+	numbers := slices.Sorted(maps.Keys(ts.open))
+	return slices.DeleteFunc(numbers, func(n int64) bool { return n < from || ts.open[n].Action != "" })
 }
 
 // close ends an attempt, and returns it unless that was done before.
-func (l *Lot) close(number int64) *Attempt {
-	a := l.tries.open[number]
+func (ts *Tries) close(number int64) *Attempt {
+	l := ts.lot
+	a := ts.open[number]
 	if a != nil {
-		delete(l.tries.open, number)
+		delete(ts.open, number)
 		if !a.begun {
-			l.tries.queued--
+			ts.queued--
 		}
 		l.loader.free(a.entries)
 		a.q.work.try = nil
@@ -101,78 +104,85 @@ func (l *Lot) close(number int64) *Attempt {
 
 // Begin returns an attempt whose turn has come, or nil if it is over. A new one takes the place of one that was
 // interrupted, so that a late result of the earlier call is not taken for that of the later.
-func (l *Lot) Begin(number int64) *Attempt {
+func (ts *Tries) Begin(number int64) *Attempt {
+	l := ts.lot
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	a := l.tries.open[number]
+	a := ts.open[number]
 	switch {
 	case a == nil:
 	case a.interrupted:
-		l.close(number)
+		ts.close(number)
 		l.makeDue(a.q, true)
 		return nil
 	case !a.begun:
 		a.begun = true
-		l.tries.queued--
+		ts.queued--
 	}
 	return a
 }
 
 // TurnedBack says that an attempt which has begun waits for its turn again, perhaps for a whole outage.
-func (l *Lot) TurnedBack(number int64) {
+func (ts *Tries) TurnedBack(number int64) {
+	l := ts.lot
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.turnBack(number)
+	ts.turnBack(number)
 }
 
 // turnBack keeps orders from waiting for an attempt that is in no call.
-func (l *Lot) turnBack(number int64) {
-	a := l.tries.open[number]
+func (ts *Tries) turnBack(number int64) {
+	l := ts.lot
+	a := ts.open[number]
 	if a == nil || !a.begun {
 		return
 	}
 	a.begun = false
-	l.tries.queued++
+	ts.queued++
 	if len(l.orders.byQueue[a.q]) > 0 {
-		l.close(number)
+		ts.close(number)
 		l.makeDue(a.q, true)
 	}
 }
 
 // Locate returns the source offset of an attempt's first record, or -1.
-func (l *Lot) Locate(number int64) int64 {
+func (ts *Tries) Locate(number int64) int64 {
+	l := ts.lot
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if a := l.tries.open[number]; a != nil {
+	if a := ts.open[number]; a != nil {
 		return a.q.oldest
 	}
 	return -1
 }
 
 // Size returns how many records an attempt has, or zero if it is over.
-func (l *Lot) Size(number int64) int {
+func (ts *Tries) Size(number int64) int {
+	l := ts.lot
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if a := l.tries.open[number]; a != nil {
+	if a := ts.open[number]; a != nil {
 		return len(a.entries)
 	}
 	return 0
 }
 
 // Cut says that only the first done records of an attempt can succeed. failure, unless nil, is that of the next.
-func (l *Lot) Cut(number int64, done int, failure *Failure) {
+func (ts *Tries) Cut(number int64, done int, failure *Failure) {
+	l := ts.lot
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if a := l.tries.open[number]; a != nil {
+	if a := ts.open[number]; a != nil {
 		a.done, a.failure = done, failure
 	}
 }
 
 // CutAt is Cut, before the record at a source offset. It reports whether that is one of the attempt's, and not its first.
-func (l *Lot) CutAt(number, offset int64, failure Failure) bool {
+func (ts *Tries) CutAt(number, offset int64, failure Failure) bool {
+	l := ts.lot
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	a := l.tries.open[number]
+	a := ts.open[number]
 	if a == nil {
 		return false
 	}
@@ -185,9 +195,10 @@ func (l *Lot) CutAt(number, offset int64, failure Failure) bool {
 
 // Succeeded takes an attempt's records out of their queue. It takes their output over, which may be nil, to be
 // committed with that. It reports whether the attempt still counted.
-func (l *Lot) Succeeded(number int64, emitted *output.Output) (counted bool) {
+func (ts *Tries) Succeeded(number int64, emitted *output.Output) (counted bool) {
+	l := ts.lot
 	l.change(func() {
-		a := l.close(number)
+		a := ts.close(number)
 		counted = a != nil
 		if !counted {
 			emitted.Release()
@@ -196,12 +207,13 @@ func (l *Lot) Succeeded(number int64, emitted *output.Output) (counted bool) {
 		if emitted != nil {
 			l.journal.emitted = append(l.journal.emitted, emitted)
 		}
-		l.pass(a)
+		ts.pass(a)
 	})
 	return counted
 }
 
-func (l *Lot) pass(a *Attempt) {
+func (ts *Tries) pass(a *Attempt) {
+	l := ts.lot
 	q := a.q
 	for _, s := range a.entries[:a.done] {
 		l.journal.remove(s.key)
@@ -232,7 +244,7 @@ func (l *Lot) pass(a *Attempt) {
 	}
 	switch {
 	case a.failure != nil:
-		l.fail(a, *a.failure)
+		ts.fail(a, *a.failure)
 	case a.done < len(a.entries):
 		l.makeDue(q, true)
 	default:
@@ -241,15 +253,17 @@ func (l *Lot) pass(a *Attempt) {
 }
 
 // Failed has an attempt's records wait again.
-func (l *Lot) Failed(number int64, f Failure) {
+func (ts *Tries) Failed(number int64, f Failure) {
+	l := ts.lot
 	l.change(func() {
-		if a := l.close(number); a != nil {
-			l.fail(a, f)
+		if a := ts.close(number); a != nil {
+			ts.fail(a, f)
 		}
 	})
 }
 
-func (l *Lot) fail(a *Attempt, f Failure) {
+func (ts *Tries) fail(a *Attempt, f Failure) {
+	l := ts.lot
 	q := a.q
 	l.loader.end(q)
 	if a.Action == "" && len(l.orders.byQueue[q]) > 0 {
@@ -296,6 +310,7 @@ func (l *Lot) TrySince(t time.Time) {
 }
 
 // ticket returns the record that stands for an attempt in the core.
-func (l *Lot) ticket(number int64) kafka.Record {
+func (ts *Tries) ticket(number int64) kafka.Record {
+	l := ts.lot
 	return kafka.Record{Topic: l.cfg.Topic, Partition: l.cfg.Source.Partition, Offset: number, Timestamp: time.UnixMilli(0)}
 }

@@ -46,7 +46,7 @@ type setAside struct {
 func (a *setAside) init(p *Partition) {
 	a.Aside, a.p = &p.workers.Aside, p
 	a.queue, a.isQueue = a.Queues.Lookup(p.Topic)
-	a.sink = p.newSink(a.Producer, func() {})
+	a.sink = newSink(p, a.Producer, func() {})
 }
 
 // sourceTopic returns the topic that the partition's records were first read from.

@@ -4,7 +4,6 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe-go/troupe/internal/committer"
-	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -15,8 +14,6 @@ type Epoch struct {
 	counter *committer.Counter
 	topicID kafka.TopicID
 	stale   atomic.Bool
-	// core is nil until a session has begun. The lock of the Partition guards it.
-	core *core.Core
 }
 
 // Stale reports whether the epoch has ended. It changes only under the lock of its Partition.

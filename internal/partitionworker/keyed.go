@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
@@ -20,6 +21,8 @@ import (
 type keyed struct {
 	p     *Partition
 	input *state.Input
+	// session is the partition's latest, or nil.
+	session atomic.Pointer[session]
 }
 
 var (
@@ -41,9 +44,19 @@ func AddKeyed(p *Partition, table *state.Table) {
 	}
 }
 
-// waits reports whether a key has records that are not finished, or are parked.
+// begin says that a session, which has its core, reads the partition from its position.
+func (k *keyed) begin(s *session) {
+	k.input.Restart()
+	k.session.Store(s)
+}
+
+// waits reports whether a key may have records that were read and are not finished, or are parked.
 func (k *keyed) waits(key []byte) bool {
-	return k.p.hasTask(core.HashKey(key)) || k.p.Parked.diverts() && k.p.Parked.lot.Has(key)
+	waits := true
+	if s := k.session.Load(); s != nil {
+		k.p.withFailures(s.epoch, func(_ *core.Failures, stale bool) { waits = stale || s.core.HasTask(core.HashKey(key)) })
+	}
+	return waits || k.p.Parked.diverts() && k.p.Parked.lot.Has(key)
 }
 
 // around returns a handler that gives each record's call its key, and applies what the call has changed.
@@ -84,7 +97,7 @@ func (k *keyed) call(c *call, offset int64, record *kafka.Record, handle func(co
 		return userError{err}
 	}
 	if parked := c.session.r.p.triesOf; parked != nil {
-		return key.Apply(changes, func() bool { return parked.lot.Succeeded(offset, nil) })
+		return key.Apply(changes, func() bool { return parked.lot.Tries.Succeeded(offset, nil) })
 	}
 	return key.Finish(changes, k.input, offset)
 }

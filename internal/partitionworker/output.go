@@ -11,7 +11,7 @@ import (
 )
 
 // newSink returns a sink that sends through the producer, or under exactly-once one that stages.
-func (p *Partition) newSink(through *producer.Producer, start func()) sink.Sink {
+func newSink(p *Partition, through *producer.Producer, start func()) sink.Sink {
 	cfg := &p.workers.Config
 	if p.workers.exactlyOnce() {
 		return sink.Staging{Partition: p.TopicPartition, Progress: p.progress, Ledger: cfg.Ledger}

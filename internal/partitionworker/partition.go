@@ -79,7 +79,7 @@ type commands struct {
 func New(w *Workers, tp kafka.TopicPartition, progress *committer.Progress, ready <-chan struct{}) *Partition {
 	p := &Partition{TopicPartition: tp, workers: w, progress: progress, ready: ready, quota: w.Room.Open(), state: telemetry.Starting}
 	p.listed.Value = p
-	p.output = p.newSink(w.Producer, w.StartProducer)
+	p.output = newSink(p, w.Producer, w.StartProducer)
 	p.aside.init(p)
 	p.failures = core.NewFailures(p.aside.policy())
 	p.renewEpoch()
@@ -372,13 +372,6 @@ func (p *Partition) withFailures(e *Epoch, f func(failures *core.Failures, stale
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	f(p.failures, e.Stale())
-}
-
-// hasTask reports whether a key, by its hash, may have records that were read and are not finished.
-func (p *Partition) hasTask(key uint64) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.epoch.core == nil || p.epoch.core.HasTask(key)
 }
 
 // setUnreadable notes why the partition cannot be read, or with nil that it can.

@@ -192,7 +192,7 @@ func (p *pool) admit(c *caller, t *core.Task) bool {
 	c.gates, c.admitted = a.gates, a.describe(t)
 	c.admitted.Overtaken, c.admitted.Only = t.First <= p.highest, p.strict || p.queue.Len() == 1
 	if k := p.r.p.triesOf; k != nil && a.limits.rate {
-		c.admitted.Records = k.lot.Size(t.First)
+		c.admitted.Records = k.lot.Tries.Size(t.First)
 	}
 	if !a.admit(&c.admitted) {
 		if p.draining && a.waitsForTime() {

@@ -72,9 +72,6 @@ func newSession(r *runner, epoch *Epoch) *session {
 	if p.Parked != nil {
 		p.Parked.batches.Store(shape.Batches)
 	}
-	if shape.Keyed {
-		p.keyed.input.Restart()
-	}
 	if p.Shared != nil {
 		s.sharing = newSharing(s, &shape)
 		s.acker = s.sharing
@@ -82,8 +79,10 @@ func newSession(r *runner, epoch *Epoch) *session {
 	s.ahead.init(s, &shape)
 	p.withFailures(epoch, func(failures *core.Failures, _ bool) {
 		s.core = core.New(shape, failures, epoch.counter.Next(), r.now)
-		epoch.core = s.core
 	})
+	if shape.Keyed {
+		p.keyed.begin(s)
+	}
 	s.reader.init(s)
 	r.pool.admission.beginSession()
 	s.add(core.Event{Kind: core.Allowed, N: r.memory.allowed()})

@@ -48,7 +48,7 @@ func allClosed(channels []<-chan struct{}) <-chan struct{} {
 func (p *Partition) locate(offset int64) (kafka.TopicPartition, int64) {
 	switch {
 	case p.triesOf != nil:
-		return p.sideOf, p.triesOf.lot.Locate(offset)
+		return p.sideOf, p.triesOf.lot.Tries.Locate(offset)
 	case p.isSide:
 		return p.sideOf, -1
 	}

@@ -44,7 +44,7 @@ func (ts *tries) poll() {
 		return
 	}
 	r, ledger := ts.s.r, ts.source.workers.Ledger
-	if ts.lot.NeedsBounds() {
+	if ts.reader.NeedsBounds() {
 		ts.lookUpBounds()
 		return
 	}
@@ -97,7 +97,7 @@ func (ts *tries) lookUpBounds() {
 		return func() {
 			ts.busy = false
 			if err == nil {
-				ts.lot.SetBounds(first, end)
+				ts.reader.SetBounds(first, end)
 			}
 			ts.giveUp(err)
 		}
@@ -107,7 +107,7 @@ func (ts *tries) lookUpBounds() {
 // invoke calls the handler for the records of an attempt.
 func (ts *tries) invoke(c *call, t *core.Task) error {
 	c.diverted = 1
-	attempt := ts.lot.Begin(t.First)
+	attempt := ts.lot.Tries.Begin(t.First)
 	if attempt == nil {
 		return nil // an order, or a new attempt, has taken its records
 	}
@@ -121,7 +121,7 @@ func (ts *tries) invoke(c *call, t *core.Task) error {
 		if actor.Batch == nil {
 			records = records[:1]
 		}
-		ts.lot.Cut(t.First, len(records), nil)
+		ts.lot.Tries.Cut(t.First, len(records), nil)
 		c.diverted = 1 - int32(len(records)) // at most longestTry
 		if actor.Batch == nil {
 			return actor.Record(c, records[0])
@@ -154,9 +154,9 @@ func (ts *tries) open(attempt *parking.Attempt) (records []kafka.Record, _ error
 // does. It always has output, so that its end reaches triesSink.
 func (ts *tries) returned(c *call, t *core.Task, o *core.Outcome) core.Event {
 	if o != nil && o.Untried && !ts.s.epoch.Stale() {
-		ts.lot.TurnedBack(t.First)
+		ts.lot.Tries.TurnedBack(t.First)
 	}
-	if o != nil && (o.Terminal || ts.s.epoch.Stale() || !ts.lot.CutAt(t.First, o.Offset, failureOf(o))) {
+	if o != nil && (o.Terminal || ts.s.epoch.Stale() || !ts.lot.Tries.CutAt(t.First, o.Offset, failureOf(o))) {
 		c.takeOutput(t, &core.Outcome{Offset: -1})
 		return core.Event{Kind: core.Returned, Task: t, Outcome: o}
 	}
@@ -180,14 +180,14 @@ func failureOf(o *core.Outcome) parking.Failure {
 
 // failed has the records of a task wait again.
 func (ts *tries) failed(t *core.Task, o *core.Outcome) {
-	ts.lot.Failed(t.First, failureOf(o))
+	ts.lot.Tries.Failed(t.First, failureOf(o))
 	ts.s.written(t, nil, false)
 }
 
 // setAside carries out an order. It may block.
 func (ts *tries) setAside(attempt *parking.Attempt) {
 	a := &ts.source.aside
-	ts.lot.Begin(attempt.Number)
+	ts.lot.Tries.Begin(attempt.Number)
 	entries, err := attempt.Entries()
 	if err == nil && attempt.Action == parking.DeadLetter && a.Sink == nil {
 		err = a.ensureDeadLetters(ts.s.r.ctx)
@@ -214,11 +214,11 @@ func (ts *tries) setAside(attempt *parking.Attempt) {
 	}
 	if len(events) == 0 {
 		out.Release()
-		ts.lot.Failed(attempt.Number, *failure)
+		ts.lot.Tries.Failed(attempt.Number, *failure)
 		return
 	}
-	ts.lot.Cut(attempt.Number, len(events), failure)
-	if ts.lot.Succeeded(attempt.Number, out.Charge(ts.tries.quota)) {
+	ts.lot.Tries.Cut(attempt.Number, len(events), failure)
+	if ts.lot.Tries.Succeeded(attempt.Number, out.Charge(ts.tries.quota)) {
 		for _, event := range events {
 			ts.source.workers.Bus.Emit(event)
 		}
@@ -259,13 +259,13 @@ type triesSink struct {
 func (s triesSink) Write(w sink.Write) (staged bool) {
 	number, done, ledger := w.Output.First, w.Done, s.source.workers.Ledger
 	if w.Output.Len() == 0 || s.source.workers.exactlyOnce() {
-		s.lot.Succeeded(number, w.Output)
+		s.lot.Tries.Succeeded(number, w.Output)
 		ledger.Staged()
 		return true
 	}
 	w.Done = func(failure *sink.Failure) {
 		if failure == nil {
-			s.lot.Succeeded(number, nil)
+			s.lot.Tries.Succeeded(number, nil)
 		}
 		done(failure)
 	}

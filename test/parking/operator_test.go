@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -39,7 +40,9 @@ func TestAnOperatorTriesSkipsAndDeadLetters(t *testing.T) {
 		rig.Is(t, m.Release(ctx, tp, 0, troupe.Skip), nil)
 		rig.Is(t, m.Release(ctx, tp, 0, troupe.Skip), troupe.ErrNotHeld)
 		m.Resume()
-		rig.Eventually(t, "a try of the next record", func() bool { return m.Parked()[0].Attempts > 0 })
+		rig.Eventually(t, "a try of the next record", func() bool {
+			return slices.ContainsFunc(m.Parked(), func(k telemetry.ParkedKey) bool { return k.Offset == 2 && k.Attempts > 0 })
+		})
 		rig.Is(t, m.ReleaseParked(ctx, tp, 0, troupe.DeadLetter), troupe.ErrNotParked)
 		rig.Is(t, m.ReleaseParked(ctx, tp, 2, troupe.DeadLetter), nil)
 		rig.Equal(t, "dead letters", s.deadLetters(), []string{"1: " + errBroken.Error(), "2" + behind, "3" + behind})
