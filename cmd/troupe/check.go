@@ -119,9 +119,10 @@ func (c *checker) config(g *globals) error {
 	for _, name := range names {
 		c.consumers = append(c.consumers, namedConfig{name, app.Consumer(name)})
 	}
-	if len(names) > 0 {
+	switch {
+	case len(names) > 0:
 		err = app.Validate()
-	} else if err == nil {
+	case err == nil:
 		// A config may be a producer's, or leave its group and topics to the code.
 		whole := c.app
 		if len(whole.Topics)+len(whole.TopicPattern)+len(whole.Assign) == 0 {
@@ -131,7 +132,7 @@ func (c *checker) config(g *globals) error {
 			whole.Group = cmp.Or(whole.Group, "any")
 		}
 		err = whole.Validate()
-	} else if g.configFile == "" {
+	case g.configFile == "":
 		return err
 	}
 	subject := cmp.Or(g.configFile, "the flags")

@@ -8,6 +8,7 @@ package serve
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"time"
@@ -74,7 +75,9 @@ func Task(addr string, m *troupe.Monitor, o Options) func(context.Context) error
 		grace, cancelGrace := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 		defer cancelGrace()
 		_ = server.Shutdown(grace) // Close cuts off the requests that remain
-		<-failed                   // Serve has closed the listener by then
+		if err := <-failed; !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
 		return nil
 	}
 }

@@ -10,9 +10,12 @@ import (
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
+	"github.com/troupe-go/troupe/keyed"
+	"github.com/troupe-go/troupe/serde"
 	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry/health"
 )
@@ -236,5 +239,24 @@ func TestAConsumersOwnProducerSettingsApply(t *testing.T) {
 			return troupe.Emit(ctx, record, troupe.To(out), troupe.Message{Value: make([]byte, 2048)})
 		}))
 		mentions(t, start(t, app).result(), "max_record_bytes is 1024")
+	})
+}
+
+func TestAKeyedActorKeepsItsStateAcrossItsConsumersRestart(t *testing.T) {
+	virtual(t, func(t *testing.T, r *rig.Rig) {
+		topic := r.Cluster.Topic(1)
+		app := loadOn(r, "consumers: {totals: {topics: ["+topic+"]}}")
+		totals := keyed.New("totals", serde.JSON[int](), keyed.Actor[int]{
+			Record: func(_ context.Context, k *keyed.Key[int], _ troupe.Record) error { k.State++; return nil },
+		})
+		app.Consume("totals", totals.Handler())
+		run := start(t, app)
+		for want := 1; want <= 3; want++ {
+			r.Produce(&kgo.Record{Topic: topic, Key: []byte("k"), Value: []byte("v")})
+			rig.Eventually(t, "it is counted", func() bool { total, _, _ := totals.Get(t.Context(), []byte("k")); return total == want })
+			rig.Equal(t, "killed", app.Kill("app/consumers/totals"), true)
+			time.Sleep(time.Second / 2)
+		}
+		rig.Is(t, run.stop(), nil)
 	})
 }

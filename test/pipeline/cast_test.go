@@ -208,3 +208,32 @@ func TestCastsWaitForRoomAndTheirOutputOutlastsAnOutage(t *testing.T) {
 		rig.Equal(t, "repeats under exactly-once", s.exactlyOnce && len(s.values(s.out)) > len(want), false)
 	})
 }
+
+func TestATimersOutputAppearsThoughNoOffsetHasMoved(t *testing.T) {
+	bothGuarantees(t, 1, 0, func(t *testing.T, s *scene) {
+		m := s.Start(s.config(), troupe.Actors(func(p troupe.Partition) troupe.Actor {
+			p.After(100*time.Millisecond, nil)
+			return troupe.Actor{Record: s.emit, Cast: func(ctx context.Context, _ any) error { return s.say(ctx, "tick") }}
+		}))
+		rig.Eventually(t, "the output is committed", func() bool { return len(s.values(s.out)) > 0 })
+		m.Close()
+		rig.Equal(t, "output", s.values(s.out), []string{"tick"})
+	})
+}
+
+func TestAWindowThatFlushClosesIsWrittenAndCommittedByTheStop(t *testing.T) {
+	bothGuarantees(t, 1, 3, func(t *testing.T, s *scene) {
+		w := &window{scene: s}
+		m := s.Start(s.config(), troupe.Actors(func(p troupe.Partition) troupe.Actor {
+			return troupe.Actor{
+				Record: w.record,
+				Flush:  func(context.Context, bool) { p.After(0, nil) },
+				Cast:   func(ctx context.Context, _ any) error { return w.close(0, "sum", nil)(ctx) },
+			}
+		}))
+		w.acks.WaitLen(t, 3)
+		m.Close()
+		rig.Equal(t, "committed", s.Offsets()[0], 3)
+		rig.Equal(t, "output", s.values(s.out), append(s.inputs(3), "sum"))
+	})
+}
