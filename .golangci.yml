@@ -77,14 +77,17 @@ linters:
         below-stream:
           files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,share}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/stream, desc: *up}]
-        below-partitionworker:
+        below-control:
           files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,share,stream}/**", "!$test"]
+          deny: [{pkg: github.com/troupe-go/troupe/internal/control, desc: *up}]
+        below-partitionworker:
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,share,stream,control}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/partitionworker, desc: *up}]
         below-coordinator:
-          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,share,stream,partitionworker}/**", "!$test"]
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,share,stream,control,partitionworker}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/coordinator, desc: *up}]
         below-check:
-          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,share,stream,partitionworker,coordinator}/**", "!$test"]
+          files: ["${base-path}/internal/{schema,keyfile,auth,events,actors,producer,committer,admin,envelope,source,parking,state,share,stream,control,partitionworker,coordinator}/**", "!$test"]
           deny: [{pkg: github.com/troupe-go/troupe/internal/check, desc: *up}]
         below-the-root:
           files: ["${base-path}/internal/**", "!${base-path}/internal/rig/**", "!$test"]

@@ -41,7 +41,11 @@ func WithAPIVersions(ctx context.Context, versions map[string]int16) (context.Co
 
 // withDeadline ends a call's retries once request_timeout has passed, beyond the time that the call is expected to wait.
 func (c *Client) withDeadline(ctx context.Context, expected time.Duration) (context.Context, context.CancelFunc) {
-	limit := c.settings.RequestTimeout
+	return c.settings.withDeadline(ctx, expected)
+}
+
+func (s *settings) withDeadline(ctx context.Context, expected time.Duration) (context.Context, context.CancelFunc) {
+	limit := s.RequestTimeout
 	return context.WithTimeoutCause(ctx, expected+limit, fmt.Errorf("no success within request_timeout (%v): %w", limit, context.DeadlineExceeded))
 }
 

@@ -70,6 +70,9 @@ type Config struct {
 	// MetadataInterval is how often to look for new topics and partitions.
 	MetadataInterval time.Duration `yaml:"metadata_interval,omitempty"`
 
+	// GroupControl has the members report to a topic of the group's, and take orders from it. The command line and
+	// each member's dashboard then cover the whole group.
+	GroupControl bool `yaml:"group_control,omitempty"`
 	// ShowKeys lets the keys of records that fail, or are skipped, dead-lettered or parked, appear in logs, events,
 	// snapshots and the dashboard.
 	ShowKeys bool `yaml:"show_keys,omitempty"`

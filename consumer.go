@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/control"
 	"github.com/troupe-go/troupe/internal/coordinator"
 	"github.com/troupe-go/troupe/internal/events"
 	"github.com/troupe-go/troupe/internal/output"
@@ -49,7 +50,8 @@ type Consumer struct {
 	ledger     *committer.Ledger
 	flow       *partitionworker.Flow
 	member     *coordinator.Member
-	tables     *state.Tables // nil unless the handler is a keyed actor
+	tables     *state.Tables  // nil unless the handler is a keyed actor
+	control    *control.Agent // nil without group_control
 	tree       *supervisor.Tree
 	// inApp is nil unless the consumer is an App's.
 	inApp *appConsumer
@@ -126,6 +128,7 @@ func (c *Consumer) watch() error {
 	select {
 	case <-c.member.Stopped():
 		c.abortTransaction()
+		c.control.Leave()
 		c.tree.Stop()
 	case <-c.tree.Done():
 	}

@@ -21,7 +21,8 @@ import (
 // holds until Resume, also for a partition that is revoked and comes back.
 func (c *Consumer) Pause(partitions ...TopicPartition) { c.setPaused(true, partitions) }
 
-// Resume undoes Pause for the partitions, or with none given, for all.
+// Resume undoes Pause for the partitions, or with none given, for all. It lifts no pause that was ordered for the whole
+// group, under group_control.
 func (c *Consumer) Resume(partitions ...TopicPartition) { c.setPaused(false, partitions) }
 
 func (c *Consumer) setPaused(paused bool, partitions []TopicPartition) {

@@ -315,6 +315,7 @@ func (s *settings) checkProducer(p *schema.Problems, given ProducerConfig) {
 func (s *settings) subscription(p *schema.Problems) coordinator.Subscription {
 	sub := check.Subscription(p, s.Topics, s.TopicPattern, s.Assign)
 	p.Check(s.Group != "" || sub.Assign != nil, "group", "is required; to read without a group, use assign")
+	p.Check(s.Group != "" || !s.GroupControl, "group_control", "needs group, which names the control topic")
 	s.checkConsumerFailure(p)
 	s.checkExactlyOnce(p)
 	s.checkParking(p)

@@ -69,6 +69,7 @@ func (s *settings) checkShare(p *schema.Problems, given *Config) {
 		{keeps(f.Then), "failure.then", stalls},
 		{keeps(f.OnDecode) && f.OnDecode != f.Then, "failure.on_decode", stalls},
 		{len(f.RetryDelays) > 0, "failure.retry_delays", noOwner + " of a retry topic; use failure.attempts and failure.backoff"},
+		{s.GroupControl, "group_control", noOwner + ", so none can answer for it"},
 		{s.exactlyOnce(), "producer.transactional_id", "an acknowledgement cannot be part of a transaction"},
 	} {
 		p.Check(!c.set, c.key, "does not apply when membership.protocol is share: "+c.why)

@@ -30,6 +30,9 @@ type Snapshot struct {
 	MemoryLimit int `json:"memory_limit"`
 	// PinnedMemory is the bytes that partitions that are not moving keep outside MemoryLimit and the producer's buffer.
 	PinnedMemory int `json:"pinned_memory"`
+	// GroupControl is the config's group_control, and Pauses the group's standing pauses.
+	GroupControl bool              `json:"group_control,omitempty"`
+	Pauses       []telemetry.Pause `json:"pauses,omitempty"`
 	// ShowKeys is the config's show_keys.
 	ShowKeys bool `json:"show_keys"`
 	// Stopped says that the consumer has ended, and Error is the text of what Wait then returns.
@@ -47,6 +50,7 @@ func (c *Consumer) Snapshot() Snapshot {
 		Group:          c.settings.Group, MemoryLimit: int(c.settings.MemoryLimit), ShowKeys: c.settings.ShowKeys, Stopped: c.stopped(),
 	}
 	s.Member, s.Partitions = c.member.Snapshot()
+	s.GroupControl, s.Pauses = c.settings.GroupControl, c.control.Pauses()
 	s.Flow = c.flow.Snapshot()
 	s.Memory, s.PinnedMemory = c.budget.Used()
 	s.PinnedMemory += c.outputRoom.WrittenOff()

@@ -9,6 +9,7 @@ package troupe
 //	├── set-aside                 the producer of retries and dead letters
 //	├── producer                  of handlers' output, once there is some, unless it is a client's
 //	├── parking                   the producer of parked records, if there are any and no transactional id
+//	├── control                   reports to the group and takes its orders, under group_control
 //	├── committer
 //	├── fetchers
 //	│   ├── router
@@ -64,6 +65,11 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	base = actors.WithCluster(base, c.cluster)
 	c.aside = s.newAside(c.cluster, c.bus)
 	children = append(children, c.aside.child(s.Restart.Connection))
+	var awaitPauses func(context.Context)
+	if s.GroupControl {
+		c.control = newControlAgent(sockets, c)
+		children, awaitPauses = append(children, c.control.Child(s.Restart.Connection)), c.control.AwaitPauses
+	}
 	c.budget = actors.NewBudget(int(s.MemoryLimit))
 	c.outputRoom = output.NewRoom(int(s.Producer.BufferLimit))
 	fetchers := actors.NewFetchers(c.cluster, s.fetchConfig(c.budget, c.bus))
@@ -117,6 +123,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 		},
 		Subscription:     sub,
 		Start:            s.start,
+		AwaitPauses:      awaitPauses,
 		Queues:           c.aside.queues,
 		DrainTimeout:     s.DrainTimeout,
 		MetadataInterval: s.MetadataInterval,

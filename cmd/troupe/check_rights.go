@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/control"
 	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/kafka"
 )
@@ -27,6 +28,9 @@ func (c *checker) rights(ctx context.Context, s *session, sources []string) {
 			c.queueRights(ctx, s, source, partitions)
 			parks = c.parkedTopic(ctx, s, source, partitions) || parks
 		}
+	}
+	if app.GroupControl && app.Group != "" {
+		c.ownTopicRights(ctx, s, "group_control", envelope.ControlTopic(app.Group), int(control.Partitions), 0, kafka.Read, kafka.Write)
 	}
 	deadLetters := func(a troupe.Action) bool {
 		return strings.HasPrefix(strings.ToLower(string(a)), string(troupe.DeadLetter))

@@ -20,7 +20,7 @@ const groupsAtOnce = 16
 
 func groupsCommand(g *globals) *cobra.Command {
 	list := g.connected(listGroups)
-	cmd := &cobra.Command{Use: "groups", Short: "List groups with their lag, show one, and reset its offsets", Args: cobra.NoArgs, RunE: list}
+	cmd := &cobra.Command{Use: "groups", Short: "List groups with their lag, show one, steer it, and reset its offsets", Args: cobra.NoArgs, RunE: list}
 	cmd.AddCommand(
 		&cobra.Command{Use: "list", Short: "List the groups with their lag, as 'troupe groups' does", Args: cobra.NoArgs, RunE: list},
 		&cobra.Command{
@@ -30,7 +30,7 @@ func groupsCommand(g *globals) *cobra.Command {
 			ValidArgsFunction: g.completing(groupNames),
 			RunE:              g.connected(showGroup),
 		},
-		resetCommand(g),
+		resetCommand(g), statusCommand(g), pauseCommand(g), resumeCommand(g), releaseCommand(g),
 	)
 	return cmd
 }

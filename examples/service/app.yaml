@@ -3,6 +3,7 @@ brokers: ['${BROKERS:-localhost:9092}']
 client_id: shop
 handler_timeout: 30s
 show_keys: true
+group_control: true
 
 # A consumer's group is its name.
 consumers:

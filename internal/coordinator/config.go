@@ -84,6 +84,8 @@ type Config struct {
 	Group        Group
 	Subscription Subscription
 	Start        Start
+	// AwaitPauses, if set, returns once the group's pauses are known, or have been waited for long enough.
+	AwaitPauses func(context.Context)
 	// Queues finds the retry and replay topics. They are read along with their sources, each from its beginning.
 	Queues       *envelope.Queues
 	DrainTimeout time.Duration

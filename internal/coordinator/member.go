@@ -41,6 +41,8 @@ type Member struct {
 	// A partition is paused if pausedAll differs from whether it is in exceptions.
 	pausedAll  bool
 	exceptions map[kafka.TopicPartition]bool
+	// groupPaused, unless nil, says which partitions are paused besides, by an order to the whole group.
+	groupPaused func(kafka.TopicPartition) bool
 	// changed is closed and replaced whenever owned or status changes.
 	changed chan struct{}
 	// listenersDone is closed when the latest listener call is over.
@@ -209,7 +211,19 @@ func (m *Member) SetPaused(paused bool, partitions []kafka.TopicPartition) {
 			delete(m.exceptions, tp)
 		}
 		if p := m.owned[tp]; p != nil {
-			p.SetPaused(paused)
+			p.SetPaused(m.paused(tp))
+		}
+	}
+}
+
+// SetGroupPaused replaces the group's pauses. They and the consumer's own do not lift each other.
+func (m *Member) SetGroupPaused(paused func(kafka.TopicPartition) bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.groupPaused = paused
+	for tp, p := range m.owned {
+		if p != nil {
+			p.SetPaused(m.paused(tp))
 		}
 	}
 }
@@ -218,11 +232,13 @@ func (m *Member) SetPaused(paused bool, partitions []kafka.TopicPartition) {
 func (m *Member) CopyPauses(from *Member) {
 	from.mu.Lock()
 	defer from.mu.Unlock()
-	m.pausedAll, m.exceptions = from.pausedAll, maps.Clone(from.exceptions)
+	m.pausedAll, m.exceptions, m.groupPaused = from.pausedAll, maps.Clone(from.exceptions), from.groupPaused
 }
 
 // paused needs the lock.
-func (m *Member) paused(tp kafka.TopicPartition) bool { return m.pausedAll != m.exceptions[tp] }
+func (m *Member) paused(tp kafka.TopicPartition) bool {
+	return m.pausedAll != m.exceptions[tp] || m.groupPaused != nil && m.groupPaused(tp)
+}
 
 // Snapshot returns the member's status, and its partitions in order.
 func (m *Member) Snapshot() (telemetry.Member, []telemetry.Partition) {

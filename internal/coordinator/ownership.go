@@ -71,9 +71,14 @@ func (m *manager) assign(ctx actor.Context, gained []*ownership) {
 	a.listenerDone = m.member.notify("assigned", m.member.cfg.Assigned, partitions)
 	if m.member.cfg.Shares != nil {
 		r.found(sharedStarts(partitions))
-	} else {
-		background(ctx, r.run)
+		return
 	}
+	background(ctx, func(ctx context.Context) {
+		if await := m.member.cfg.AwaitPauses; await != nil {
+			await(ctx)
+		}
+		r.run(ctx)
+	})
 }
 
 // background runs work that has no result, for as long as the incarnation lives.

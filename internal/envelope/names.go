@@ -16,7 +16,7 @@ const (
 
 var (
 	illegal  = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
-	reserved = regexp.MustCompile(`\.troupe\.(?:(?:[0-9a-f]{8}\.)?dlq|backstop|(.+)\.(?:replay|parked|state)|(.+)\.retry\.[0-9]+)$`)
+	reserved = regexp.MustCompile(`\.troupe\.(?:(?:[0-9a-f]{8}\.)?(?:dlq|control)|backstop|(.+)\.(?:replay|parked|state)|(.+)\.retry\.[0-9]+)$`)
 )
 
 // namePart makes a name fit into a topic's, such that different names stay different.

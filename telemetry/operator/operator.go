@@ -9,6 +9,7 @@ import (
 	"math"
 	"net/http"
 	"path"
+	"slices"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/telemetry/internal/web"
@@ -98,6 +99,11 @@ func (o command) execute(ctx context.Context, m *troupe.Monitor) (done string, _
 		return fmt.Sprintf("%s paused %s", name, what), nil
 	case "resume":
 		c.Resume(partitions...)
+		for _, pause := range c.Snapshot().Pauses {
+			if slices.ContainsFunc(matches[0].partitions, pause.Covers) {
+				return "", fmt.Errorf("%s has paused %v for the whole group; 'troupe groups resume' lifts that", pause.By, pause.Scope)
+			}
+		}
 		return fmt.Sprintf("%s resumed %s", name, what), nil
 	case "limit":
 		return o.setLimits(c, name)
