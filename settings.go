@@ -25,7 +25,7 @@ import (
 const (
 	minMemoryLimit = MiB
 	maxConcurrency = 1 << 16
-	maxRetryDelays = 16
+	maxRetryDelays = envelope.MaxRetryTopics
 	maxAdvertise   = 512
 )
 

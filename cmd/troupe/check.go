@@ -21,6 +21,7 @@ import (
 func checkCommand(g *globals) *cobra.Command {
 	var offline bool
 	var written []string
+	var actor string
 	cmd := &cobra.Command{
 		Use:   "check [TOPIC...]",
 		Short: "Validate a config, try each step of connecting, and say what to change",
@@ -33,7 +34,7 @@ It joins no group and writes nothing.`,
 		Example:           "  troupe check --config troupe.yaml\n  troupe check --brokers localhost:9092 orders",
 		ValidArgsFunction: g.completing(topicNames),
 		RunE: func(cmd *cobra.Command, topics []string) error {
-			c := &checker{output: g.output(), written: written}
+			c := &checker{output: g.output(), written: written, actor: actor}
 			if err := c.config(g); err != nil || offline {
 				return cmp.Or(err, c.writeErr)
 			}
@@ -46,6 +47,7 @@ It joins no group and writes nothing.`,
 	}
 	cmd.Flags().BoolVar(&offline, "offline", false, "only validate the config")
 	cmd.Flags().StringSliceVar(&written, "write", nil, "the `topics` that the application sends to")
+	cmd.Flags().StringVar(&actor, "actor", "", "the `name` of the keyed actor that the application runs")
 	return cmd
 }
 
@@ -82,6 +84,7 @@ type checker struct {
 	// consumers are those of an application that are to be checked.
 	consumers []namedConfig
 	written   []string
+	actor     string
 	failed    int
 	writeErr  error
 }
@@ -115,6 +118,9 @@ func (c *checker) config(g *globals) error {
 		if names, err = g.chosenConsumers(app, ""); err != nil {
 			return err
 		}
+	}
+	if len(names) > 1 && c.actor != "" {
+		return usagef("choose the consumer that runs the actor with --consumer")
 	}
 	for _, name := range names {
 		c.consumers = append(c.consumers, namedConfig{name, app.Consumer(name)})
@@ -201,6 +207,9 @@ func (c *checker) reading(ctx context.Context, s *session, topics []string) {
 	}
 	if s.app.Group != "" {
 		c.report(checkGroup(ctx, s))
+	}
+	if c.actor != "" {
+		c.keyedActor(ctx, s, topics)
 	}
 	c.rights(ctx, s, topics)
 }

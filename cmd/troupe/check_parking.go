@@ -35,14 +35,14 @@ func (c *checker) parkedTopic(ctx context.Context, s *session, source string, pa
 	return exists || parks
 }
 
-// parkingID covers the transactional id that a consumer makes for itself, if its config has none.
-func (c *checker) parkingID(ctx context.Context, s *session) {
+// ownID covers the transactional id that a consumer makes for itself, if its config has none.
+func (c *checker) ownID(ctx context.Context, s *session, feature string) {
 	prefix := s.app.Group + ".troupe."
 	if instance := s.app.Membership.InstanceID; instance != "" {
-		c.need(ctx, s, "parking", kafka.TransactionalIDResource, prefix+instance, kafka.Write)
+		c.need(ctx, s, feature, kafka.TransactionalIDResource, prefix+instance, kafka.Write)
 		return
 	}
-	c.need(ctx, s, "parking, on every id with the prefix "+prefix, kafka.TransactionalIDResource, prefix+"*", kafka.Write)
+	c.need(ctx, s, feature+", on every id with the prefix "+prefix, kafka.TransactionalIDResource, prefix+"*", kafka.Write)
 }
 
 // checkTransactions finds whether the broker can commit a consumer's offsets in a transaction.
@@ -54,7 +54,7 @@ func checkTransactions(ctx context.Context, s *session) finding {
 	}
 	for api, least := range committer.TransactionVersions {
 		if served[api.Name()].Max < least {
-			return failed(step, subject, errors.New("park and exactly-once need Kafka 2.5 or later"), "upgrade the brokers, or do without those")
+			return failed(step, subject, errors.New("park, keyed actors and exactly-once need Kafka 2.5 or later"), "upgrade the brokers, or do without those")
 		}
 	}
 	return passed(step, subject, "the broker can commit offsets in them")

@@ -43,14 +43,16 @@ func (c *checker) rights(ctx context.Context, s *session, sources []string) {
 	}
 	acksAll := p.Acks == "" || strings.EqualFold(string(p.Acks), string(troupe.AcksAll))
 	idempotent := p.Idempotent == "" || strings.EqualFold(string(p.Idempotent), string(troupe.Idempotent))
-	if app.Group != "" && (parks || p.TransactionalID != "") {
+	if app.Group != "" && (parks || c.actor != "" || p.TransactionalID != "") {
 		c.report(checkTransactions(ctx, s))
 	}
-	if parks && p.TransactionalID == "" && app.Group != "" {
-		c.parkingID(ctx, s)
+	if parks && c.actor == "" && p.TransactionalID == "" && app.Group != "" {
+		c.ownID(ctx, s, "parking")
 	}
 	if p.TransactionalID != "" {
 		c.need(ctx, s, "transactions", kafka.TransactionalIDResource, p.TransactionalID, kafka.Write)
+	} else if c.actor != "" && app.Group != "" {
+		c.ownID(ctx, s, "the keyed actor")
 	} else if len(c.written) > 0 && acksAll && idempotent {
 		c.need(ctx, s, "sends, unless producer.idempotent is false", kafka.ClusterResource, "", kafka.IdempotentWrite)
 	}

@@ -53,7 +53,7 @@ Exit codes: 0 done; 1 failed; 2 bad arguments or config; 3 done in part;
 	_ = root.MarkPersistentFlagFilename("config", "yaml", "yml")
 	root.AddCommand(
 		checkCommand(g), consumeCommand(g), produceCommand(g), topicsCommand(g), groupsCommand(g),
-		dlqCommand(g), parkedCommand(g), devCommand(g), demoCommand(),
+		dlqCommand(g), parkedCommand(g), stateCommand(g), devCommand(g), demoCommand(),
 	)
 	return root
 }

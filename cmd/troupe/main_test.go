@@ -150,6 +150,9 @@ func TestMistakesInTheArgumentsExitWith2AndSayWhatToWrite(t *testing.T) {
 		"parked skip t/0/1 -g g --key k":      "--key",
 		"parked try t/0/1 --all-records":      "unknown flag",
 		"dev --port 0 -t orders:0":            "number of partitions",
+		"state":                               "choose",
+		"state show -g g":                     "--actor",
+		"state reset -g g -a a":               `"to"`,
 	} {
 		s.run(strings.Fields(args)...).exits(exitUsage, phrase)
 	}

@@ -71,14 +71,8 @@ func (f *resetFlags) run(ctx context.Context, s *session, args []string) error {
 	if err != nil {
 		return err
 	}
-	// The coordinator refuses the commit too, if a member joins after this.
-	if group, err := s.DescribeGroup(ctx, name); err != nil && !errors.Is(err, kafka.GroupIDNotFound) {
+	if err := s.requireStopped(ctx, name); err != nil {
 		return err
-	} else if err != nil && s.shares() && name == s.app.Group {
-		return fmt.Errorf("share group %q has never run, and offsets would make a consumer group of that name; start and stop it first", name)
-	} else if len(group.Members) > 0 {
-		return fmt.Errorf("group %q is live, with %s that would overwrite the offsets; stop it first ('troupe groups show' names the hosts)",
-			name, counted(len(group.Members), "member"))
 	}
 	plan, next, err := f.plan(ctx, s, name)
 	if err != nil {
@@ -86,7 +80,7 @@ func (f *resetFlags) run(ctx context.Context, s *session, args []string) error {
 	} else if err := table(s.output, "TOPIC PARTITION FROM TO EFFECT", plan); err != nil {
 		return err
 	} else if !f.execute {
-		s.notef("Nothing was changed. Add --execute to carry this plan out.")
+		s.notef(notExecuted)
 		return nil
 	}
 	err = s.CommitOffsets(ctx, name, next)
@@ -96,6 +90,22 @@ func (f *resetFlags) run(ctx context.Context, s *session, args []string) error {
 		s.notef("Reset %s of group %q.", counted(len(next), "partition"), name)
 	}
 	return err
+}
+
+const notExecuted = "Nothing was changed. Add --execute to carry this plan out."
+
+// requireStopped fails if a group has members. The coordinator refuses a commit too, if one joins after this.
+func (s *session) requireStopped(ctx context.Context, name string) error {
+	group, err := s.DescribeGroup(ctx, name)
+	if err != nil && !errors.Is(err, kafka.GroupIDNotFound) {
+		return err
+	} else if err != nil && s.shares() && name == s.app.Group {
+		return fmt.Errorf("share group %q has never run, and offsets would make a consumer group of that name; start and stop it first", name)
+	} else if len(group.Members) > 0 {
+		return fmt.Errorf("group %q is live, with %s that would overwrite the offsets; stop it first ('troupe groups show' names the hosts)",
+			name, counted(len(group.Members), "member"))
+	}
+	return nil
 }
 
 func (f *resetFlags) plan(ctx context.Context, s *session, group string) ([]moveRow, map[troupe.TopicPartition]troupe.Offset, error) {

@@ -34,6 +34,9 @@ func DeadLetterTopic(group string) string { return namePart(group) + infix + "dl
 // BackstopTopic is where the broker writes a share group's records that have run out of deliveries. A broker wants that prefix.
 func BackstopTopic(group string) string { return "dlq." + namePart(group) + infix + "backstop" }
 
+// MaxRetryTopics is the most that one source may have.
+const MaxRetryTopics = 16
+
 // RetryTopic is where a group's records of source wait for their nth retry, counted from 1.
 func RetryTopic(group, source string, n int) string {
 	return namePart(group) + infix + namePart(source) + ".retry." + strconv.Itoa(n)
@@ -52,6 +55,11 @@ func ParkedTopic(group, source string) string {
 // StateTopic is where a group's keyed actor keeps its state.
 func StateTopic(group, actor string) string {
 	return namePart(group) + infix + namePart(actor) + ".state"
+}
+
+// IsStateOf reports whether a topic is the state topic of any of a group's actors.
+func IsStateOf(group, topic string) bool {
+	return strings.HasPrefix(topic, namePart(group)+infix) && strings.HasSuffix(topic, ".state") && Reserved(topic)
 }
 
 // Spellings lists the names that a topic may be stored under, the usual one first. Kafka refuses a topic whose

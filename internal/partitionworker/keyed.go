@@ -179,7 +179,7 @@ func (k *keyed) Write(w sink.Write) (staged bool) {
 // Flush implements sink.Sink.
 func (*keyed) Flush(context.Context) {}
 
-func errKeyedReset(from, end int64) error {
+func (k *keyed) lostRecords(from, end int64) error {
 	return fmt.Errorf("the log, which ends at %d, has lost records before offset %d, and reading it again would count others twice; "+
-		"set the group's offsets with `troupe groups reset`, and then run `troupe state adopt`", end, from)
+		"stop the group, set its offset with `troupe groups reset`, and then run %s", end, from, k.input.Table.Command("adopt"))
 }

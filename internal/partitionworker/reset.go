@@ -95,7 +95,7 @@ func (rs *reset) decide(from, first, end int64, rolledBack bool, err error) {
 	case rolledBack && cfg.OutOfRange == 0:
 		rd.fail(from, fmt.Errorf("%w, and out_of_range is none", actors.ErrRolledBack))
 	case p.keyed != nil && (rolledBack || from > end):
-		rd.fail(from, errKeyedReset(from, end))
+		rd.fail(from, p.keyed.lostRecords(from, end))
 	case rolledBack:
 		rs.goBack(first)
 	case first <= from && from <= end:

@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/supervisor"
@@ -64,27 +65,31 @@ func (t *Table) load() error {
 	})
 }
 
+// Command returns, for an error's text, the use of `troupe state` that does something to the table's actor.
+func (t *Table) Command(verb string) string { return t.tables.cfg.command(verb) }
+
+func (c *Config) command(verb string) string {
+	return fmt.Sprintf("`troupe state %s --group %q --actor %q --topic %s`", verb, c.Group, c.Actor.Name, strings.Join(c.Topics, ","))
+}
+
 // refusal returns why records would count twice or not at all, if an input began at a start.
 func (t *Table) refusal(s Start) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	cfg := &t.tables.cfg
-	command := func(verb string) string {
-		return fmt.Sprintf("`troupe state %s --group %q --actor %q`", verb, cfg.Group, cfg.Actor.Name)
-	}
 	settle := func(cause, remedy string) error {
-		return fmt.Errorf("%s. Stop the group, and run %s, or %s to start again with no state", cause, remedy, command("reset"))
+		return fmt.Errorf("%s. Stop the group, and run %s, or %s to start again with no state", cause, remedy, t.Command("reset --to earliest"))
 	}
-	rewind, adopt := command("rewind")+" to put its offsets back where the state is", command("adopt")+" to go on from its offsets"
+	rewind, adopt := t.Command("rewind")+" to put its offsets back where the state is", t.Command("adopt")+" to go on from its offsets"
 	c, in := t.restored, t.input(s.Topic)
 	switch {
 	case c == nil && s.WithState:
 		return settle(fmt.Sprintf("the group's offset was committed with state, and topic %q has none: it was deleted, was not mirrored, or the actor has another name", t.topic.name), adopt)
 	case c == nil:
-	case c.Log.differs(t.topic.log):
+	case c.Log.Differs(t.topic.log):
 		return settle(fmt.Sprintf("topic %q is a copy, or was deleted while in use, so its state may not match the group's offsets", t.topic.name), adopt)
 	case c.Positions[0].Topic != t.Topic:
-		return settle(fmt.Sprintf("the state was kept with %q as the first of topics, and members that differ in that would both change it", c.Positions[0].Topic), adopt)
+		return settle(fmt.Sprintf("the state was kept with %q as the first of topics, and members that differ in that would both change it", c.Positions[0].Topic),
+			t.Command("adopt")+" to have the new order")
 	case in == nil, storedID(in.id).Differs(storedID(s.TopicID)), s.Offset == in.position.Offset:
 	case !s.Committed:
 		return settle(fmt.Sprintf("the state includes the records before offset %d, and the group has no offset: it has expired, or was deleted", in.position.Offset), rewind)

@@ -35,7 +35,8 @@ func LogOf(cluster *kafka.ClusterMetadata, topic string) Log {
 	return Log{cluster.ClusterID, storedID(cluster.Topics[topic].ID)}
 }
 
-func (l Log) differs(other Log) bool {
+// Differs reports whether the two are proven to be different topics.
+func (l Log) Differs(other Log) bool {
 	return l.Cluster != other.Cluster || l.Topic.Differs(other.Topic)
 }
 
@@ -97,6 +98,14 @@ func (p *Position) ahead() (ranges []offsetmap.Range) {
 	return ranges
 }
 
+// CountAhead returns how many offsets past its own the position includes.
+func (p *Position) CountAhead() (n int64) {
+	for _, r := range p.ahead() {
+		n += r.To - r.From
+	}
+	return n
+}
+
 func (p Position) malformed() bool {
 	const most = 1 << 40 // so that no sum overflows
 	return p.Offset < 0 || len(p.Ahead)%2 != 0 || slices.ContainsFunc(p.Ahead, func(n int64) bool { return n < 0 || n > most })
@@ -124,13 +133,14 @@ func (c *Checkpoint) Message() kafka.Message {
 
 // CheckpointOf returns the checkpoint that a record of the state topic is, or nil if it is none.
 func CheckpointOf(r *kafka.Record) (*Checkpoint, error) {
-	if !isCheckpoint(r) {
+	if !IsCheckpoint(r) {
 		return nil, nil
 	}
 	return decodeCheckpoint(r.Value)
 }
 
-func isCheckpoint(r *kafka.Record) bool { return string(r.Key) == checkpointKey }
+// IsCheckpoint reports whether a record of the state topic is one.
+func IsCheckpoint(r *kafka.Record) bool { return string(r.Key) == checkpointKey }
 
 func decodeCheckpoint(value []byte) (*Checkpoint, error) {
 	text, err := cutVersion(value)

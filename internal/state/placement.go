@@ -19,7 +19,8 @@ var partitioners = [...]struct {
 	place func(key []byte, partitions int32) int32
 }{{"murmur2", producer.Murmur2}, {"CRC-32", producer.CRC32}, {"FNV-1a", producer.FNV1a}}
 
-const anyPlacement Placements = 1<<len(partitioners) - 1
+// AnyPlacement rules none out.
+const AnyPlacement Placements = 1<<len(partitioners) - 1
 
 // placing returns those of the set that put a key in a partition.
 func (p Placements) placing(key []byte, partition, partitions int32) (agreeing Placements) {
@@ -52,14 +53,14 @@ func (p Placements) String() string {
 // candidates is the placements that are not ruled out. It is never empty, and any goroutine may use it.
 type candidates struct{ ruledOut atomic.Uint32 }
 
-func (c *candidates) load() Placements { return anyPlacement &^ Placements(c.ruledOut.Load()) }
+func (c *candidates) load() Placements { return AnyPlacement &^ Placements(c.ruledOut.Load()) }
 
 // narrow rules out all but some, and reports false if that would leave none.
 func (c *candidates) narrow(to Placements) bool {
 	for {
 		was := c.ruledOut.Load()
-		left := anyPlacement &^ Placements(was) & to
-		if is := uint32(anyPlacement &^ left); left == 0 || is == was || c.ruledOut.CompareAndSwap(was, is) {
+		left := AnyPlacement &^ Placements(was) & to
+		if is := uint32(AnyPlacement &^ left); left == 0 || is == was || c.ruledOut.CompareAndSwap(was, is) {
 			return left != 0
 		}
 	}
@@ -87,6 +88,11 @@ func (t *Table) checkPlace(key []byte) error {
 	}
 	ts.placements.narrow(agreeing)
 	return nil
+}
+
+// Explains reports whether one of the set puts a key in a partition.
+func (p Placements) Explains(key []byte, partition, partitions int32) bool {
+	return p.placing(key, partition, partitions) != 0
 }
 
 // placesOf lists the partitions that a key may be in, the likeliest first.

@@ -143,7 +143,7 @@ func (r *restorer) resume(first, end int64) error {
 	switch err := json.Unmarshal(stored, m); {
 	case err != nil || m.Version != version:
 		return rebuild{errors.New("its mark cannot be read")}
-	case m.Log.differs(r.topic.log):
+	case m.Log.Differs(r.topic.log):
 		return rebuild{errors.New("it is a copy of another cluster's state topic, or of one that was deleted")}
 	case m.Offset < first || m.Offset >= end:
 		return rebuild{errors.New("the state topic does not have the record that it ends with")}
@@ -210,7 +210,7 @@ func (r *restorer) take(run source.Run) error {
 	defer run.Memory.Release()
 	for record := range run.Batch.All() {
 		key := KeyOf(&record)
-		if isCheckpoint(&record) {
+		if IsCheckpoint(&record) {
 			r.checkpoint, r.mark.Offset = append(r.checkpoint[:0], record.Value...), record.Offset
 		} else if key != nil {
 			value, err := ValueOf(&record, r.cfg.Protection.Keys)

@@ -99,8 +99,8 @@ func (ts *Tables) check(view *actors.View) error {
 	}
 	if n := int32(len(view.Topics[first].Partitions)); n > 0 && n != t.partitions {
 		return badLayout(fmt.Sprintf("topic %q has %d partitions, and its state in %q has %d, so keys are no longer where their state is; "+
-			"copy the records into a new topic, and run the actor on that under a new name, or drop the state with `troupe state reset --to latest`",
-			first, n, t.name, t.partitions))
+			"copy the records into a new topic, and run the actor on that under a new name, or drop the state with %s",
+			first, n, t.name, t.partitions, ts.cfg.command("reset --to latest")))
 	}
 	return ts.checkAlike(view)
 }
