@@ -13,6 +13,8 @@ type Timers struct {
 	// Keys counts the keys that have a timer, and Failing those whose timer is being tried again.
 	Keys    int `json:"keys"`
 	Failing int `json:"failing"`
+	// Overdue says that a timer's time has come, and its call has not ended. On a backlog it waits for earlier records.
+	Overdue bool `json:"overdue,omitempty"`
 	// Failure is the latest of a timer, while any is failing.
 	Failure *Failure `json:"failure,omitempty"`
 }

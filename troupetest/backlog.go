@@ -40,12 +40,19 @@ func (c *Consumer) backlog() error {
 	}
 	for _, tp := range slices.SortedFunc(maps.Keys(owned), troupe.TopicPartition.Compare) {
 		p, log := owned[tp], c.k.broker.PartitionInfo(tp.Topic, tp.Partition)
+		if t := p.Timers; t != nil && t.Failure != nil {
+			return fmt.Errorf("a timer of %v last failed with: %s", tp, t.Failure.Error)
+		} else if t != nil && t.Overdue && log != nil && p.Position >= log.LastStableOffset {
+			return fmt.Errorf("a timer of %v is due", tp)
+		}
 		if log == nil || p.Position >= log.LastStableOffset && p.State != telemetry.Starting && p.State != telemetry.Restoring && p.State != telemetry.Restarting {
 			continue
 		}
 		err := fmt.Errorf("%v is %s at offset %d of %d", tp, p.State, p.Position, log.LastStableOffset)
-		if p.Failure != nil {
-			err = fmt.Errorf("%w; offset %d last failed with: %s", err, p.Failure.Offset, p.Failure.Error)
+		if f := p.Failure; f != nil && f.Offset < 0 {
+			err = fmt.Errorf("%w: %s", err, f.Error)
+		} else if f != nil {
+			err = fmt.Errorf("%w; offset %d last failed with: %s", err, f.Offset, f.Error)
 		}
 		return err
 	}

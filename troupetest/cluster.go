@@ -132,6 +132,15 @@ func Values(values ...string) []troupe.Message {
 	return messages
 }
 
+// Keyed returns a message with the key for each value.
+func Keyed(key string, values ...string) []troupe.Message {
+	messages := Values(values...)
+	for i := range messages {
+		messages[i].Key = []byte(key)
+	}
+	return messages
+}
+
 // Feed appends the values to a topic. The nth value of each call goes to partition n, modulo their number.
 func (k *Cluster) Feed(topic string, values ...string) {
 	k.t.Helper()
@@ -145,7 +154,8 @@ func (k *Cluster) Feed(topic string, values ...string) {
 	}
 }
 
-// Send appends whole messages, and returns where they were written.
+// Send appends whole messages, and returns where they were written. Unless to names a partition, the default
+// partitioner places each by its key.
 func (k *Cluster) Send(to troupe.Target, messages ...troupe.Message) []troupe.Metadata {
 	k.t.Helper()
 	k.ensureTopic(to.Topic())

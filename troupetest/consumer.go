@@ -18,6 +18,7 @@ type Consumer struct {
 	*troupe.Consumer
 	k            *Cluster
 	cfg          troupe.Config
+	handler      troupe.Handler
 	subscription troupe.Subscription
 	// endExpected says that the test has seen how it ended, or has ended it on purpose.
 	endExpected bool
@@ -38,17 +39,9 @@ func (k *Cluster) Start(cfg troupe.Config, handler troupe.Handler) *Consumer {
 	for _, topic := range slices.AppendSeq(slices.Clone(cfg.Topics), maps.Keys(cfg.Assign)) {
 		k.ensureTopic(topic)
 	}
-	c := &Consumer{k: k, cfg: k.Config(cfg)}
+	c := &Consumer{k: k, cfg: k.Config(cfg), handler: handler}
 	c.subscription = troupe.Subscription{Topics: cfg.Topics, TopicPattern: cfg.TopicPattern, Assign: cfg.Assign}
-	cfg = c.cfg
-	cfg.Subscribers = append(slices.Clone(cfg.Subscribers), func(e telemetry.Event) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.events = append(c.events, e)
-	})
-	var err error
-	c.Consumer, err = troupe.Start(context.Background(), cfg, handler)
-	k.must("starting a consumer", err)
+	c.start()
 	k.consumers = append(k.consumers, c)
 	k.t.Cleanup(func() {
 		if !c.endExpected {
@@ -56,6 +49,19 @@ func (k *Cluster) Start(cfg troupe.Config, handler troupe.Handler) *Consumer {
 		}
 	})
 	return c
+}
+
+func (c *Consumer) start() {
+	c.k.t.Helper()
+	cfg := c.cfg
+	cfg.Subscribers = append(slices.Clone(cfg.Subscribers), func(e telemetry.Event) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.events = append(c.events, e)
+	})
+	var err error
+	c.Consumer, err = troupe.Start(context.Background(), cfg, c.handler)
+	c.k.must("starting a consumer", err)
 }
 
 // Close stops the consumer, and fails the test unless it drains, commits and leaves.
@@ -111,8 +117,8 @@ func (c *Consumer) members() []*Consumer {
 	return slices.DeleteFunc(slices.Clone(c.k.consumers), func(m *Consumer) bool { return m.cfg.Group != c.cfg.Group || m.stopped() })
 }
 
-// WaitHandled waits until the consumer's group has handled or set aside every record,
-// those in retry and replay topics too, and then commits, unless commit.manual is set.
+// WaitHandled waits until the consumer's group has handled or set aside every record, those in retry and replay topics
+// too, and has run a keyed actor's timers that are due. Then it commits, unless commit.manual is set.
 func (c *Consumer) WaitHandled() {
 	c.k.t.Helper()
 	c.await("all records to be handled", func() error {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
@@ -57,13 +58,28 @@ func TestBillingSurvivesFaults(t *testing.T) {
 	})
 }
 
+func TestASessionSurvivesACrashAndARebalance(t *testing.T) {
+	troupetest.Run(t, func(t *testing.T, k *troupetest.Cluster) {
+		k.CreateTopic("sessions", 1)
+		k.Send(troupe.To("test"), troupetest.Keyed("ann", "10", "20")...)
+		c := k.Start(troupe.Config{}, newTotals().Handler())
+		c.WaitHandled()
+		k.Send(troupe.To("test"), troupetest.Keyed("ann", "30")...)
+		c.Crash()
+		c = k.Start(troupe.Config{}, newTotals().Handler())
+		c.Rebalance()
+		time.Sleep(31 * time.Minute)
+		k.AssertValues("sessions", "3")
+	})
+}
+
 func TestTheManualsTestsAreTheOnesInThisFile(t *testing.T) {
 	page, err := os.ReadFile("../docs/testing.md")
 	rig.Is(t, err, nil)
 	source, err := os.ReadFile("docs_test.go")
 	rig.Is(t, err, nil)
 	snippets := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(string(page), -1)
-	rig.Equal(t, "snippets", len(snippets), 4)
+	rig.Equal(t, "snippets", len(snippets), 5)
 	for _, snippet := range snippets {
 		if !strings.Contains(string(source), snippet[1]) {
 			t.Errorf("this is not run:\n%s", snippet[1])

@@ -61,7 +61,7 @@ func Drive(t *testing.T, handler troupe.Handler, messages ...troupe.Message) (ou
 
 // Drive gives a handler the messages, as the only partition of cfg's first topic or of DefaultTopic, which must be
 // empty. It returns when all are finished, one is held or keeps waiting, or the consumer has stopped, and shuts the
-// handler down.
+// handler down. A keyed actor's state cannot be read after that, so look at its output, or use [Cluster.Start].
 func (k *Cluster) Drive(cfg troupe.Config, handler troupe.Handler, messages ...troupe.Message) (o Outcome) {
 	k.t.Helper()
 	topic := append(slices.Clone(cfg.Topics), DefaultTopic)[0]

@@ -9,17 +9,26 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/state"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
 // Rebalance takes all of the consumer's partitions away through the group: they drain and commit, and their handlers
 // terminate as Revoked. It returns once it has joined again. To share partitions out, Start a second consumer.
+// A keyed actor's topics are fixed, so its consumer leaves the group, and a new one with the same store takes its place.
 func (c *Consumer) Rebalance() {
 	c.k.t.Helper()
 	if len(c.subscription.Assign) > 0 {
 		c.k.must("rebalancing", errors.New("a consumer with Assign is no member of a group"))
 	}
 	c.awaitSettled()
+	if state.Of(&c.handler) != nil {
+		c.Close()
+		c.start()
+		c.endExpected = false
+		c.awaitSettled()
+		return
+	}
 	const noTopic = " " // a name cannot have a space
 	for _, s := range []troupe.Subscription{{TopicPattern: noTopic}, c.subscription} {
 		c.k.must("rebalancing", c.Consumer.Subscribe(s))

@@ -181,6 +181,7 @@ func (t *Table) describe(s *telemetry.Partition) {
 	defer t.mu.Unlock()
 	if s.Topic == t.Topic && t.journal.entries != nil {
 		s.Timers = &telemetry.Timers{Keys: len(t.schedule.byKey), Failing: t.schedule.failed}
+		s.Timers.Overdue = len(t.timers.open) > 0 || len(t.schedule.waiting) > 0 && t.schedule.waiting[0].rank <= time.Now().UnixMilli()
 		if s.Timers.Failing > 0 {
 			s.Timers.Failure = t.timers.failure
 		}

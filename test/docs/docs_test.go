@@ -42,6 +42,7 @@ var (
 	r         troupe.Record
 	mux       *http.ServeMux
 	bill      func(context.Context, troupe.Record) error
+	newTotals func() *keyed.Actors[int]
 	authorize func(*http.Request) error
 )
 
@@ -55,7 +56,7 @@ var importable = []string{
 	"context", "database/sql", "encoding/json", "errors", "fmt", "log", "log/slog", "net/http", "os", "testing", "time",
 	"github.com/asynkron/protoactor-go/actor", "go.opentelemetry.io/otel/sdk/metric",
 	"github.com/prometheus/client_golang/prometheus", "github.com/prometheus/client_golang/prometheus/promhttp",
-	module, module + "/deadletter", module + "/kafka", module + "/keyed", module + "/keyed/store", module + "/pipeline", module + "/troupetest",
+	module, module + "/deadletter", module + "/kafka", module + "/keyed", module + "/keyed/disk", module + "/keyed/store", module + "/pipeline", module + "/troupetest",
 	module + "/serde", module + "/serde/avro", module + "/serde/protobuf", module + "/serde/registry", module + "/test/serde/shop",
 	module + "/telemetry", module + "/telemetry/dashboard", module + "/telemetry/health",
 	module + "/telemetry/operator", module + "/telemetry/otelmetrics", module + "/telemetry/prom", module + "/telemetry/serve", module + "/telemetry/tracing",
