@@ -30,7 +30,7 @@ const (
 	Paused Status = "paused"
 	// Stalled: records have waited for StallAfter with no error to blame, or no broker can be reached.
 	Stalled Status = "stalled"
-	// Failing: a partition is held, retrying or restarting, an application is restarting a consumer or a task, or there is an outage.
+	// Failing: a partition is held, retrying or restarting, a timer is failing, an application is restarting a consumer or a task, or there is an outage.
 	Failing Status = "failing"
 	// Failed: a consumer or an application has stopped with an error, for good.
 	Failed Status = "failed"
@@ -177,6 +177,8 @@ func (o Options) Partition(p telemetry.Partition) Problem {
 		if r := p.Restore; r != nil {
 			v.Reason += fmt.Sprintf(", and has read %d of %d offsets", r.Done, r.Total)
 		}
+	case p.Timers != nil && p.Timers.Failure != nil:
+		v.Status, v.Reason = Failing, "a key's timer keeps failing: "+brief.Text(p.Timers.Failure.Error)
 	case p.Stalled >= after && p.Calling >= after/2:
 		v.Status, v.Reason = Stalled, fmt.Sprintf("a handler call has not finished in %v", p.Calling.Round(time.Second))
 	case p.Gate == telemetry.RateGate:

@@ -25,6 +25,20 @@ groups:
         annotations:
           summary: '{{ $labels.group }} is making no progress in restoring {{ $labels.topic }}-{{ $labels.partition }}'
 
+      - alert: TroupeRestoreHeld
+        expr: troupe_partition_state{state="held"} unless ignoring (state) troupe_partition_held_offset
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.group }} cannot start {{ $labels.topic }}-{{ $labels.partition }} from the state that it has'
+
+      - alert: TroupeTimersFailing
+        expr: sum without (partition) (troupe_partition_failing_timers) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.group }} has had timers of {{ $labels.topic }} failing for five minutes'
+
       - alert: TroupeOutage
         expr: troupe_consumer_outage_seconds > 300
         labels: {severity: critical}

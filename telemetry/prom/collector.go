@@ -80,7 +80,7 @@ func (s series) timing(m metric, t telemetry.Timing) {
 var alarming = []telemetry.Event{
 	telemetry.ActorRestarted{}, telemetry.ActorGaveUp{}, telemetry.CommitFailed{}, telemetry.ConnectionFailed{},
 	telemetry.RebalanceStarted{}, telemetry.Lost{}, telemetry.OffsetReset{}, telemetry.LogTruncated{}, telemetry.SendFailed{},
-	telemetry.KeyParked{}, telemetry.OutageBegan{}, telemetry.DeliveriesRanOut{},
+	telemetry.KeyParked{}, telemetry.OutageBegan{}, telemetry.DeliveriesRanOut{}, telemetry.TimerFailed{}, telemetry.StoreRebuilt{},
 }
 
 func (s series) client(c troupe.ClientSnapshot) {
@@ -176,5 +176,9 @@ func (s series) partition(p telemetry.Partition) {
 	}
 	if p.Restore != nil {
 		s.known(toRestore, p.Restore.Total-p.Restore.Done)
+	}
+	if t := p.Timers; t != nil {
+		s.put(timerKeys, float64(t.Keys))
+		s.put(failingTimers, float64(t.Failing))
 	}
 }

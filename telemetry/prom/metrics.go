@@ -68,6 +68,8 @@ var (
 	parkedRecords = perPartition("parked_records", "Records that are parked. It exists only while some are.")
 	parkedTime    = perPartition("parked_seconds", "How long the oldest parked key has been parked. It exists only while one is.")
 	toRestore     = perPartition("restore_remaining_offsets", "Offsets to read before the partition delivers. It exists only during a restore.")
+	timerKeys     = perPartition("timer_keys", "Keys of a keyed actor that have a timer.")
+	failingTimers = perPartition("failing_timers", "Keys of a keyed actor whose timer has failed, and is being tried again.")
 )
 
 func all() []metric {
@@ -76,6 +78,6 @@ func all() []metric {
 		up, rebalancing, assigned, memory, pinnedMemory, memoryLimit, fetchedBytes, handlerDuration, handlerFailures, skipped,
 		retried, deadLetters, asideFailures, outage, waiting, rateLimit, maxConcurrency,
 		state, position, committed, handled, restarts, lag, lagTime, stalled, heldOffset,
-		parkedKeys, parkedRecords, parkedTime, toRestore,
+		parkedKeys, parkedRecords, parkedTime, toRestore, timerKeys, failingTimers,
 	}
 }

@@ -136,12 +136,12 @@ func TestAnOutageIsMeasured(t *testing.T) {
 	})
 }
 
-// blockRestore leaves a transaction open in partition 0 of the parked topic, as an owner that died would.
-func (p *process) blockRestore() (unblock func()) {
+// blockRestore leaves a transaction open in partition 0 of a topic, as an owner that died would.
+func (p *process) blockRestore(topic string) (unblock func()) {
 	ctx := p.T.Context()
 	dead := p.Client(kgo.TransactionalID(p.Name("dead")), kgo.TransactionTimeout(5*time.Minute))
 	rig.Is(p.T, dead.BeginTransaction(), nil)
-	rig.Is(p.T, dead.ProduceSync(ctx, &kgo.Record{Topic: envelope.ParkedTopic(p.Group, p.Topic), Key: []byte("other")}).FirstErr(), nil)
+	rig.Is(p.T, dead.ProduceSync(ctx, &kgo.Record{Topic: topic, Key: []byte("other")}).FirstErr(), nil)
 	return func() { rig.Is(p.T, dead.EndTransaction(ctx, kgo.TryAbort), nil) }
 }
 
@@ -152,7 +152,7 @@ func restoring(p telemetry.Partition) bool {
 func TestARestoreShowsItsProgress(t *testing.T) {
 	virtual(t, 1, 0, func(t *testing.T, p *process) {
 		p.park(errBoom, "a").Close()
-		unblock := p.blockRestore()
+		unblock := p.blockRestore(envelope.ParkedTopic(p.Group, p.Topic))
 		m := p.run(troupe.Each(accept))
 		progress := await(t, m, "it restores", restoring).Restore
 		time.Sleep(time.Minute)
@@ -179,7 +179,7 @@ func TestChromiumDrawsParkedKeysAsTextAndRestoresAndGates(t *testing.T) {
 	other.cfg.Monitor, other.cfg.RateLimit = p.monitor, "1/h"
 	other.cfg.Failure.Then = troupe.Park
 	other.CreateTopic(envelope.ParkedTopic(other.Group, other.Topic), 2, "cleanup.policy=compact")
-	other.blockRestore()
+	other.blockRestore(envelope.ParkedTopic(other.Group, other.Topic))
 	m := other.run(troupe.Each(accept))
 	await(t, m, "it restores", restoring)
 	rig.Eventually(t, "the other waits", func() bool { return m.Snapshot().Partitions[1].Gate == telemetry.RateGate })

@@ -167,6 +167,31 @@ tests:
         exp_alerts:
           - exp_labels: {client: "billing", group: "billing", topic: "orders", partition: "0", severity: "critical"}
             exp_annotations: {summary: billing has not moved on orders-0 for 7m 0s}
+  # A hold that no record is to blame for has no offset.
+  - interval: 1m
+    input_series:
+      - {series: 'troupe_partition_state{client="billing",group="billing",topic="orders",partition="0",state="held"}', values: _ 1x5}
+      - {series: 'troupe_partition_state{client="billing",group="billing",topic="orders",partition="1",state="held"}', values: _ 1x5}
+      - {series: 'troupe_partition_held_offset{client="billing",group="billing",topic="orders",partition="1"}', values: _ 7x5}
+    alert_rule_test:
+      - {alertname: TroupeRestoreHeld, eval_time: 1m}
+      - alertname: TroupeRestoreHeld
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {client: "billing", group: "billing", topic: "orders", partition: "0", state: "held", severity: "critical"}
+            exp_annotations: {summary: billing cannot start orders-0 from the state that it has}
+  - interval: 1m
+    input_series:
+      - {series: 'troupe_partition_failing_timers{client="billing",group="billing",topic="orders",partition="0"}', values: 0 2x5 0}
+      - {series: 'troupe_partition_failing_timers{client="billing",group="billing",topic="orders",partition="1"}', values: 0x7}
+    alert_rule_test:
+      - {alertname: TroupeTimersFailing, eval_time: 5m}
+      - alertname: TroupeTimersFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {client: "billing", group: "billing", topic: "orders", severity: "warning"}
+            exp_annotations: {summary: billing has had timers of orders failing for five minutes}
+      - {alertname: TroupeTimersFailing, eval_time: 7m}
   # A long restore is no fault while it moves.
   - interval: 1m
     input_series:
