@@ -66,9 +66,10 @@ func TestASessionSurvivesACrashAndARebalance(t *testing.T) {
 		c.WaitHandled()
 		k.Send(troupe.To("test"), troupetest.Keyed("ann", "30")...)
 		c.Crash()
+		time.Sleep(time.Hour)
 		c = k.Start(troupe.Config{}, newTotals().Handler())
 		c.Rebalance()
-		time.Sleep(31 * time.Minute)
+		c.WaitHandled()
 		k.AssertValues("sessions", "3")
 	})
 }

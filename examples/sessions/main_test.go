@@ -30,7 +30,7 @@ func (n *network) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (n *network) start(k *troupetest.Cluster, address string) *troupetest.Consumer {
-	sessions := newSessions(time.Hour)
+	sessions := newSessions(2 * time.Minute)
 	n.instances[address] = queries(sessions, n)
 	return k.Start(troupe.Config{Membership: troupe.MembershipConfig{Advertise: address}, Logger: zap.NewNop()}, sessions.Handler())
 }
@@ -69,7 +69,7 @@ func TestEitherInstanceAnswersAndEachSessionClosesOnce(t *testing.T) {
 		for c := range customers {
 			rig.Equal(t, "the answer after a crash", n.ask("a", c), `200 {"orders":2,"cents":500}`)
 		}
-		time.Sleep(time.Hour)
+		time.Sleep(2 * time.Minute)
 		a.WaitHandled()
 		k.AssertValues("sessions", slices.Repeat([]string{`{"orders":2,"cents":500}`}, customers)...)
 		rig.Equal(t, "a closed session", n.ask("a", 0), "404 that customer has no open session")
