@@ -41,6 +41,7 @@ var suites = []suite{
 	{"pipe", pipeSuite},
 	{"concurrency", concurrencySuite},
 	{"keys", keysSuite},
+	{"share", shareSuite},
 	{"deadletters", deadLettersSuite},
 	{"isolation", isolationSuite},
 	{"parking", parkingSuite},

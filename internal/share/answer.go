@@ -94,6 +94,11 @@ func (s *session) take(a answer) {
 			p.acquire(own.deliveries, a.at)
 		}
 	}
+	if acquired > 0 {
+		g.emptyFetches = 0
+	} else if len(out.partitions) > 0 {
+		g.emptyFetches++
+	}
 	if out.probes && acquired == 0 {
 		s.probeAt = a.at.Add(horizon)
 	}

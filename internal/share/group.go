@@ -1,6 +1,7 @@
 package share
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
@@ -50,6 +51,8 @@ type Group struct {
 	line []*broker
 	// isolated is the partition whose call for a suspect is the only one that the member makes, or nil.
 	isolated *Partition
+	// emptyFetches counts the fetches in a row that have brought nothing.
+	emptyFetches int
 	// starved is set while fetches wait for memory.
 	starved bool
 	// acknowledged, unless nil, is closed when a request has ended. Until then, no ack waits for a fetch to go with.
@@ -157,21 +160,29 @@ func (g *Group) requestEnded() {
 	}
 }
 
-// Flush waits until the broker has heard of the records that are finished now, or their locks are lost.
+// Flush waits until the broker has heard of the records that are finished now. It fails if their locks are lost.
 func (g *Group) Flush(ctx context.Context) error {
 	now := time.Now()
-	return g.await(ctx, func(p *Partition) bool { return p.locks.count(accepted) == 0 || p.flushedTo.After(now) })
+	var lost error
+	err := g.await(ctx, func(p *Partition) bool {
+		lost = cmp.Or(lost, p.lostAcksSince(now))
+		return p.locks.count(accepted) == 0 || p.flushedTo.After(now)
+	})
+	return cmp.Or(err, lost)
 }
 
 // Leave hands back all that is unfinished in the partitions, and waits until the brokers have heard of everything.
 func (g *Group) Leave(ctx context.Context, partitions []kafka.TopicPartition) error {
-	return g.await(ctx, func(p *Partition) bool {
+	var lost error
+	err := g.await(ctx, func(p *Partition) bool {
 		if !slices.Contains(partitions, p.TopicPartition) {
 			return true
 		}
 		p.leave(time.Now())
+		lost = cmp.Or(lost, p.lostAcksSince(p.leavingSince))
 		return p.done()
 	})
+	return cmp.Or(err, lost)
 }
 
 // await blocks until done, which runs under the lock, reports true for every partition.

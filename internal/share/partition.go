@@ -2,6 +2,7 @@ package share
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
@@ -36,6 +37,9 @@ type Partition struct {
 	arrivedAt, activeAt time.Time
 	// owingSince is when an ack that is yet to be sent first fell due, or zero. Those before flushedTo have been taken.
 	owingSince, flushedTo time.Time
+	// ackLost is why the latest ack of a finished record was lost, at ackLostAt.
+	ackLost   error
+	ackLostAt time.Time
 	// ackLimit is the most ranges in a request. It falls while a bad one is being looked for.
 	ackLimit int
 	// notBefore is the end of a backoff, after so many failures.
@@ -126,6 +130,9 @@ func (p *Partition) lose(r offsetmap.Range, cause error) {
 			p.reader.lost = true
 			p.reader.wake()
 		}
+		if s.state == accepted {
+			p.ackLost, p.ackLostAt = cause, time.Now()
+		}
 		if s.state != gap && s.state != released {
 			if event.Records == 0 {
 				event.Offset = s.From
@@ -137,6 +144,14 @@ func (p *Partition) lose(r offsetmap.Range, cause error) {
 	if event.Records > 0 {
 		p.g.cfg.Fetch.Bus.Emit(event)
 	}
+}
+
+// lostAcksSince returns an error if a finished record has lost its lock, and so will be delivered again.
+func (p *Partition) lostAcksSince(since time.Time) error {
+	if p.ackLost == nil || p.ackLostAt.Before(since) {
+		return nil
+	}
+	return fmt.Errorf("acknowledging records of %v: %w", p.TopicPartition, p.ackLost)
 }
 
 // failed begins a backoff.

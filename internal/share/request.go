@@ -118,7 +118,7 @@ func (s *session) wait(partitions []*Partition, d demand, now time.Time) time.Du
 	if d.probes || len(d.partitions) == 0 {
 		wait = min(wait, shortestWait)
 	} else if d.hurried {
-		wait = min(wait, hurriedWait)
+		wait = min(wait, hurriedWait*time.Duration(min(1+s.g.emptyFetches/10, 10))) // an idle member takes its turns slowly
 	}
 	for _, p := range partitions {
 		if p.locks.count(given)+p.locks.count(waiting) > 0 || s.epoch == 0 && len(p.locks.spans) > 0 {

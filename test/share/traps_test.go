@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe"
@@ -257,6 +258,55 @@ func TestAJobThatOutlastsTheDrainIsHandedBack(t *testing.T) {
 		rig.Is(t, m.Result(), troupe.ErrDrainTimeout)
 		q.start(q.config(), atOnce).CatchUp()
 		rig.Equal(t, "retries", q.retriesOf(0), []int{0, 1})
+	})
+}
+
+func TestAStopWhoseAcksAreLostSaysSo(t *testing.T) {
+	virtual(t, 1, func(t *testing.T, q *queue) {
+		q.Feed(1)
+		cfg, p := q.config(), &plug{dial: q.Dial}
+		cfg.Dialer = p.Dial
+		m := q.start(cfg, taking(900*time.Millisecond))
+		q.calls.WaitLen(t, 1)
+		m.Stop()
+		time.Sleep(800 * time.Millisecond)
+		p.cut(true)
+		mentions(t, m.Result(), "acknowledging records of "+q.TP(0).String())
+	})
+}
+
+func TestABatchThatCannotBeReadIsHeldAndNotDropped(t *testing.T) {
+	virtual(t, 1, func(t *testing.T, q *queue) {
+		q.Produce(&kgo.Record{Topic: q.Topic, Value: make([]byte, 8<<10)})
+		cfg := q.config()
+		cfg.MaxBatchBytes = troupe.KiB
+		m := q.start(cfg, atOnce)
+		mentions(t, rig.Await[telemetry.PartitionHeld](m, 1).Err, "max_batch_bytes")
+		time.Sleep(10 * lock)
+		rig.Equal(t, "state", q.source(m).State, telemetry.Held)
+		m.Close()
+		q.start(q.config(), atOnce).CatchUp()
+		rig.Equal(t, "retries", q.retriesOf(0), []int{1})
+	})
+}
+
+func TestDeferredRecordsStayWithinTheMemoryLimit(t *testing.T) {
+	virtual(t, 1, func(t *testing.T, q *queue) {
+		for range 60 {
+			q.Produce(&kgo.Record{Topic: q.Topic, Value: make([]byte, 50<<10)})
+		}
+		cfg := q.config()
+		cfg.MemoryLimit, cfg.MaxBatchRecords = troupe.MiB, 2
+		var most atomic.Int64
+		q.Start(cfg, troupe.Collect(troupe.Limits{Records: 60, Wait: time.Hour}, func(ctx context.Context, c troupe.Collection) error {
+			most.Store(max(most.Load(), int64(troupe.ConsumerOf(ctx).Snapshot().Memory)))
+			for r := range c.All() {
+				_ = q.job(atOnce)(ctx, r)
+			}
+			return nil
+		}))
+		q.done.WaitLen(t, 48)
+		atMost(t, "memory", int(most.Load()), int(troupe.MiB))
 	})
 }
 

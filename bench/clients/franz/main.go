@@ -16,6 +16,7 @@ func main() {
 		"typed":         consumer(style{typed: true}),
 		"stream":        consumer(style{alone: true}),
 		"by-key":        child.Consumer(byKey),
+		"share":         child.Consumer(share),
 		"produce":       child.Producer(connectProducer),
 		"pipeline":      child.Pipeline(transact),
 		"latency":       child.Latency(connectProducer, consumeValues),

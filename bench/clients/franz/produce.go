@@ -46,7 +46,11 @@ func consumeValues(ctx context.Context, job child.Job, handle func(value []byte)
 
 // poll reads the job's topic as a member of its group, until ctx ends.
 func poll(ctx context.Context, job child.Job, handle func(*kgo.Record)) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(job.Brokers...), kgo.ConsumerGroup(job.Group), kgo.ConsumeTopics(job.Topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	return pollWith(ctx, job, handle, kgo.ConsumerGroup(job.Group), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+}
+
+func pollWith(ctx context.Context, job child.Job, handle func(*kgo.Record), membership ...kgo.Opt) error {
+	client, err := kgo.NewClient(append(membership, kgo.SeedBrokers(job.Brokers...), kgo.ConsumeTopics(job.Topic))...)
 	if err != nil {
 		return err
 	}

@@ -32,6 +32,9 @@ func main() {
 		"dead-letters":       child.Pipeline(deadLetters),
 		"deferred":           consumer(deferred, false),
 
+		"share":   shareMembers(1),
+		"share-8": shareMembers(8),
+
 		"no-key-broken":  withBrokenKey(""),
 		"one-key-broken": withBrokenKey("key-000"),
 		"park-all":       parkAll,
