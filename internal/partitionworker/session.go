@@ -299,7 +299,7 @@ func (s *session) rest(idle bool) {
 	} else if s.status.Empty && s.status.Next >= m.end.Load() {
 		m.noteOldest(time.Time{}) // the next record may come a day later
 	}
-	if idle && s.status.Next >= m.end.Load() && s.status.Spares > 0 {
+	if idle && s.status.Next >= m.end.Load() && s.status.Spares > 0 && !s.sharing.expectsMore() {
 		s.add(core.Event{Kind: core.Idle})
 		s.flush()
 		s.events, s.spare, s.calls = nil, nil, nil

@@ -80,6 +80,8 @@ type sharing struct {
 	batch int
 	// pausedAt is zero unless the session is paused. trimmed is the arrival of records whose surplus was handed back.
 	pausedAt, trimmed time.Time
+	// arrivedAt is when records last came.
+	arrivedAt time.Time
 	// draining is set once a drain has begun.
 	draining bool
 }
@@ -143,7 +145,7 @@ func (sh *sharing) rest() {
 		sh.pausedAt = r.now
 	}
 	load := sh.load()
-	arrivedAt := sh.Report(r.now, load)
+	sh.arrivedAt = sh.Report(r.now, load)
 	switch {
 	case s.mode.draining, s.mode.paused && sh.overdue(sh.pausedAt):
 		sh.handBack(true)
@@ -151,12 +153,15 @@ func (sh *sharing) rest() {
 		if !sh.delaysDrain() {
 			r.turns.signal()
 		}
-	case !s.mode.paused && load.Calling+load.Unread > load.Slots && arrivedAt != sh.trimmed && sh.overdue(arrivedAt):
-		sh.trimmed = arrivedAt
+	case !s.mode.paused && load.Calling+load.Unread > load.Slots && sh.arrivedAt != sh.trimmed && sh.overdue(sh.arrivedAt):
+		sh.trimmed = sh.arrivedAt
 		sh.handBack(false)
 		r.turns.signal() // the records that stay are queued again
 	}
 }
+
+// expectsMore reports whether records have come so recently that the core should keep its spare tasks.
+func (sh *sharing) expectsMore() bool { return sh != nil && !sh.overdue(sh.arrivedAt) }
 
 // overdue reports whether a wait that began then has lasted too long, and otherwise has a turn run when it will have.
 func (sh *sharing) overdue(since time.Time) bool {

@@ -9,8 +9,10 @@ import (
 const (
 	// horizon is how soon a record must be able to start, for it to be acquired before a call is free.
 	horizon = 100 * time.Millisecond
-	// mostAhead is a default broker's window of locks. No more can be had of a partition.
-	mostAhead = 2000
+	// usualWindow is how far past a partition's oldest unfinished offset a default broker hands records out.
+	usualWindow = 2000
+	// mostAhead is half of that. A fetch acquires before the acks that it carries have moved the window.
+	mostAhead = usualWindow/2 - 1
 	// UsualBatch is the records that are asked for each call of a batch handler, unless its batches have a limit.
 	UsualBatch = 500
 )
@@ -131,6 +133,9 @@ func (g *Group) demand(b *broker, partitions []*Partition, now time.Time, probe 
 		if p.backlog && (least == 0 || records(p) < least) {
 			least = records(p)
 		}
+	}
+	if least == 0 && slices.ContainsFunc(partitions, func(p *Partition) bool { return p.backlog && p.ahead() > mostAhead/2 }) {
+		least = math.MaxInt // that one is about to want more, and must not find a fetch in its way
 	}
 	d.probes = probe && slices.ContainsFunc(wanting, func(p *Partition) bool { return records(p) < least })
 	d.records, d.hurried = most, maxCalls > 0 && len(g.brokers) > 1

@@ -55,6 +55,9 @@ func (s *session) plan(partitions []*Partition, alarm *alarm) *request {
 	if !renewing {
 		d = s.g.demand(s.broker, partitions, alarm.now, !alarm.now.Before(s.probeAt))
 	}
+	if len(d.partitions) == 0 && d.hurried {
+		alarm.due(s.probeAt)
+	}
 	if len(d.partitions) > 0 && !s.reserve(out) {
 		d = demand{}
 		alarm.due(alarm.now.Add(hurriedWait))

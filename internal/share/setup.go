@@ -111,7 +111,7 @@ func (c *Config) prepare(ctx context.Context) (*rules, error) {
 		admin.SetGroupConfig(ctx, c.Cluster, c.Group, map[string]string{limitConfig: strconv.Itoa(roomyLimit)}) == nil {
 		limit = roomyLimit
 	}
-	r := rulesFor(limit, number(configs[windowConfig].Value, mostAhead))
+	r := rulesFor(limit, number(configs[windowConfig].Value, usualWindow))
 	r.backstop = cmp.Or(changes[backstopConfig], configs[backstopConfig].Value)
 	return r, nil
 }

@@ -144,6 +144,9 @@ func (s *socket) readBody(call *Call, size int, patience time.Duration) (Reply, 
 		return Reply{}, fmt.Errorf("%w: %d bytes, above the limit of %d", ErrMalformed, size, limit)
 	}
 	var body bytes.Buffer // grows with the bytes that really arrive, not with the claim
+	if req.Key() == kmsg.ShareFetch.Int16() {
+		body.Grow(min(size, trustedBytes) + bytes.MinRead) // records, which are worth not copying
+	}
 	if _, err := io.CopyN(&body, s.in, int64(size)); err != nil {
 		return Reply{}, err
 	}
