@@ -124,11 +124,15 @@ func TestAMemberLocksOnlyWhatCanStart(t *testing.T) {
 					rig.Equal(t, "records locked", most, c.want)
 					atMost(t, "jobs short of full speed", 9*c.want-len(q.done.All()), c.want)
 				}
-				partitions := map[int32]bool{}
+				// Brokers take turns. Which of its partitions a broker takes from is its own choice.
+				served, leaders := map[int32]bool{}, map[int32]bool{}
 				for _, c := range q.calls.All() {
-					partitions[c.Partition] = true
+					served[q.Fake.LeaderFor(q.Topic, c.Partition)] = true
 				}
-				rig.Equal(t, "partitions that had a turn", len(partitions), 6)
+				for partition := range int32(q.Partitions) {
+					leaders[q.Fake.LeaderFor(q.Topic, partition)] = true
+				}
+				rig.Equal(t, "brokers that had a turn", served, leaders)
 				rig.Equal(t, "records handed back", handedBack(m), 0)
 			})
 		})
@@ -300,7 +304,7 @@ func TestAMemberFollowsAChangeOfConcurrency(t *testing.T) {
 		m := q.start(cfg, taking(time.Second))
 		for _, calls := range []int{9, 2} {
 			rig.Is(t, m.SetConcurrency(calls), nil)
-			time.Sleep(2500 * time.Millisecond)
+			time.Sleep(2600 * time.Millisecond) // not a moment at which jobs end
 			rig.Equal(t, "records locked", q.source(m).Locked, calls)
 		}
 	})
