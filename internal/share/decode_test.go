@@ -80,7 +80,7 @@ func TestOnlyAcquiredRecordsAreDelivered(t *testing.T) {
 
 func FuzzAcquiredRecords(f *testing.F) {
 	f.Add(slices.Concat(batchAt(10, 5, wire.None), batchAt(20, 5, wire.None)), int64(11), int64(12), int64(14), int64(22), int16(2))
-	f.Add(batchAt(0, 100, wire.None), int64(0), int64(0), int64(1), int64(1<<62), int16(1))
+	f.Add(batchAt(0, 100, wire.Snappy), int64(0), int64(0), int64(1), int64(1<<62), int16(1))
 	f.Fuzz(func(t *testing.T, data []byte, first, last, nextFirst, nextLast int64, deliveries int16) {
 		statesOf(t, data, acquiredFrom(first, last, 1), acquiredFrom(nextFirst, nextLast, deliveries))
 	})

@@ -125,15 +125,13 @@ func (s *span) continuesIn(next *span) bool {
 	return s.To == next.From && s.delivery == next.delivery && s.state == next.state && s.lockedAt.Equal(next.lockedAt)
 }
 
-// move puts the offsets in r that are in one state into another, and returns how many those are.
-func (l *locks) move(r offsetmap.Range, from, to state) (moved int) {
+// move puts the offsets in r that are in one state into another.
+func (l *locks) move(r offsetmap.Range, from, to state) {
 	l.edit(r, func(s *span) {
 		if s.state == from {
 			s.state = to
-			moved += s.size()
 		}
 	})
-	return moved
 }
 
 // count returns how many offsets are in a state.
