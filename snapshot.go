@@ -12,6 +12,8 @@ type ClientSnapshot struct {
 	Tree supervisor.Node `json:"tree"`
 	// Reachable is false before the first connection, and while every broker's is failing.
 	Reachable bool `json:"reachable"`
+	// BrokersDown has the addresses of the brokers that are in use and cannot be reached.
+	BrokersDown []string `json:"brokers_down,omitempty"`
 	// Counts says how often each kind of event has occurred, by its name.
 	Counts map[string]int64 `json:"counts"`
 	// Totals is empty without a Monitor. The requests of a consumer that has a Client are in the client's.
@@ -25,6 +27,8 @@ type Snapshot struct {
 	Member     telemetry.Member      `json:"member"`
 	Partitions []telemetry.Partition `json:"partitions"`
 	Flow       telemetry.Flow        `json:"flow"`
+	// MissingTopics lists the topics that the consumer is to read, and that do not exist.
+	MissingTopics []string `json:"missing_topics,omitempty"`
 	// Memory is the bytes that count against MemoryLimit.
 	Memory      int `json:"memory"`
 	MemoryLimit int `json:"memory_limit"`
@@ -46,12 +50,12 @@ type Snapshot struct {
 func (c *Consumer) Snapshot() Snapshot {
 	<-c.started
 	s := Snapshot{
-		ClientSnapshot: ClientSnapshot{c.name, c.tree.Snapshot(), c.cluster.Reachable(), c.bus.Counts(), c.bus.Totals()},
+		ClientSnapshot: ClientSnapshot{c.name, c.tree.Snapshot(), c.cluster.Reachable(), c.cluster.BrokersDown(), c.bus.Counts(), c.bus.Totals()},
 		Group:          c.settings.Group, MemoryLimit: int(c.settings.MemoryLimit), ShowKeys: c.settings.ShowKeys, Stopped: c.stopped(),
 	}
 	s.Member, s.Partitions = c.member.Snapshot()
 	s.GroupControl, s.Pauses = c.settings.GroupControl, c.control.Pauses()
-	s.Flow = c.flow.Snapshot()
+	s.Flow, s.MissingTopics = c.flow.Snapshot(), c.member.MissingTopics()
 	s.Memory, s.PinnedMemory = c.budget.Used()
 	s.PinnedMemory += c.outputRoom.WrittenOff()
 	for i := range s.Partitions {
@@ -65,7 +69,7 @@ func (c *Consumer) Snapshot() Snapshot {
 
 // Snapshot returns the client's state. It answers even while the cluster is down.
 func (c *Client) Snapshot() ClientSnapshot {
-	return ClientSnapshot{c.name, c.tree.Snapshot(), c.cluster.Reachable(), c.bus.Counts(), c.bus.Totals()}
+	return ClientSnapshot{c.name, c.tree.Snapshot(), c.cluster.Reachable(), c.cluster.BrokersDown(), c.bus.Counts(), c.bus.Totals()}
 }
 
 func (c *Consumer) stopped() bool {

@@ -188,6 +188,7 @@ func (s *settings) newCluster(bus *events.Bus) *actors.Cluster {
 		Dial:    s.dial,
 		Restart: s.Restart.Connection,
 		Bus:     bus,
+		Probe:   s.Monitor != nil,
 	})
 }
 

@@ -26,10 +26,11 @@ type childState struct {
 	subtree *overseer    // of the latest incarnation, if the child is a supervisor
 	timer   Timer        // the backoff or the stop deadline
 
-	budget   budget
-	started  time.Time
-	restarts int
-	lastErr  error
+	budget      budget
+	started     time.Time
+	restarts    int
+	lastErr     error
+	restartedAt time.Time
 
 	hurried  bool     // its next restart has no backoff
 	recalled bool     // must stop, because a sibling restarts

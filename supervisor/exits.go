@@ -59,7 +59,7 @@ func (o *overseer) restart(ctx actor.Context, s *childState, reason Reason) {
 	if s.budget.spent {
 		kind, s.state = ChildHeld, StateHeld
 	}
-	s.restarts++
+	s.restarts, s.restartedAt = s.restarts+1, time.Now()
 	delay := policy.Backoff.Delay(s.budget.attempt)
 	if s.hurried {
 		s.hurried, delay = false, 0

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 // Node is one supervisor or actor in a snapshot.
@@ -12,8 +13,10 @@ type Node struct {
 	State string `json:"state"`
 	// Restarts counts the restarts that followed the child's own exits, since
 	// its supervisor last started. Refund does not lower it.
-	Restarts  int    `json:"restarts"`
-	LastError string `json:"last_error,omitempty"`
+	Restarts int `json:"restarts"`
+	// RestartedAt is the time of the exit that led to the latest of them.
+	RestartedAt time.Time `json:"restarted_at,omitzero"`
+	LastError   string    `json:"last_error,omitempty"`
 	// Children lists the static children in order, then the dynamic ones by name.
 	Children []Node `json:"children,omitempty"`
 }
@@ -46,7 +49,7 @@ func (o *overseer) snapshot() (state string, children []Node) {
 	children = make([]Node, len(states))
 	errs, subtrees := make([]error, len(states)), make([]*overseer, len(states))
 	for i, s := range states {
-		children[i] = Node{Name: s.spec.Name, State: s.state, Restarts: s.restarts}
+		children[i] = Node{Name: s.spec.Name, State: s.state, Restarts: s.restarts, RestartedAt: s.restartedAt}
 		errs[i], subtrees[i] = s.lastErr, s.subtree
 	}
 	o.mu.Unlock()

@@ -42,6 +42,8 @@ type Partition struct {
 	// timestamp; if that has not been fetched it is Stalled, and with no lag it is zero.
 	Lag     int64         `json:"lag"`
 	LagTime time.Duration `json:"lag_time_ns"`
+	// Unreachable says that the partition has no leader, or one that cannot be reached. Lag is then -1.
+	Unreachable bool `json:"unreachable,omitempty"`
 	// NotDue says that the lag is of a retry topic, whose next record is waiting out its delay. That counts as no time.
 	NotDue bool `json:"not_due,omitempty"`
 	// Moving says that Position was seen to change in the last ten seconds.

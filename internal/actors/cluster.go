@@ -25,6 +25,8 @@ type ClusterConfig struct {
 	Dial    wire.DialConfig
 	Restart supervisor.Policy
 	Bus     *events.Bus
+	// Probe has the brokers asked for a sign of life, for when somebody watches their state.
+	Probe bool
 }
 
 // Cluster is the stable handle to the metadata and connection actors.
@@ -114,6 +116,9 @@ type broker struct {
 	failing atomic.Bool // its latest dial or socket failed
 	reached atomic.Bool // a dial has succeeded at some time
 	idle    atomic.Bool // its last socket has closed
+	// dialFailed and unanswered are the outcomes of its latest dial and its latest probe.
+	dialFailed, unanswered atomic.Bool
+	probing                atomic.Bool // a probe is under way
 	// queue is added to under Cluster.mu, so that nothing is added once the broker has been dropped.
 	queue inbox.Inbox[outgoing]
 }

@@ -110,6 +110,7 @@ func (c *connection) opened(msg socketOpened) {
 	c.failures, c.dialAt = 0, time.Time{}
 	c.broker.reached.Store(true)
 	c.broker.failing.Store(false)
+	c.broker.dialFailed.Store(false)
 	c.cluster.cfg.Bus.Emit(telemetry.Connected{Addr: c.broker.addr})
 }
 
@@ -126,6 +127,7 @@ func (c *connection) closed(msg socketClosed) {
 	c.broker.failing.Store(true)
 	c.lastErr = msg.err
 	if now := time.Now(); !wasOpen && !now.Before(c.dialAt) {
+		c.broker.dialFailed.Store(true)
 		c.failures++
 		c.dialAt = now.Add(dialBackoff.Delay(c.failures))
 	}

@@ -125,7 +125,15 @@ var errRestarted = errors.New("the actor that had the request was restarted")
 
 func (m *metadata) Receive(ctx actor.Context) {
 	switch msg := ctx.Message().(type) {
-	case *actor.Started, wake:
+	case *actor.Started:
+		if c := m.cluster; c.cfg.Probe {
+			supervisor.Go(ctx, func(ctx context.Context) error {
+				c.probe(ctx)
+				return nil
+			})
+		}
+		m.begin(ctx)
+	case wake:
 		m.begin(ctx)
 	case refreshed:
 		m.finish(msg)

@@ -30,7 +30,7 @@ func (c *Cluster) Reachable() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, b := range c.brokers {
-		if b.reached.Load() && !b.failing.Load() {
+		if b.reached.Load() && !b.failing.Load() && !b.unanswered.Load() {
 			return true
 		}
 	}

@@ -38,6 +38,8 @@ type Member struct {
 	queues []envelope.Queue
 	// survey is what that version had when this consumer first looked.
 	survey survey
+	// missing has the topics that the latest poll did not find, in order.
+	missing []string
 	// A partition is paused if pausedAll differs from whether it is in exceptions.
 	pausedAll  bool
 	exceptions map[kafka.TopicPartition]bool
@@ -245,6 +247,7 @@ func (m *Member) Snapshot() (telemetry.Member, []telemetry.Partition) {
 	m.mu.Lock()
 	status, owned := m.status, maps.Clone(m.owned)
 	m.mu.Unlock()
+	view, down := m.cfg.Workers.Cluster.View(), m.cfg.Workers.Cluster.BrokersDown()
 	partitions := make([]telemetry.Partition, 0, len(owned))
 	for _, tp := range slices.SortedFunc(maps.Keys(owned), kafka.TopicPartition.Compare) {
 		s := telemetry.Partition{TopicPartition: tp, State: telemetry.Starting, Position: -1, Committed: -1, End: -1, Lag: -1}
@@ -252,7 +255,17 @@ func (m *Member) Snapshot() (telemetry.Member, []telemetry.Partition) {
 			s = p.Snapshot()
 		}
 		m.cfg.Workers.Tables.Describe(&s)
+		if leader, _, err := view.Leader(tp); errors.Is(err, kafka.LeaderNotAvailable) || slices.Contains(down, leader.Addr) {
+			s.Unreachable, s.Lag = true, -1
+		}
 		partitions = append(partitions, s)
 	}
 	return status, partitions
+}
+
+// MissingTopics lists the subscribed topics that do not exist.
+func (m *Member) MissingTopics() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.missing)
 }

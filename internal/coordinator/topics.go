@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -128,6 +129,7 @@ func (m *manager) noteTopics(s subscribed, version int) error {
 
 	m.member.mu.Lock()
 	defer m.member.mu.Unlock()
+	m.member.missing = slices.DeleteFunc(slices.Sorted(maps.Keys(missing)), func(name string) bool { return !missing[name] })
 	for _, name := range s.read() {
 		topic := s.view.Topics[name]
 		switch _, seen := m.member.original[name]; {

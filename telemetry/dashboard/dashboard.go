@@ -41,7 +41,7 @@ func Handler(ctx context.Context, m *troupe.Monitor, o health.Options) http.Hand
 		case r.URL.Path == "" || strings.HasSuffix(r.URL.Path, "/"):
 			http.ServeFileFS(w, r, assets, "assets/page.html")
 		case name == "state.json":
-			web.JSON(w, http.StatusOK, view(m, o, past, queryOf(r.URL.Query())))
+			web.JSON(w, http.StatusOK, view(r.Context(), m, o, past, queryOf(r.URL.Query())))
 		default:
 			http.ServeFileFS(w, r, assets, "assets/"+name)
 		}

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -34,6 +35,10 @@ func (t *trend) clone() trend {
 type owned struct {
 	consumer string
 	troupe.TopicPartition
+}
+
+func (o owned) compare(other owned) int {
+	return cmp.Or(cmp.Compare(o.consumer, other.consumer), o.Compare(other.TopicPartition))
 }
 
 type partitionTrend struct {
@@ -106,7 +111,7 @@ func (h *history) fill(s *state) {
 	s.Trend = h.total.clone()
 	for i := range s.Rows {
 		row, t := &s.Rows[i], new(trend)
-		if known := h.partitions[owned{row.Consumer, row.TopicPartition}]; known != nil {
+		if known := h.partitions[owned{row.Consumer, row.TopicPartition}]; known != nil && row.Owner == "" {
 			t = &known.trend
 		}
 		row.Trend = t.clone()

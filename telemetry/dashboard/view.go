@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"cmp"
+	"context"
 	"net/url"
 	"slices"
 	"strconv"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/brief"
-	"github.com/troupe-go/troupe/supervisor"
 	"github.com/troupe-go/troupe/telemetry"
 	"github.com/troupe-go/troupe/telemetry/health"
 )
@@ -19,8 +19,7 @@ import (
 const (
 	rowsPerPage = 25
 	mostLeaves  = 8
-	// appLevels is how many levels of an application's tree show all children: down to each task and consumer.
-	appLevels = 2
+	mostAlerts  = 6
 )
 
 type query struct {
@@ -49,13 +48,17 @@ func (q query) matches(partition string, others ...string) bool {
 
 // state is all that the page draws.
 type state struct {
-	Status     health.Status      `json:"status"`
-	Partitions int                `json:"partitions"`
-	Lag        int64              `json:"lag"`
-	LagTime    time.Duration      `json:"lag_time_ns"`
-	Trend      trend              `json:"trend"`
-	Consumers  []health.Consumer  `json:"consumers,omitempty"`
-	Tasks      []appProblem       `json:"tasks,omitempty"`
+	Status     health.Status `json:"status"`
+	Partitions int           `json:"partitions"`
+	Lag        int64         `json:"lag"`
+	LagTime    time.Duration `json:"lag_time_ns"`
+	Trend      trend         `json:"trend"`
+	// LagUnknown counts the partitions that Lag leaves out. They and the totals above are the process's own.
+	LagUnknown int                `json:"lag_unknown"`
+	Consumers  []consumer         `json:"consumers,omitempty"`
+	Alerts     []alert            `json:"alerts,omitempty"`
+	MoreAlerts int                `json:"more_alerts"`
+	Members    []member           `json:"members,omitempty"`
 	Maps       []topicMap         `json:"maps,omitempty"`
 	Parked     parked             `json:"parked"`
 	Rows       []row              `json:"rows,omitempty"`
@@ -65,13 +68,18 @@ type state struct {
 	Trees      []node             `json:"trees,omitempty"`
 	Failures   []telemetry.Notice `json:"failures,omitempty"`
 	Rebalances []telemetry.Notice `json:"rebalances,omitempty"`
+
+	all []cell
 }
 
-// appProblem is an application that has failed, or a task that waits for its restart.
-type appProblem struct {
-	Name   string        `json:"name"`
-	Status health.Status `json:"status"`
-	Reason string        `json:"reason"`
+type consumer struct {
+	Name        string `json:"name"`
+	Rebalancing bool   `json:"rebalancing,omitempty"`
+}
+
+type cell struct {
+	owned
+	status health.Status
 }
 
 // topicMap is the status of each partition that a consumer has of a topic.
@@ -87,63 +95,78 @@ type row struct {
 	Consumer string        `json:"consumer"`
 	Status   health.Status `json:"status"`
 	Trend    trend         `json:"trend"`
+	// Owner is empty unless the partition is another member's. Quiet says that the row may be out of date.
+	Owner string `json:"owner,omitempty"`
+	Quiet bool   `json:"quiet,omitempty"`
 }
 
-func view(m *troupe.Monitor, o health.Options, past *history, q query) state {
-	s := state{Status: health.Idle}
+func view(ctx context.Context, m *troupe.Monitor, o health.Options, past *history, q query) state {
+	groups := readGroups(ctx, m) // first, since it may wait
+	s, trees := state{Status: health.Idle}, forest{query: q, marks: map[string]marks{}}
 	s.Failures, s.Rebalances = m.Recent()
-	var inApps []string
-	for _, app := range m.Apps() {
-		s.addApp(o.App(app))
-		s.Trees, inApps = append(s.Trees, fold(app.Tree, q, appLevels)), append(inApps, app.Parts...)
-	}
-	addTree := func(c troupe.ClientSnapshot) {
-		if !slices.Contains(inApps, c.Name) {
-			s.Trees = append(s.Trees, rootOf(c, q))
-		}
-	}
-	for _, c := range snapshots(m) {
+	consumers := snapshots(m)
+	for _, c := range consumers {
 		verdict := o.Consumer(c)
-		s.Status = slices.MaxFunc([]health.Status{s.Status, verdict.Status}, health.Status.Compare)
-		s.Consumers = append(s.Consumers, verdict)
-		addTree(c.ClientSnapshot)
+		s.Consumers = append(s.Consumers, consumer{c.Name, verdict.Rebalancing})
+		s.addConsumer(c, verdict)
+		trees.add(c.ClientSnapshot)
+		trees.markConsumer(c, o)
 		for _, p := range c.Partitions {
+			s.count(p)
 			s.add(row{Partition: p, Consumer: c.Name, Status: o.Partition(p).Status}, q)
 		}
 	}
-	for _, c := range m.Clients() {
-		addTree(c.Snapshot())
+	for _, g := range groups {
+		s.addGroup(g, o, q)
 	}
+	for _, c := range m.Clients() {
+		snapshot := c.Snapshot()
+		verdict := o.Client(snapshot)
+		s.alert(alert{Source: verdict.Name, Status: verdict.Status, Reason: verdict.Reason})
+		trees.add(snapshot)
+	}
+	apps := m.Apps()
+	for _, app := range apps {
+		s.addApp(o.App(app))
+	}
+	s.Trees = trees.grow(apps)
+	s.rankAlerts()
+	s.drawMaps()
 	s.turnTo(q)
 	past.fill(&s)
 	return s
 }
 
-func (s *state) addApp(a health.App) {
-	s.Status = slices.MaxFunc([]health.Status{s.Status, a.Status}, health.Status.Compare)
-	if a.Status == health.Failed {
-		s.Tasks = append(s.Tasks, appProblem{"app", a.Status, a.Reason})
-	}
-	for _, t := range a.Restarting {
-		s.Tasks = append(s.Tasks, appProblem{t.Name, health.Failing, "the task is being restarted: " + t.Reason})
+// count adds one of the process's own partitions to its totals.
+func (s *state) count(p telemetry.Partition) {
+	s.Partitions++
+	s.Lag, s.LagTime = s.Lag+max(0, p.Lag), max(s.LagTime, p.LagTime)
+	if p.Unreachable {
+		s.LagUnknown++
 	}
 }
 
 func (s *state) add(r row, q query) {
-	s.Partitions++
-	s.Lag, s.LagTime = s.Lag+max(0, r.Lag), max(s.LagTime, r.LagTime)
-	if n := len(s.Maps); n == 0 || s.Maps[n-1].Consumer != r.Consumer || s.Maps[n-1].Topic != r.Topic {
-		s.Maps = append(s.Maps, topicMap{Consumer: r.Consumer, Topic: r.Topic})
-	}
-	last := &s.Maps[len(s.Maps)-1]
-	last.Partitions, last.Statuses = append(last.Partitions, r.TopicPartition.Partition), append(last.Statuses, r.Status)
-	words := []string{r.Consumer, string(r.State), string(r.Status), string(r.Gate)}
+	s.all = append(s.all, cell{owned{r.Consumer, r.TopicPartition}, r.Status})
+	words := []string{r.Consumer, r.Owner, string(r.State), string(r.Status), string(r.Gate)}
 	if r.Parked != nil {
 		words = append(words, "parked")
 	}
 	if q.matches(r.String(), words...) {
 		s.Parked.add(r)
 		s.Rows = append(s.Rows, r)
+	}
+}
+
+// drawMaps joins the partitions of all members, so that a square keeps its place when its partition moves.
+func (s *state) drawMaps() {
+	slices.SortFunc(s.all, func(a, b cell) int { return a.compare(b.owned) })
+	for _, c := range s.all {
+		if n := len(s.Maps); n == 0 || s.Maps[n-1].Consumer != c.consumer || s.Maps[n-1].Topic != c.Topic {
+			s.Maps = append(s.Maps, topicMap{Consumer: c.consumer, Topic: c.Topic})
+		}
+		last := &s.Maps[len(s.Maps)-1]
+		last.Partitions, last.Statuses = append(last.Partitions, c.Partition), append(last.Statuses, c.status)
 	}
 }
 
@@ -158,11 +181,12 @@ func (s *state) turnTo(q query) {
 		}
 		return 1
 	}
-	slices.SortStableFunc(s.Rows, func(a, b row) int {
+	slices.SortFunc(s.Rows, func(a, b row) int {
+		byName := owned{a.Consumer, a.TopicPartition}.compare(owned{b.Consumer, b.TopicPartition})
 		if q.byLag {
-			return cmp.Compare(b.Lag, a.Lag)
+			return cmp.Or(cmp.Compare(b.Lag, a.Lag), byName)
 		}
-		return cmp.Or(rank(b).Compare(rank(a)), keysWait(b)-keysWait(a))
+		return cmp.Or(rank(b).Compare(rank(a)), keysWait(b)-keysWait(a), byName)
 	})
 	s.Matching, s.Pages = len(s.Rows), max(1, (len(s.Rows)+rowsPerPage-1)/rowsPerPage)
 	s.Page = min(max(q.page, 0), s.Pages-1)
@@ -185,47 +209,4 @@ func shortened(f *telemetry.Failure) *telemetry.Failure {
 	short := *f
 	short.Error = brief.Text(short.Error)
 	return &short
-}
-
-// node is an actor, with a count in place of the children that there is no room for.
-type node struct {
-	Name     string `json:"name"`
-	State    string `json:"state"`
-	Restarts int    `json:"restarts"`
-	Error    string `json:"error,omitempty"`
-	Children []node `json:"children,omitempty"`
-	More     int    `json:"more,omitempty"`
-}
-
-func rootOf(c troupe.ClientSnapshot, q query) node {
-	root := fold(c.Tree, q, 0)
-	root.Name += " " + c.Name
-	return root
-}
-
-// fold keeps, of many children, those that are searched for, then those that are in trouble or have been.
-// In the top wholeLevels it keeps all.
-func fold(n supervisor.Node, q query, wholeLevels int) node {
-	folded := node{Name: n.Name, State: n.State, Restarts: n.Restarts, Error: brief.Text(n.LastError)}
-	if len(n.Children) > mostLeaves && wholeLevels <= 0 {
-		interest := func(child supervisor.Node) int {
-			switch {
-			case q.filter != "" && q.matches(child.Name):
-				return 3
-			case child.State != supervisor.StateRunning:
-				return 2
-			default:
-				return min(1, child.Restarts)
-			}
-		}
-		// The shorter name first puts orders-2 before orders-10.
-		slices.SortStableFunc(n.Children, func(a, b supervisor.Node) int {
-			return cmp.Or(cmp.Compare(interest(b), interest(a)), cmp.Compare(len(a.Name), len(b.Name)))
-		})
-		n.Children, folded.More = n.Children[:mostLeaves], len(n.Children)-mostLeaves
-	}
-	for _, child := range n.Children {
-		folded.Children = append(folded.Children, fold(child, q, wholeLevels-1))
-	}
-	return folded
 }

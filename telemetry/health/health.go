@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/troupe-go/troupe"
@@ -24,11 +25,11 @@ const (
 	Working Status = "working"
 	// Throttled: records wait for rate_limit or max_concurrency.
 	Throttled Status = "throttled"
-	// Starting: a consumer is joining its group, or a partition is restoring, or its handler has not begun.
+	// Starting: a consumer has no partitions yet, or a partition is restoring, or its handler has not begun.
 	Starting Status = "starting"
 	// Paused: the application or an operator paused a partition.
 	Paused Status = "paused"
-	// Stalled: records have waited for StallAfter with no error to blame, or no broker can be reached.
+	// Stalled: records have waited for StallAfter with no error to blame, or a broker cannot be reached, or a topic is missing.
 	Stalled Status = "stalled"
 	// Failing: a partition is held, retrying or restarting, a timer is failing, an application is restarting a consumer or a task, or there is an outage.
 	Failing Status = "failing"
@@ -63,7 +64,9 @@ type Report struct {
 	Live      bool       `json:"live"`
 	Ready     bool       `json:"ready"`
 	Consumers []Consumer `json:"consumers"`
-	Apps      []App      `json:"apps,omitempty"`
+	// Clients lists only those that cannot reach a broker.
+	Clients []Client `json:"clients,omitempty"`
+	Apps    []App    `json:"apps,omitempty"`
 }
 
 // Consumer is the health of one consumer.
@@ -72,6 +75,8 @@ type Consumer struct {
 	Status Status `json:"status"`
 	// Reason explains a Status that is not one of its partitions'.
 	Reason string `json:"reason,omitempty"`
+	// Rebalancing says that its assignment is not settled. The partitions that it keeps go on meanwhile.
+	Rebalancing bool `json:"rebalancing,omitempty"`
 	// NotReady says why it fails readiness, if it does.
 	NotReady string `json:"not_ready,omitempty"`
 	// Problems lists the partitions that are restoring, or paused or worse, the worst first, up to 100. More counts the rest.
@@ -101,6 +106,11 @@ func (o Options) Check(m *troupe.Monitor) Report {
 		r.Status, r.Live, r.Ready = worse(r.Status, c.Status), r.Live && c.Status != Failed, r.Ready && c.NotReady == ""
 		r.Consumers = append(r.Consumers, c)
 	}
+	for _, client := range m.Clients() {
+		if c := o.Client(client.Snapshot()); c.Status != Idle {
+			r.Status, r.Clients = worse(r.Status, c.Status), append(r.Clients, c)
+		}
+	}
 	for _, app := range m.Apps() {
 		a := o.App(app)
 		r.Status, r.Live, r.Ready = worse(r.Status, a.Status), r.Live && a.Status != Failed, r.Ready && app.Running
@@ -111,7 +121,7 @@ func (o Options) Check(m *troupe.Monitor) Report {
 
 // Consumer judges one consumer's snapshot.
 func (o Options) Consumer(s troupe.Snapshot) Consumer {
-	c := Consumer{Name: s.Name, Status: Idle, NotReady: o.notReady(s)}
+	c := Consumer{Name: s.Name, Status: Idle, NotReady: o.notReady(s), Rebalancing: !s.Member.Settled && !s.Stopped}
 	switch {
 	case s.Restarting:
 		c.Status, c.Reason = Failing, "it is being restarted: "+brief.Text(s.Error)
@@ -119,20 +129,26 @@ func (o Options) Consumer(s troupe.Snapshot) Consumer {
 	case s.Error != "":
 		c.Status, c.Reason = Failed, brief.Text(s.Error)
 		return c
-	case !s.Reachable && s.Counts[telemetry.ConnectionFailed{}.Kind().Name] > 0:
-		c.Status, c.Reason = Stalled, "no broker can be reached"
-	case !s.Member.Settled:
+	case cutOff(s.ClientSnapshot):
+		c.Status, c.Reason = Stalled, noBroker
+	case len(s.MissingTopics) > 0:
+		c.Status, c.Reason = Stalled, brief.Text(fmt.Sprintf("there is no topic %s; create it, or correct its name", strings.Join(s.MissingTopics, ", nor ")))
+	case !s.Member.Settled && len(s.Partitions) == 0:
 		c.Status, c.Reason = Starting, "it is waiting for its assignment"
 	}
-	if c.Status != Stalled && s.Flow.Outage != nil {
+	if c.Reason != noBroker && s.Flow.Outage != nil {
 		c.Status, c.Reason = Failing, describe(s.Flow.Outage)
 	}
+	working := false
 	for _, p := range s.Partitions {
 		problem := o.Partition(p)
-		c.Status = worse(c.Status, problem.Status)
-		if problem.Reason != "" {
+		c.Status, working = worse(c.Status, problem.Status), working || problem.Status == Working
+		if problem.Reason != "" && (problem.Reason != noLeader || c.Reason != noBroker) {
 			c.Problems = append(c.Problems, problem)
 		}
+	}
+	if c.Status == Starting && working && c.Problems == nil { // only what a rebalance has just brought is starting
+		c.Status = Working
 	}
 	slices.SortStableFunc(c.Problems, func(a, b Problem) int { return b.Status.Compare(a.Status) })
 	if c.Status == Throttled {
@@ -172,6 +188,8 @@ func (o Options) Partition(p telemetry.Partition) Problem {
 		}
 	case p.State == telemetry.Paused:
 		v.Status, v.Reason = Paused, "it was paused"
+	case p.Unreachable:
+		v.Status, v.Reason = Stalled, noLeader
 	case p.State == telemetry.Restoring:
 		v.Status, v.Reason = Starting, "it is restoring what an earlier owner left"
 		if r := p.Restore; r != nil {

@@ -161,8 +161,8 @@ func (s series) partition(p telemetry.Partition) {
 	s.known(committed, p.Committed)
 	s.known(handled, p.Handled)
 	s.known(restarts, int64(p.Restarts))
-	if p.Lag >= 0 {
-		s.known(lag, p.Lag)
+	s.known(lag, p.Lag)
+	if p.Lag >= 0 || p.Unreachable && p.Stalled > 0 { // records that were seen waiting still do
 		s.put(lagTime, p.LagTime.Seconds())
 		s.put(stalled, p.Stalled.Seconds())
 	}

@@ -1,7 +1,6 @@
-import { brief, chart, clock, el, offset, pill, plural, span } from "./parts.js";
+import { brief, chart, clock, el, exact, keyed, offset, patch, pill, plural, short, span } from "./parts.js";
 
 const period = 2000; // as the server samples
-const mostProblems = 4;
 const $ = (id) => document.getElementById(id);
 
 let page = 0;
@@ -9,54 +8,63 @@ let asked = 0;
 let timer;
 const drawn = new Map();
 
-// show redraws a part only if its data changed, and not under text that is being selected or scrolled.
+// show redraws a part only if its data changed.
 function show(id, data, draw) {
   const key = JSON.stringify(data);
-  const selection = getSelection();
-  const reading = (!selection.isCollapsed && $(id).contains(selection.anchorNode)) || [...$(id).querySelectorAll(":hover")].some((node) => node.scrollTop > 0);
-  if (drawn.get(id) === key || reading) return;
+  if (drawn.get(id) === key) return;
   drawn.set(id, key);
-  $(id).replaceChildren(...draw(data));
+  patch($(id), draw(data));
 }
 
-function attention(consumers) {
-  const line = (status, label, where, why) => el("div", `problem ${status}`, pill(status, label), el("div", "", where, el("p", "text", why)));
-  const lines = consumers.filter((c) => c.reason && c.status !== "starting").map((c) => line(c.status, c.status, el("b", "", c.name), c.reason));
-  let more = 0;
-  for (const c of consumers) {
-    const problems = c.problems ?? [];
-    more += (c.more ?? 0) + Math.max(0, problems.length - mostProblems);
-    for (const p of problems.slice(0, mostProblems)) {
-      const where = el("span", "", el("b", "", `${p.topic}-${p.partition}`), ...(p.offset < 0 ? [] : [" at offset ", el("b", "", offset(p.offset))]),
-        el("span", "quiet", `${p.lag < 0 ? "" : ` · lag ${brief(p.lag)}`} · ${c.name}`));
-      lines.push(line(p.status, ["failing", "starting"].includes(p.status) && p.state !== "running" ? p.state : p.status, where, p.reason));
-    }
-  }
-  if (more > 0) lines.push(el("p", "quiet", `and ${plural(more, "more partition")}, in the table`));
-  $("attention").hidden = lines.length === 0;
-  return lines;
+function attention({ alerts, more }) {
+  $("attention").hidden = alerts.length === 0;
+  const lines = alerts.map((a) => {
+    const p = a.problem;
+    const who = short(a.source) + (a.owner ? ` on ${short(a.owner)}` : "");
+    const where = p
+      ? el("span", "", el("b", "", `${p.topic}-${p.partition}`), ...(p.offset < 0 ? [] : [" at offset ", el("b", "", offset(p.offset))]),
+        el("span", "quiet", `${p.lag < 0 ? "" : ` · lag ${exact(p.lag)}`} · ${who}`))
+      : el("span", "", el("b", "", who), a.since && el("span", "quiet", ` · since ${clock(a.since)}`));
+    const label = p && p.state !== "running" && a.status !== "stalled" ? p.state : a.status;
+    const body = el("div", "", where, el("p", "text", a.reason), a.command && el("code", "text command", a.command));
+    return keyed([who, p?.topic, p?.partition], el("div", `problem ${a.status}`, pill(a.status, label), body));
+  });
+  return more > 0 ? [...lines, el("p", "quiet", `and ${exact(more)} more, in the table`)] : lines;
 }
 
-function tiles({ trend, lag, oldest, partitions, consumers, steps }) {
-  const tile = (label, value, note, ...rest) => el("div", "card tile", el("h2", "", label), el("strong", "", value), el("span", "quiet", note), ...rest);
+function tiles({ trend, lag, unknown, oldest, partitions, consumers, inGroup, steps }) {
+  const tile = (label, value, note, ...rest) =>
+    el("div", "card tile", el("h2", "", inGroup ? `${label} here` : label), el("strong", "", value), el("span", "quiet", note), ...rest);
   const peak = (...samples) => `peak ${brief(Math.max(0, ...samples))} in the last ${span(steps * period * 1e6)}`;
+  const atLeast = (value, known) => (unknown === 0 ? value : known > 0 ? `≥ ${value}` : "unknown");
+  const rebalancing = consumers.filter((c) => c.rebalancing).length;
   return [
-    tile("Lag", brief(lag), peak(lag, ...trend.lag), chart("lag", trend.lag, steps)),
+    tile("Lag", atLeast(exact(lag), lag), unknown > 0 ? `unknown for ${plural(unknown, "partition")}` : peak(lag, ...trend.lag), chart("lag", trend.lag, steps)),
     tile("Records per second", brief(trend.rate.at(-1) ?? 0), peak(...trend.rate), chart("rate", trend.rate, steps)),
-    tile("Furthest behind", span(oldest), "oldest unfinished record"),
-    tile("Partitions", partitions.toLocaleString("en"), `in ${plural(consumers, "consumer")}`),
+    tile("Furthest behind", atLeast(span(oldest), oldest), "oldest unfinished record"),
+    tile("Partitions", exact(partitions), `in ${plural(consumers.length, "consumer")}${rebalancing > 0 ? ` · ${rebalancing} rebalancing` : ""}`),
   ];
+}
+
+function members(list) {
+  $("members").hidden = list.length === 0;
+  const item = (m) => el("li", "", m.quiet ? pill("stalled", "quiet") : pill(m.status), " ", el("b", "", short(m.name)),
+    el("span", "quiet", ` · ${m.own ? "this process" : `reported ${span(m.age_ns)} ago`}`),
+    el("p", "quiet", `${short(m.group)} · ${plural(m.partitions, "partition")} · lag ${m.lag < 0 ? "unknown" : exact(m.lag)}`));
+  const items = el("ul", "", ...list.toSorted((a, b) => !a.quiet - !b.quiet).map(item));
+  items.tabIndex = 0;
+  return [el("h2", "", "Members"), items];
 }
 
 function parked({ keys, records, oldest = [], several }) {
   $("parked").hidden = keys === 0;
   const item = (k) => {
     const next = k.draining ? "draining" : `${plural(k.attempts, "attempt")} · next ${k.next_try_ns > 0 ? `in ${span(k.next_try_ns)}` : "now"}`;
-    const name = el("div", "", el("b", "", `${k.topic}/${k.partition}/${offset(k.offset)}`), several && el("span", "quiet", ` ${k.consumer}`),
+    const name = el("div", "", el("b", "", `${k.topic}/${k.partition}/${offset(k.offset)}`), several && el("span", "quiet", ` ${short(k.consumer)}`),
       k.key && el("p", "text key", k.key));
     const why = el("div", "", `${plural(k.records, "record")} · parked for ${span(k.age_ns)}`, el("span", "quiet", ` · ${next}`),
       el("p", "text quiet", k.error));
-    return el("li", "", name, why);
+    return keyed([k.consumer, k.topic, k.partition, k.offset], el("li", "", name, why));
   };
   const total = `${plural(keys, "key")} with ${plural(records, "record")}${keys > oldest.length ? ` · the ${oldest.length} oldest` : ""}`;
   const list = el("ol", "", ...oldest.map(item));
@@ -73,7 +81,7 @@ function maps(topics) {
       cell.title = `${cell.dataset.name}: ${t.statuses[i]}`;
       cells.append(cell);
     });
-    return el("div", "map", el("span", "", t.topic, el("span", "quiet", ` · ${t.consumer}`)), cells);
+    return el("div", "map", el("span", "", t.topic, el("span", "quiet", ` · ${short(t.consumer)}`)), cells);
   });
 }
 
@@ -92,40 +100,53 @@ function notes(r) {
 
 function rows({ list, steps, several }) {
   return list.flatMap((r) => {
-    const number = (text, more = "") => el("td", `number ${more}`, text);
+    const number = (label, text, more = "") => {
+      const cell = el("td", `number ${more}`, text);
+      cell.dataset.label = label; // a phone has no room for the table's head
+      return cell;
+    };
+    const key = [r.consumer, r.topic, r.partition];
+    const unknown = r.unreachable || r.quiet;
     const spark = (kind) => el("td", "wide", chart(kind, r.trend[kind], steps));
     const row = el("tr", "",
-      el("td", "name", `${r.topic}-${r.partition}`, several && el("span", "quiet", ` ${r.consumer}`)),
-      el("td", "", pill(r.status, r.state === "running" ? r.status : r.state), ...notes(r)),
-      number(offset(r.position)), number(offset(r.committed), "wide"),
-      number(brief(r.lag)), spark("lag"), number(r.not_due ? "not due" : r.lag > 0 ? span(r.lag_time_ns) : "–"),
-      number(brief(r.trend.rate.at(-1) ?? 0)), spark("rate"), number(r.restarts, "wide"));
+      el("td", "name", `${r.topic}-${r.partition}`, several && el("span", "quiet", ` ${short(r.consumer)}`),
+        r.owner && el("span", "quiet", ` on ${short(r.owner)}`)),
+      el("td", "", pill(r.status, r.quiet ? "quiet" : r.state === "running" ? r.status : r.state), ...notes(r)),
+      number("position", offset(r.position)), number("committed", offset(r.committed), "wide"),
+      number("lag", unknown ? "unknown" : exact(r.lag)), spark("lag"), number("behind", r.not_due ? "not due" : r.lag > 0 ? span(r.lag_time_ns) : "–"),
+      number("per s", r.owner ? "–" : brief(r.trend.rate.at(-1) ?? 0)), spark("rate"), number("restarts", r.restarts, "wide"));
     const failed = (f, what) => f && el("p", "text", [clock(f.at), what, plural(f.attempts, "attempt"), f.error].filter(Boolean).join(" · "));
     const why = el("td", "", failed(r.failure, r.failure?.offset >= 0 && `offset ${r.failure.offset}`), failed(r.timers?.failure, "a timer"));
-    if (!why.hasChildNodes()) return [row];
+    if (!why.hasChildNodes()) return [keyed(key, row)];
     why.colSpan = row.cells.length;
-    return [row, el("tr", `why ${r.status}`, why)];
+    return [keyed(key, row), keyed([...key, "why"], el("tr", `why ${r.status}`, why))];
   });
 }
 
 const actorStatus = { running: "working", held: "failing", restarting: "failing", stopped: "failed" };
 
 function actor(node) {
-  const status = actorStatus[node.state] ?? "starting";
+  const status = node.trouble?.status ?? actorStatus[node.state] ?? "starting";
+  const state = node.trouble?.label ?? node.state;
   const dot = el("i", `dot ${status}`);
-  dot.title = node.state;
-  const label = el("div", "actor", dot, el("span", node.children ? "supervisor" : "", node.name),
-    node.state !== "running" && pill(status, node.state),
-    node.restarts > 0 && pill("stalled", plural(node.restarts, "restart")));
+  dot.title = state;
+  const label = el("div", "actor", dot, el("span", node.children ? "supervisor" : "", short(node.name)),
+    state !== "running" && pill(status, state),
+    node.restarts > 0 && pill("stalled", plural(node.restarts, "restart")),
+    node.restarted_at && el("time", "quiet", clock(node.restarted_at)));
   const children = node.children && el("ul", "", ...node.children.map(actor), node.more && el("li", "quiet", `${node.more.toLocaleString("en")} more`));
-  return el("li", "", label, node.error && el("p", "text quiet", node.error), children);
+  return keyed([node.name], el("li", "", label, node.error && el("p", "text quiet", node.error), children));
 }
 
 function notices(list) {
   if (list.length === 0) return [el("li", "quiet", "None yet.")];
-  return list.map((n) => el("li", "", el("time", "quiet", clock(n.at)), el("div", "",
-    el("span", `level-${n.level}`, n.message), el("span", "quiet", `${n.times > 1 ? ` · ${n.times} times` : ""} · ${n.source}`),
-    n.detail && el("p", "text quiet", n.detail), n.error && el("p", "text", n.error))));
+  return list.map((n) => {
+    const facts = [n.partitions && plural(n.partitions, "partition"), n.times > 1 && `${exact(n.times)} times`,
+      n.offsets?.length > 1 && `at offsets ${n.offsets.join(", ")}`, short(n.source)];
+    return keyed([n.source, n.event, n.place], el("li", "", el("time", "quiet", clock(n.at)), el("div", "",
+      el("span", `level-${n.level}`, n.message), el("span", "quiet", ` · ${facts.filter(Boolean).join(" · ")}`),
+      n.detail && el("p", "text quiet", n.detail), n.error && el("p", "text", n.error))));
+  });
 }
 
 function draw(s) {
@@ -133,8 +154,9 @@ function draw(s) {
   const steps = Math.max(15, s.trend.lag.length - 1);
   document.title = `Troupe: ${s.status}`;
   show("status", s.status, (status) => [pill(status)]);
-  show("attention", [...consumers, ...(s.tasks ?? [])], attention);
-  show("tiles", { trend: s.trend, lag: s.lag, oldest: s.lag_time_ns, partitions: s.partitions, consumers: consumers.length, steps }, tiles);
+  show("attention", { alerts: s.alerts ?? [], more: s.more_alerts }, attention);
+  show("tiles", { trend: s.trend, lag: s.lag, unknown: s.lag_unknown, oldest: s.lag_time_ns, partitions: s.partitions, consumers, inGroup: !!s.members, steps }, tiles);
+  show("members", s.members ?? [], members);
   show("parked", { ...s.parked, several: consumers.length > 1 }, parked);
   show("maps", s.maps ?? [], maps);
   show("rows", { list: s.rows ?? [], steps, several: consumers.length > 1 }, rows);
@@ -165,14 +187,18 @@ async function refresh() {
   document.body.classList.toggle("stale", !state);
   $("updated").textContent = state ? "live" : `not live: the process does not answer (${failure})`;
   if (state) draw(state);
+  else document.title = "Troupe: not answering";
 }
 
 function turnTo(number) {
   page = number;
+  history.replaceState(null, "", `?${new URLSearchParams({ filter: $("filter").value, sort: $("sort").value })}`);
   refresh();
 }
 
-$("filter").value = new URLSearchParams(location.search).get("filter") ?? "";
+const linked = new URLSearchParams(location.search);
+$("filter").value = linked.get("filter") ?? "";
+$("sort").value = linked.get("sort") === "lag" ? "lag" : "trouble";
 $("filter").addEventListener("input", () => turnTo(0));
 $("sort").addEventListener("change", () => turnTo(0));
 $("previous").addEventListener("click", () => turnTo(page - 1));

@@ -7,9 +7,45 @@ export function el(tag, className, ...children) {
   return node;
 }
 
+// keyed names what a node shows, so that patch finds it again after it has moved.
+export function keyed(key, node) {
+  node.dataset.key = key.map((part) => short(String(part))).join(" ");
+  return node;
+}
+
+// patch gives a node the wanted children. It keeps those that it has, and with them the selection, the focus and how
+// far a text is scrolled.
+export function patch(parent, wanted) {
+  const old = [...parent.childNodes];
+  const children = wanted.map((node) => {
+    const i = old.findIndex((child) => child.nodeName === node.nodeName && child.dataset?.key === node.dataset?.key);
+    return i < 0 ? node : update(old.splice(i, 1)[0], node);
+  });
+  for (const node of old) node.remove();
+  children.forEach((node, i) => {
+    // Moving a node would take the focus from it, so the others make way.
+    while (node.contains(document.activeElement) && parent.childNodes[i] !== node) parent.childNodes[i].remove();
+    if (parent.childNodes[i] !== node) parent.insertBefore(node, parent.childNodes[i] ?? null);
+  });
+}
+
+function update(node, wanted) {
+  if (node.isEqualNode(wanted)) return node;
+  if (node.nodeType === Node.TEXT_NODE) return Object.assign(node, { data: wanted.data });
+  for (const name of node.getAttributeNames()) if (!wanted.hasAttribute(name)) node.removeAttribute(name);
+  for (const { name, value } of wanted.attributes) node.setAttribute(name, value);
+  patch(node, [...wanted.childNodes]);
+  return node;
+}
+
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
 export const brief = (n) => (n < 0 ? "–" : compact.format(n));
+
+export const exact = (n) => (n < 0 ? "–" : n.toLocaleString("en"));
+
+// short keeps both ends of a name that would fill the screen.
+export const short = (name) => (name.length > 80 ? `${name.slice(0, 50)}…${name.slice(-25)}` : name);
 
 // An offset has no separators, so that it can be pasted into a command.
 export const offset = (n) => (n < 0 ? "–" : String(n));
@@ -24,7 +60,7 @@ export function span(nanoseconds) {
   return `${seconds < 10 ? Math.round(seconds * 10) / 10 : Math.round(seconds)} s`;
 }
 
-export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
+export const clock = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
 
 export const pill = (status, text = status) => el("span", `pill ${status}`, text);
 
