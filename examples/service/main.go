@@ -1,5 +1,5 @@
 // Command service runs three consumers and two tasks from one file. It needs the topics orders and invoices. An order
-// whose value is "poison" holds its key, so docs/runbook.md can be tried on it.
+// whose value is "poison" holds its key, and one that is "slow" takes three seconds, so docs/runbook.md can be tried on it.
 //
 //	BROKERS=localhost:9092 OPERATOR_TOKEN=secret go run ./examples/service -config examples/service/app.yaml
 package main
@@ -57,12 +57,21 @@ func bill(ctx context.Context, order troupe.Record) error {
 	if string(order.Value) == "poison" {
 		return errors.New("the order has no currency")
 	}
+	dawdle(order)
 	return troupe.Emit(ctx, order, troupe.To("invoices"), troupe.Message{Key: order.Key, Value: order.Value})
 }
 
 func ship(_ context.Context, invoice troupe.Record) error {
+	dawdle(invoice)
 	_, err := fmt.Printf("shipped %d/%d\n", invoice.Partition, invoice.Offset)
 	return err
+}
+
+// dawdle stands in for a slow downstream.
+func dawdle(r troupe.Record) {
+	if string(r.Value) == "slow" {
+		time.Sleep(3 * time.Second)
+	}
 }
 
 // ledger counts the records of both topics.

@@ -39,6 +39,7 @@ var closeBrowser = func() {}
 
 func TestMain(m *testing.M) {
 	defer func() { closeBrowser() }()
+	_ = flag.Set("test.parallel", "10") // the tests mostly wait, for the page's timer and the probes
 	m.Run()
 }
 

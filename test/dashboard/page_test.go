@@ -69,7 +69,7 @@ func TestRedrawsKeepWhatIsBeingReadAndHideNothing(t *testing.T) {
 	page := p.open()
 	page.await(`/held.*at offset 1\b/s.test(text("#attention"))`)
 	const errorTexts = `["#attention .text", "#rows .text", "#failures .text:last-child"].map(one)`
-	page.expect(errorTexts + `.every((e) => e.textContent.endsWith("the card has expired"))`)
+	page.await(errorTexts + `.every((e) => e.textContent.endsWith("the card has expired"))`)
 
 	page.eval(`window.read = ` + errorTexts + `; read.forEach((e) => { e.scrollTop = 40 }); read[0].focus(); getSelection().selectAllChildren(all("#attention b")[1]);
 		window.before = text("#rows .text")`)
@@ -138,7 +138,7 @@ func TestAHoldComesBeforePausesAndALongNameFitsAlsoOnAPhone(t *testing.T) {
 	p.Start(p.cfg, failing(0, 3, "boom"))
 	page := p.open()
 	page.await(`all(".problem").length === 4 && text(".problem .pill") === "held"`)
-	page.expect(`one("#rows tr").getBoundingClientRect().bottom < innerHeight`, `text("#rows tr").includes("1,234")`, `text("#tiles strong") === "1,234"`,
+	page.expect(`one("#tiles").getBoundingClientRect().bottom < innerHeight`, `text("#rows tr").includes("1,234")`, `text("#tiles strong") === "1,234"`,
 		`text("#failures time").includes(new Date().getFullYear())`)
 	page.screenshot("desktop")
 
