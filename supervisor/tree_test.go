@@ -159,10 +159,10 @@ func TestSnapshotAnswersWhileAChildHangsAndAfterTheEnd(t *testing.T) {
 		r.do("z", block)
 		r.do("a", crash)
 		r.expect("-a root/a in running")
-		check("{name:root,state:running,restarts:0,children:[{name:a,state:restarting,restarts:1,last_error:panic: boom}," +
+		check("{name:root,state:running,restarts:0,children:[{name:a,state:restarting,restarts:1,restarted_at:2000-01-01T00:00:00Z,last_error:panic: boom}," +
 			"{name:sub,state:running,restarts:0,children:[{name:y,state:running,restarts:0},{name:z,state:running,restarts:0}]}]}")
 		r.stop()
-		check("{name:root,state:stopped,restarts:0,children:[{name:a,state:stopped,restarts:1,last_error:panic: boom}," +
+		check("{name:root,state:stopped,restarts:0,children:[{name:a,state:stopped,restarts:1,restarted_at:2000-01-01T00:00:00Z,last_error:panic: boom}," +
 			"{name:sub,state:stopped,restarts:0}]}")
 	})
 }

@@ -124,7 +124,7 @@ func (o *groupOrder) awaitOwners(ctx context.Context, c *controlled, offset int6
 				Members int `json:"members"`
 			}{o.scope, acted}, "%s %v, on %s.", done, o.scope, counted(acted, "member"))
 		case time.Now().After(deadline):
-			return partial(1, fmt.Errorf("the order is stored, but %s did not act on it within %v: %.1000s; a member acts only with group_control: true",
+			return partial(1, fmt.Errorf("the order is stored, but %s did not act on it within %v: %.1000s; each may be down, or lack group_control: true",
 				counted(len(awaited), "member"), o.wait, strings.Join(awaited, ", ")))
 		}
 		if err := reportPoll.Wait(ctx, attempt); err != nil {

@@ -52,6 +52,9 @@ func reportedRow(r telemetry.Report, p telemetry.Partition) statusRow {
 		TopicPartition: p.TopicPartition, State: string(p.State), Offset: known(p.Position), Lag: known(p.Lag),
 		Owner: r.Name, Reported: r.At, Quiet: r.Quiet(),
 	}
+	if row.Quiet {
+		row.Lag = nil
+	}
 	if p.Parked != nil {
 		row.Parked = p.Parked.Keys
 		if len(p.Parked.Oldest) > 0 {

@@ -162,6 +162,29 @@ func TestAReleaseIsObeyedOnlyByItsMemberInTimeAndOnce(t *testing.T) {
 	})
 }
 
+func TestAHeldRecordIsReleasedWhileTheGroupIsPaused(t *testing.T) {
+	virtual(t, func(t *testing.T, g *group) {
+		g.Feed(2)
+		m := g.Start(g.cfg, troupe.Each(func(_ context.Context, r troupe.Record) error {
+			if r.Partition == 0 && r.Offset == 0 {
+				return errors.New("boom")
+			}
+			g.handled.Add(1)
+			return nil
+		}))
+		g.settlesAt(2)
+		g.order(control.PauseMessage(everything, "ann"))
+		g.settlesAt(2)
+		reports, err := troupe.GroupReports(t.Context(), m.Consumer)
+		rig.Is(t, err, nil)
+		g.order(control.Release{ID: "a", Member: reports[0].ID, TopicPartition: g.TP(0), Action: "skip", Expires: time.Now().Add(30 * time.Second)}.Message("ann"))
+		g.settlesAt(2)
+		t.Log("ANSWER", rig.Await[telemetry.OrderTaken](m, 2).Err)
+		g.order(control.ResumeMessage(everything, "ann"))
+		g.settlesAt(3)
+	})
+}
+
 func TestMembersSeeEachOtherAndOneThatLeavesIsGone(t *testing.T) {
 	virtual(t, func(t *testing.T, g *group) {
 		a, b := g.run(), g.run()
