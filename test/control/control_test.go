@@ -162,7 +162,7 @@ func TestAReleaseIsObeyedOnlyByItsMemberInTimeAndOnce(t *testing.T) {
 	})
 }
 
-func TestAHeldRecordIsReleasedWhileTheGroupIsPaused(t *testing.T) {
+func TestAReleaseOnAPausedPartitionSaysSoAndTakesEffectAtTheResume(t *testing.T) {
 	virtual(t, func(t *testing.T, g *group) {
 		g.Feed(2)
 		m := g.Start(g.cfg, troupe.Each(func(_ context.Context, r troupe.Record) error {
@@ -179,7 +179,7 @@ func TestAHeldRecordIsReleasedWhileTheGroupIsPaused(t *testing.T) {
 		rig.Is(t, err, nil)
 		g.order(control.Release{ID: "a", Member: reports[0].ID, TopicPartition: g.TP(0), Action: "skip", Expires: time.Now().Add(30 * time.Second)}.Message("ann"))
 		g.settlesAt(2)
-		t.Log("ANSWER", rig.Await[telemetry.OrderTaken](m, 2).Err)
+		rig.Equal(t, "the answer", fmt.Sprint(rig.Await[telemetry.OrderTaken](m, 2).Err), "the partition is paused: boom")
 		g.order(control.ResumeMessage(everything, "ann"))
 		g.settlesAt(3)
 	})
