@@ -55,7 +55,10 @@ type binding struct {
 // prepare checks a consumer's config, and makes it the one that handlers are bound to.
 func (b *binding) prepare(cfg Config, handler Handler) (*settings, coordinator.Subscription) {
 	keyed := state.Of(&handler)
-	if keyed != nil {
+	if keyed != nil && cfg.shares() {
+		b.Add("membership.protocol", "is share, but a keyed actor needs one member to own each key; choose classic or consumer")
+		keyed = nil // or else what follows from that would be refused too
+	} else if keyed != nil {
 		cfg = cfg.forKeyed()
 	}
 	s := cfg.resolved(&b.Problems)

@@ -30,6 +30,8 @@ type Options struct {
 	KeyOrder bool
 	// Parks says that records may wait in a parked topic while their partition goes on. KeyOrder then takes Order's place.
 	Parks bool
+	// Queue says that the group is a share group, whose members take single records in no order.
+	Queue bool
 	// ExactlyOnce says that each record must have exactly one Log.AddOutput.
 	ExactlyOnce bool
 }
@@ -67,6 +69,8 @@ type partition struct {
 	// former lists the members that have released it, and whose last commit may still be on its way.
 	former []string
 	calls  map[string]*calls
+	// inCall counts the calls on each record of a queue.
+	inCall map[caller]int
 	// keyStates is by the log's numbers of the keys.
 	keyStates []*keyState
 }
@@ -95,7 +99,9 @@ func (c *Checker) Observe(e Event) {
 		c.ended(c.partition(e), e)
 	case Assigned:
 		c.rebalanced(e)
-		c.assigned(c.partition(e), e)
+		if !c.opts.Queue {
+			c.assigned(c.partition(e), e)
+		}
 	case Released:
 		c.rebalanced(e)
 		p := c.partition(e)
@@ -105,6 +111,8 @@ func (c *Checker) Observe(e Event) {
 		c.rebalanced(e)
 	case Committed:
 		c.committed(c.partition(e), e)
+	case Acknowledged:
+		c.acknowledged(c.partition(e), e)
 	case Seeked:
 		c.seeked(c.partition(e), e)
 	case Truncated:

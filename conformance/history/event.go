@@ -33,6 +33,8 @@ const (
 	Released Kind = "released"
 	// Committed: the broker stored Offset, at some time between Since and At.
 	Committed Kind = "committed"
+	// Acknowledged: the member asked the broker to deliver no offset of a share group from First to Last again.
+	Acknowledged Kind = "acknowledged"
 	// Seeked: the application moved the partition to Offset.
 	Seeked Kind = "seeked"
 	// Rebalanced: the member joined the group again, whether or not its partitions changed.

@@ -157,15 +157,18 @@ func TestEachPlantedViolationIsCaughtAndItsLawfulTwinPasses(t *testing.T) {
 		{name: "output twice below a seek", rule: history.ExactlyOnce, opts: once, planted: "a seeked 4; - output 0 0 4 5", lawful: "a seeked 4; - output 0 4 4 5"},
 		{name: "output missing above a seek", rule: history.ExactlyOnce, opts: once, planted: "a seeked 2; - output 4 5", lawful: "a seeked 2; - output 2 4 5"},
 	} {
-		t.Run(c.name, func(t *testing.T) {
-			report := check(c.planted, c.byKey, c.opts)
-			if broken := slices.Collect(maps.Keys(report.Broken)); !slices.Equal(broken, []history.Rule{c.rule}) || report.Err() == nil {
-				t.Errorf("broke %q, want only %q: %v", broken, c.rule, report.Err())
-			}
-			if err := check(c.lawful, c.byKey, c.opts).Err(); err != nil {
-				t.Errorf("the lawful twin: %v", err)
-			}
-		})
+		t.Run(c.name, func(t *testing.T) { catches(t, c.rule, c.planted, c.lawful, c.byKey, c.opts) })
+	}
+}
+
+// catches fails the test unless one script breaks that rule alone, and the other breaks none.
+func catches(t *testing.T, rule history.Rule, planted, lawful string, byKey bool, opts history.Options) {
+	report := check(planted, byKey, opts)
+	if broken := slices.Collect(maps.Keys(report.Broken)); !slices.Equal(broken, []history.Rule{rule}) || report.Err() == nil {
+		t.Errorf("broke %q, want only %q: %v", broken, rule, report.Err())
+	}
+	if err := check(lawful, byKey, opts).Err(); err != nil {
+		t.Errorf("the lawful twin: %v", err)
 	}
 }
 

@@ -86,6 +86,10 @@ func (c *Checker) started(p *partition, e Event) {
 	case held.Sum != e.Sum:
 		c.report.breach(Integrity, e, "the call's records differ from the log's")
 	}
+	if c.opts.Queue {
+		c.startedInQueue(p, e)
+		return
+	}
 
 	for other, busy := range p.calls {
 		if other != e.Member && !busy.hung && !c.mayOverlap(e, other) {
@@ -172,6 +176,9 @@ func (c *Checker) ended(p *partition, e Event) {
 		c.advanceKeys(p, e)
 	}
 	if e.Kind != Settled {
+		if c.opts.Queue {
+			p.countCalls(e, -1)
+		}
 		busy := p.callsOf(e.Member)
 		if busy.records -= e.Count; busy.records <= 0 {
 			delete(p.calls, e.Member)

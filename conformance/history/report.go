@@ -40,6 +40,10 @@ const (
 	Progress Rule = "progress"
 	// ResetSafety: no reset moves a position forward past unfinished records that are still in the log.
 	ResetSafety Rule = "reset safety"
+	// AckSafety: no member of a share group acknowledges a record that has neither finished nor been set aside.
+	AckSafety Rule = "ack safety"
+	// OneCaller: a record of a share group is in two members' calls at once only after a fault of either.
+	OneCaller Rule = "one caller"
 )
 
 // examplesPerRule bounds a Report, since one fault can break a rule a million times.
@@ -69,7 +73,7 @@ type Report struct {
 	Deliveries, Duplicates int64
 	// Lost counts acknowledged records that are not in the log, or that never finished.
 	Lost int64
-	// Ownerships, Commits and Faults count those events. A failed call is not among the faults.
+	// Ownerships, Commits and Faults count those events, with acks as commits. A failed call is not among the faults.
 	Ownerships, Commits, Faults int64
 	// Broken says how often each rule was broken, and Violations has the first few of each.
 	Broken     map[Rule]int64

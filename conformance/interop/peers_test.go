@@ -23,19 +23,24 @@ import (
 const heartbeat = 200 * time.Millisecond
 
 func java(ctx context.Context, r *rig.Rig, assignor string, handle func(int32, int64)) error {
-	classpath, err := exec.Command("../../scripts/kafka", "classpath").Output()
-	if err != nil {
-		return err
-	}
 	choice := []string{"--group-protocol", kip848}
 	if assignor != kip848 {
 		class := map[string]string{"cooperative-sticky": "CooperativeSticky", "sticky": "Sticky", "range": "Range", "roundrobin": "RoundRobin"}[assignor]
 		choice = []string{"--group-protocol", "classic", "--assignment-strategy", "org.apache.kafka.clients.consumer." + class + "Assignor"}
 	}
+	return verifiable(ctx, r, "VerifiableConsumer", append(choice, "--reset-policy", "earliest"), handle)
+}
+
+// verifiable runs one of Kafka's consumers that print what they read.
+func verifiable(ctx context.Context, r *rig.Rig, class string, args []string, handle func(int32, int64)) error {
+	classpath, err := exec.Command("../../scripts/kafka", "classpath").Output()
+	if err != nil {
+		return err
+	}
 	cmd := exec.CommandContext(ctx, "java", append([]string{
-		"-Xmx128m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", strings.TrimSpace(string(classpath)), "org.apache.kafka.tools.VerifiableConsumer",
-		"--bootstrap-server", strings.Join(r.Brokers(), ","), "--group-id", r.Group, "--topic", r.Topic, "--reset-policy", "earliest", "--verbose",
-	}, choice...)...)
+		"-Xmx128m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", strings.TrimSpace(string(classpath)), "org.apache.kafka.tools." + class,
+		"--bootstrap-server", strings.Join(r.Brokers(), ","), "--group-id", r.Group, "--topic", r.Topic, "--verbose",
+	}, args...)...)
 	var stderr strings.Builder
 	cmd.Stderr, cmd.WaitDelay = &stderr, rig.Patience
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
@@ -65,6 +70,11 @@ func franz(ctx context.Context, r *rig.Rig, assignor string, handle func(int32, 
 			"cooperative-sticky": kgo.CooperativeStickyBalancer(), "sticky": kgo.StickyBalancer(), "range": kgo.RangeBalancer(), "roundrobin": kgo.RoundRobinBalancer(),
 		}[assignor]))
 	}
+	return poll(ctx, opts, handle)
+}
+
+// poll runs a client of franz-go.
+func poll(ctx context.Context, opts []kgo.Opt, handle func(int32, int64)) error {
 	client, err := kgo.NewClient(opts...)
 	if err != nil {
 		return err

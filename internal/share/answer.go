@@ -152,6 +152,7 @@ func (s *session) refused(p *Partition, err error, now time.Time) {
 func (s *session) failed(err error, now time.Time) {
 	s.epoch, s.doubtedAt = 0, now
 	s.failures++
+	s.g.leaveLine(s.broker)
 	if s.failures > 1 {
 		s.notBefore = now.Add(actors.RetryBackoff.Delay(s.failures - 1))
 	}

@@ -152,17 +152,14 @@ func (g *Group) demand(b *broker, partitions []*Partition, now time.Time, probe 
 
 // room returns for how many calls a broker may fetch under max_concurrency. Brokers that want some take turns.
 func (g *Group) room(b *broker, maxCalls int, wants bool) int {
-	place := slices.Index(g.line, b)
 	if !wants || maxCalls == 0 {
-		if place >= 0 {
-			g.line = slices.Delete(g.line, place, place+1)
-			g.wakeAll()
-		}
+		g.leaveLine(b)
 		if !wants {
 			return 0
 		}
 		return math.MaxInt32
 	}
+	place := slices.Index(g.line, b)
 	if place < 0 {
 		place, g.line = len(g.line), append(g.line, b)
 	}
@@ -184,4 +181,12 @@ func (g *Group) room(b *broker, maxCalls int, wants bool) int {
 		g.line[0].wake()
 	}
 	return room
+}
+
+// leaveLine is for a broker that will not fetch for now. Those behind it must not wait for it.
+func (g *Group) leaveLine(b *broker) {
+	if place := slices.Index(g.line, b); place >= 0 {
+		g.line = slices.Delete(g.line, place, place+1)
+		g.wakeAll()
+	}
 }

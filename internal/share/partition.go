@@ -21,9 +21,10 @@ type Partition struct {
 	key key
 
 	locks locks
-	// reader is nil while the partition has no worker that takes records.
-	reader *Reader
-	pace   pace
+	// reader is nil while the partition has no worker that takes records. The last one was closed at closedAt.
+	reader   *Reader
+	closedAt time.Time
+	pace     pace
 	// broker is nil until the router has found the leader.
 	broker   *broker
 	assigned bool

@@ -36,10 +36,10 @@ func (r *Reader) ifCurrent(f func(*Partition)) {
 	}
 }
 
-// Close ends the reader. The locks stay.
+// Close ends the reader. The locks stay for the next one, for as long as a lock lasts.
 func (r *Reader) Close() {
 	r.ifCurrent(func(p *Partition) {
-		p.reader = nil
+		p.reader, p.closedAt = nil, time.Now()
 		p.locks.move(everything, given, waiting)
 		p.g.wakeAll()
 	})

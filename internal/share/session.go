@@ -60,7 +60,9 @@ func (s *session) Receive(ctx actor.Context) {
 		for _, p := range s.partitions() {
 			p.lose(everything, errSessionEnded)
 		}
+		s.g.leaveLine(s.broker)
 		s.g.requestEnded()
+		s.g.wakeAll() // others may have waited for its request, or for its locks
 	}
 }
 
@@ -85,6 +87,10 @@ func (s *session) advance(ctx actor.Context) {
 	alarm, partitions := alarm{now: time.Now()}, s.partitions()
 	for _, p := range partitions {
 		s.expire(p, &alarm)
+		// A worker that does not come back must not keep records from members that work.
+		if p.reader == nil && len(p.locks.spans) > 0 && alarm.due(p.closedAt.Add(s.lock)) {
+			p.handBack(alarm.now, func(*span) bool { return true })
+		}
 	}
 	if s.out == nil && alarm.due(s.notBefore) {
 		if s.out = s.plan(partitions, &alarm); s.out != nil {

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
-	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest"
@@ -74,15 +73,7 @@ func onKafka(t *testing.T, partitions int) *queue {
 	return q
 }
 
-func (q *queue) setGroupConfig(name, value string) {
-	req := &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
-		ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: q.Group,
-		Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: name, Value: &value}},
-	}}}
-	resp, err := req.RequestWith(q.t.Context(), q.Client())
-	rig.Is(q.t, err, nil)
-	rig.Equal(q.t, "the error of setting "+name, resp.Resources[0].ErrorCode, 0)
-}
+func (q *queue) setGroupConfig(name, value string) { q.SetGroupConfig(q.Group, name, value) }
 
 // config has the defaults, but that kfake has no backstop topic.
 func (q *queue) config() troupe.Config {

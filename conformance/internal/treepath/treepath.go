@@ -20,7 +20,7 @@ func All(root supervisor.Node) []string {
 
 // Fatal reports whether killing a path ends the consumer: it is the root, or the supervisor of one of its subtrees.
 func Fatal(path string) bool {
-	return slices.Contains([]string{"consumer", "consumer/cluster", "consumer/fetchers", "consumer/member"}, path)
+	return slices.Contains([]string{"consumer", "consumer/cluster", "consumer/fetchers", "consumer/shares", "consumer/member"}, path)
 }
 
 // Restartable returns the paths that are not Fatal.
