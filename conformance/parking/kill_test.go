@@ -15,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/troupe-go/troupe/conformance/internal/fleet"
 	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/internal/testcluster"
@@ -36,22 +37,23 @@ const (
 func encode(n int) []byte { return binary.BigEndian.AppendUint32(nil, uint32(n)) }
 func number(b []byte) int { return int(binary.BigEndian.Uint32(b)) }
 
-// eventually has the patience for the full size on a busy machine.
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(8 * time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
 // scene is a group whose input counts up within each key.
 type scene struct {
 	*testcluster.Cluster
-	group
+	*fleet.Fleet[memberSpec]
+	t     *testing.T
+	spec  memberSpec
+	exact bool
 	// Each key has been sent so many records, and gets perPart more with each part.
 	sent, perPart int
+}
+
+func (s *scene) specOf(slot string) memberSpec {
+	spec := s.spec
+	if s.exact {
+		spec.TransactionalID = spec.Group + slot
+	}
+	return spec
 }
 
 func (s *scene) feed() {
@@ -68,7 +70,7 @@ func (s *scene) feed() {
 func (s *scene) awaitCommit() {
 	s.t.Helper()
 	ends := s.Ends(s.spec.In)
-	eventually(s.t, "the commit of all input", func() bool { return maps.Equal(s.Committed(s.spec.Group, s.spec.In), ends) })
+	fleet.Eventually(s.t, "the commit of all input", func() bool { return maps.Equal(s.Committed(s.spec.Group, s.spec.In), ends) })
 }
 
 // leftParked counts the parked topic's records that have no tombstone.
@@ -87,7 +89,8 @@ func TestKeysKeepTheirOrderAsMembersAreKilledFrozenAndJoin(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := testcluster.Real(t)
 			t.Parallel()
-			s := &scene{Cluster: c, group: group{t: t, exact: exact}, perPart: max(1, *records/keys/parts)}
+			s := &scene{Cluster: c, t: t, exact: exact, perPart: max(1, *records/keys/parts)}
+			s.Fleet = fleet.New(t, s.specOf)
 			s.spec = memberSpec{
 				Brokers: c.Brokers(), Group: c.Name("group"), In: c.Topic(partitions), Out: c.Topic(partitions),
 				BrokenFile: filepath.Join(t.TempDir(), "broken"), TryTime: drainTime / time.Duration(s.perPart),
@@ -108,16 +111,16 @@ func (s *scene) breakFrom(part int) {
 // play strikes the member that has just reported each step.
 func (s *scene) play() {
 	t := s.t
-	s.start("a")
-	s.start("b")
+	s.Start("a")
+	s.Start("b")
 	s.feed()
 	s.awaitCommit()
 
 	s.breakFrom(1)
-	s.restart(s.next(parked, s.feed))
-	frozen := s.next(assigned, s.feed)
+	s.Restart(s.Next(parked, s.feed))
+	frozen := s.Next(fleet.Assigned, s.feed)
 	s.feed()
-	wake := s.freeze(frozen, "c")
+	wake := s.Freeze(frozen, "c")
 	s.feed()
 	wake()
 	s.awaitCommit()
@@ -125,15 +128,15 @@ func (s *scene) play() {
 	t.Logf("%d records and keys were parked, and the commit was at the end", left)
 	rig.Equal(t, "every record of a broken key is parked", left >= brokenKeys*(s.sent-s.perPart), true)
 
-	wake = s.freeze(s.next(draining, func() { s.breakFrom(2) }), "d")
+	wake = s.Freeze(s.Next(draining, func() { s.breakFrom(2) }), "d")
 	s.feed()
 	wake()
-	s.restart(s.next(draining, func() { s.breakFrom(3) }))
+	s.Restart(s.Next(draining, func() { s.breakFrom(3) }))
 	s.feed()
-	s.restart(s.next(resumed, func() { rig.Is(t, os.Remove(s.spec.BrokenFile), nil) }))
+	s.Restart(s.Next(resumed, func() { rig.Is(t, os.Remove(s.spec.BrokenFile), nil) }))
 	s.feed()
 	s.awaitCommit()
-	eventually(t, "every parked record's tombstone", func() bool { return s.leftParked() == 0 })
+	fleet.Eventually(t, "every parked record's tombstone", func() bool { return s.leftParked() == 0 })
 }
 
 // judge lets a record come again under at-least-once, but never before all earlier ones of its key have come.
