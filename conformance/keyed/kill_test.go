@@ -142,7 +142,7 @@ func (s *scene) play() {
 		if round == s.spec.Rounds/2 {
 			s.freeze(victim)
 		} else {
-			s.kill(victim)
+			s.kill(victim, round)
 		}
 		s.feeding.Wait()
 		s.awaitCommit(s.sent)
@@ -155,28 +155,26 @@ func (s *scene) play() {
 }
 
 // kill replaces a member. Every third one comes back under a new instance id, so that its transaction has to time out
-// and partitions move. Every second one has lost its disk.
-func (s *scene) kill(m *fleet.Member) {
+// and partitions move. Half of them have lost their disk.
+func (s *scene) kill(m *fleet.Member, round uint32) {
 	m.Kill()
 	s.kills++
-	if s.kills%3 == 0 {
+	if round%3 == 2 {
 		s.identities[m.Slot]++
 	}
-	if s.disks != "" && s.kills%2 == 0 {
+	if s.disks != "" && round%4 >= 2 {
 		rig.Is(s.t, os.RemoveAll(s.specOf(m.Slot).Disk), nil)
 		s.wipes++
 	}
 	s.Start(m.Slot)
 }
 
-// freeze wakes a member once others have finished its round, and kills it once it has found that out. Its stand-in stays.
+// freeze wakes a member once others have finished its round, and kills it once it has joined again. Its stand-in stays.
 func (s *scene) freeze(m *fleet.Member) {
 	wake := s.Freeze(m, "d")
 	s.feeding.Wait()
 	s.awaitCommit(s.sent)
-	for s.Next(lost, wake) != m {
-		wake = func() {}
-	}
+	s.Await(m, fleet.Assigned, wake)
 	m.Kill()
 	s.kills++
 }

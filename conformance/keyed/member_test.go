@@ -31,7 +31,6 @@ const (
 	// timersPending follows a commit, if timers were set since the one before.
 	timersPending fleet.News = "timers pending"
 	panicked      fleet.News = "panicked"
-	lost          fleet.News = "lost"
 	// A restore has caughtUp if the store was not empty, and is restored otherwise.
 	caughtUp fleet.News = "caught up"
 	restored fleet.News = "restored"
@@ -138,8 +137,6 @@ func runMember(ctx context.Context, spec memberSpec) error {
 		switch e.(type) {
 		case telemetry.Assigned:
 			fmt.Println(fleet.Assigned)
-		case telemetry.Lost:
-			fmt.Println(lost)
 		case telemetry.Committed:
 			if c.timersSet.Swap(false) {
 				fmt.Println(timersPending)

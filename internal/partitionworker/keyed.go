@@ -83,7 +83,7 @@ func (k *keyed) around(handle func(context.Context, kafka.Record) error) func(co
 }
 
 func (k *keyed) call(c *call, offset int64, record *kafka.Record, handle func(context.Context, kafka.Record) error) error {
-	key, err := k.input.Table.Lock(record.Key, c.session.epoch)
+	key, err := k.input.Table.Lock(record.Key, c.session.epoch, c.session.r.p.quota)
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ func (timers) poll() {}
 
 func (ts timers) invoke(c *call, t *core.Task) error {
 	c.diverted = 1
-	err := ts.Fire(c, t.First, ts.s.epoch, func(failures int32) { c.diverted, c.retries = 0, c.retries+failures })
+	err := ts.Fire(c, t.First, ts.s.epoch, ts.s.r.p.quota, func(failures int32) { c.diverted, c.retries = 0, c.retries+failures })
 	if c.diverted > 0 || errors.Is(err, state.ErrUnavailable) && ts.s.epoch.Stale() {
 		return verdictOnState(err, t.First)
 	}

@@ -90,7 +90,7 @@ func (t *Table) refusal(s Start) error {
 	case c.Positions[0].Topic != t.Topic:
 		return settle(fmt.Sprintf("the state was kept with %q as the first of topics, and members that differ in that would both change it", c.Positions[0].Topic),
 			t.Command("adopt")+" to have the new order")
-	case in == nil, storedID(in.id).Differs(storedID(s.TopicID)), s.Offset == in.position.Offset:
+	case in == nil, in.position.Offset < 0, storedID(in.id).Differs(storedID(s.TopicID)), s.Offset == in.position.Offset:
 	case !s.Committed:
 		return settle(fmt.Sprintf("the state includes the records before offset %d, and the group has no offset: it has expired, or was deleted", in.position.Offset), rewind)
 	default:

@@ -22,7 +22,8 @@ type Input struct {
 	latest   atomic.Int64
 	caughtUp atomic.Bool
 
-	// The table's lock guards the rest. position is that of the latest checkpoint.
+	// The table's lock guards the rest. position is that of the latest checkpoint, or negative if none has had it.
+	quota    *output.Quota
 	id       kafka.TopicID
 	position kafka.Position
 	// finished is the offsets from there on that the state includes, in order. epoch is the highest that has been read.
@@ -77,7 +78,7 @@ func (in *Input) SetAside(offset int64, entry *output.Output, setAside func() bo
 	defer t.mu.Unlock()
 	if !t.closed && !in.has(offset) && setAside() {
 		in.add(offset)
-		t.journal.emit(entry)
+		t.journal.emit(in.quota, entry)
 	}
 }
 
@@ -98,7 +99,7 @@ func (in *Input) Read(id kafka.TopicID, from int64, epoch int32) {
 
 func (in *Input) useTopic(id kafka.TopicID) {
 	if TopicID(in.id).Differs(TopicID(id)) {
-		in.finished, in.epoch = nil, kafka.NoEpoch
+		in.position, in.finished, in.epoch = kafka.At(-1), nil, kafka.NoEpoch
 	}
 	in.id = id
 }

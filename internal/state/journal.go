@@ -26,8 +26,7 @@ func (e *entry) hasValue() bool { return e.changed || e.batches > 0 }
 type batch struct {
 	changes []store.Change
 	entries []*entry
-	// charged is the bytes that the quota counts for them.
-	charged int
+	charges charges
 }
 
 func (b *batch) add(more batch) {
@@ -36,7 +35,9 @@ func (b *batch) add(more batch) {
 	} else {
 		b.changes, b.entries = append(b.changes, more.changes...), append(b.entries, more.entries...)
 	}
-	b.charged += more.charged
+	for _, c := range more.charges {
+		b.charges.of(c.quota).counted += c.counted
+	}
 }
 
 const (
@@ -46,51 +47,80 @@ const (
 	chargeStep = 16 << 10
 )
 
+// charge is the bytes that one partition's calls have changed or emitted. Each input, and the timers, have a quota of
+// their own, and are held back only by what that counts.
+type charge struct {
+	quota              *output.Quota
+	counted, uncounted int
+}
+
+func (c *charge) count() {
+	c.quota.Add(c.uncounted)
+	c.counted, c.uncounted = c.counted+c.uncounted, 0
+}
+
+type charges []charge
+
+func (cs *charges) of(quota *output.Quota) *charge {
+	for i := range *cs {
+		if (*cs)[i].quota == quota {
+			return &(*cs)[i]
+		}
+	}
+	*cs = append(*cs, charge{quota: quota})
+	return &(*cs)[len(*cs)-1]
+}
+
+func (cs charges) giveBack() {
+	for _, c := range cs {
+		c.quota.Add(-c.counted)
+	}
+}
+
 // journal has what calls have changed, until that is in the store. The table's lock guards it.
 type journal struct {
 	entries map[string]*entry
 	to      producer.Target
 	writer  recordWriter
-	quota   *output.Quota
-	// onChange is called at the first change after a seal, and onCharge when the quota has grown.
+	// onChange is called at the first change after a seal, and onCharge when a quota has grown.
 	onChange, onCharge func()
 
 	// These are since the latest seal. emitted may be nil.
-	changed            []*entry
-	emitted            *output.Output
-	touched            bool
-	charged, uncharged int
+	changed []*entry
+	emitted *output.Output
+	touched bool
+	charges charges
 	// sealed and outputs are since the latest commit.
 	sealed  batch
 	outputs []*output.Output
 }
 
 // grow notes a change that takes so many more bytes.
-func (j *journal) grow(bytes int) {
+func (j *journal) grow(quota *output.Quota, bytes int) {
 	if !j.touched {
 		j.touched = true
 		j.onChange()
 	}
-	j.uncharged += bytes
-	if j.uncharged >= chargeStep {
-		j.quota.Add(j.uncharged)
-		j.charged, j.uncharged = j.charged+j.uncharged, 0
+	c := j.charges.of(quota)
+	c.uncounted += bytes
+	if c.uncounted >= chargeStep {
+		c.count()
 		j.onCharge()
 	}
 }
 
-func (j *journal) put(e *entry, value []byte) {
+func (j *journal) put(quota *output.Quota, e *entry, value []byte) {
 	if e.changed {
-		j.grow(len(value) - len(e.value))
+		j.grow(quota, max(0, len(value)-len(e.value)))
 	} else {
 		e.changed, j.changed = true, append(j.changed, e)
-		j.grow(entryBytes + len(e.key) + len(value))
+		j.grow(quota, entryBytes+len(e.key)+len(value))
 	}
 	e.value = value
 }
 
 // emit copies an output, which may be nil.
-func (j *journal) emit(o *output.Output) {
+func (j *journal) emit(quota *output.Quota, o *output.Output) {
 	bytes := 0
 	if o != nil {
 		if j.emitted == nil {
@@ -98,13 +128,16 @@ func (j *journal) emit(o *output.Output) {
 		}
 		bytes = j.emitted.Append(o)
 	}
-	j.grow(bytes)
+	j.grow(quota, bytes)
 }
 
 // seal returns all that is to be committed, which ends with the checkpoint.
 func (j *journal) seal(checkpoint *Checkpoint) []*output.Output {
+	for i := range j.charges {
+		j.charges[i].count()
+	}
 	records := output.New()
-	b := batch{changes: make([]store.Change, len(j.changed)), entries: j.changed, charged: j.charged}
+	b := batch{changes: make([]store.Change, len(j.changed)), entries: j.changed, charges: j.charges}
 	for i, e := range j.changed {
 		e.changed = false
 		e.batches++
@@ -118,7 +151,7 @@ func (j *journal) seal(checkpoint *Checkpoint) []*output.Output {
 	}
 	j.outputs = append(j.outputs, records)
 	j.sealed.add(b)
-	j.changed, j.emitted, j.touched, j.charged, j.uncharged = make([]*entry, 0, len(j.changed)), nil, false, 0, 0
+	j.changed, j.emitted, j.touched, j.charges = make([]*entry, 0, len(j.changed)), nil, false, nil
 	return slices.Clone(j.outputs)
 }
 
@@ -140,7 +173,7 @@ func (j *journal) stored(b batch) {
 	if len(j.entries) == 0 {
 		j.entries, j.changed = map[string]*entry{}, nil // a map keeps the size of its busiest moment
 	}
-	j.quota.Add(-b.charged)
+	b.charges.giveBack()
 }
 
 func (j *journal) tidy(e *entry) {
@@ -151,8 +184,7 @@ func (j *journal) tidy(e *entry) {
 
 // drop gives back what is not committed. A transaction may still be reading the outputs.
 func (j *journal) drop() {
-	if j.quota != nil {
-		j.quota.Add(-j.charged - j.sealed.charged)
-	}
-	*j = journal{quota: j.quota}
+	j.charges.giveBack()
+	j.sealed.charges.giveBack()
+	*j = journal{}
 }

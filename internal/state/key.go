@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/troupe-go/troupe/internal/output"
 )
 
 // Epoch is the stretch of a partition's life that a call belongs to.
@@ -25,6 +27,7 @@ type Key struct {
 	table *Table
 	bytes []byte
 	epoch Epoch
+	quota *output.Quota
 	entry *entry
 	// value is in the form that stores keep.
 	value []byte
@@ -35,8 +38,9 @@ type Key struct {
 }
 
 // Lock waits for a key, and loads it. A call whose epoch has ended loses its lock to the next that asks.
-func (t *Table) Lock(key []byte, epoch Epoch) (*Key, error) {
-	k := &Key{table: t, bytes: key, epoch: epoch}
+// quota counts what the call changes, until that is in the store.
+func (t *Table) Lock(key []byte, epoch Epoch, quota *output.Quota) (*Key, error) {
+	k := &Key{table: t, bytes: key, epoch: epoch, quota: quota}
 	t.mu.Lock()
 	err := k.lock()
 	inStore := err == nil && !k.entry.hasValue() && len(key) > 0
@@ -136,12 +140,12 @@ func (k *Key) Apply(c *Call, counts func() bool) error {
 	if !counts() {
 		return nil
 	}
-	t.journal.emit(emitted)
+	t.journal.emit(k.quota, emitted)
 	if was, is := firstDue(k.value), firstDue(c.value); was != 0 || is != 0 {
 		t.schedule.set(e.key, is, c.timer != nil)
 	}
 	if !bytes.Equal(c.value, k.value) {
-		t.journal.put(e, c.value)
+		t.journal.put(k.quota, e, c.value)
 		k.value = c.value
 	}
 	k.firing = false

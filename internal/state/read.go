@@ -10,6 +10,8 @@ import (
 	"github.com/troupe-go/troupe/internal/admin"
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/keyed/store"
+	"github.com/troupe-go/troupe/supervisor"
 )
 
 // ErrStopped is the error of a read once the consumer has stopped.
@@ -107,27 +109,60 @@ func (ts *Tables) Scan(ctx context.Context, yield func(Found) bool) (more bool, 
 	return true, nil
 }
 
-func (t *Table) scan(ctx context.Context, yield func(Found) bool) (more bool, stopped error) {
+// scanBatch is about how many bytes a scan reads ahead of its caller.
+const scanBatch = 64 << 10
+
+// scan reads the store on a goroutine of its own, which lets go once the table is closed. The partition's next table
+// waits for that, so it must not depend on yield, which may be slow, or wait for that table in a Get.
+func (t *Table) scan(ctx context.Context, yield func(Found) bool) (more bool, _ error) {
 	if err := t.use(ctx); err != nil {
 		return true, err
 	}
-	defer t.replica.users.Done()
-	more = true
-	err := t.replica.part.Scan(func(key string, value []byte) bool {
-		switch {
-		case t.life.Err() != nil:
-			stopped = errClosed
-		case ctx.Err() != nil:
-			stopped = context.Cause(ctx)
-		default:
-			more = yield(Found{Topic: t.topic.name, Partition: t.Partition, Key: []byte(key), Value: value})
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(t.life, func() { cancel(errClosed) })()
+	batches := make(chan []store.Change)
+	ended := supervisor.Contain(func() error {
+		defer t.replica.users.Done()
+		defer close(batches)
+		return t.replica.scan(ctx, batches)
+	})
+	for batch := range batches {
+		for _, c := range batch {
+			if ctx.Err() != nil {
+				return true, context.Cause(ctx)
+			}
+			if !yield(Found{Topic: t.topic.name, Partition: t.Partition, Key: []byte(c.Key), Value: c.Value}) {
+				return false, nil
+			}
 		}
-		return more && stopped == nil
+	}
+	return true, <-ended
+}
+
+func (r *replica) scan(ctx context.Context, batches chan<- []store.Change) (stopped error) {
+	var batch []store.Change
+	bytes := 0
+	send := func() bool {
+		select {
+		case batches <- batch:
+		case <-ctx.Done():
+			stopped = context.Cause(ctx)
+		}
+		batch, bytes = make([]store.Change, 0, len(batch)), 0
+		return stopped == nil
+	}
+	err := r.part.Scan(func(key string, value []byte) bool {
+		batch, bytes = append(batch, store.Change{Key: key, Value: value}), bytes+len(key)+len(value)+entryBytes
+		return bytes < scanBatch || send()
 	})
 	if err != nil {
-		return more, t.replica.fail(err)
+		return r.fail(err)
 	}
-	return more, stopped
+	if stopped == nil {
+		send()
+	}
+	return stopped
 }
 
 // ownersFresh is how long one look at the group's commits answers for who owns what.

@@ -107,6 +107,10 @@ func (r *restorer) attempt(ctx context.Context) (*Checkpoint, error) {
 	if err := r.read(ctx, max(first, r.mark.Offset), end); err != nil {
 		return nil, err
 	}
+	if kept := r.topic.keepsDeletions; end > 0 && time.Since(r.mark.Current) > kept {
+		return nil, rebuild{fmt.Errorf("the restore took longer than the delete.retention.ms of topic %q, which is %d, and may have missed deletions; raise that, and start the consumer again",
+			r.tp.Topic, kept.Milliseconds())}
+	}
 	checkpoint, err := r.verify()
 	if err != nil {
 		return nil, err

@@ -97,21 +97,21 @@ func (t *Table) resume(c *Checkpoint) {
 // whether the partition has records of a key that are not finished, or are parked.
 func (t *Table) Attach(topic string, progress *committer.Progress, quota *output.Quota, waits func(key []byte) bool) *Input {
 	progress.Share(t)
-	counter, id := progress.Current()
+	_, id := progress.Current()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	in := t.input(topic)
 	if in == nil {
-		in = &Input{Table: t, topic: topic, id: id, epoch: kafka.NoEpoch}
+		in = &Input{Table: t, topic: topic, id: id, position: kafka.At(-1), epoch: kafka.NoEpoch}
 		t.inputs = append(t.inputs, in)
 	}
 	in.useTopic(id)
-	in.position, in.waits = counter.At(counter.Next()), waits
+	in.quota, in.waits = quota, waits
 	if topic == t.Topic {
 		cfg := &t.tables.cfg
 		t.journal = journal{
 			entries: map[string]*entry{}, to: producer.Verbatim(producer.To(t.topic.name).Partition(t.Partition)),
-			writer: recordWriter{protection: cfg.Protection}, quota: quota, onChange: progress.Changed, onCharge: cfg.Ledger.Staged,
+			writer: recordWriter{protection: cfg.Protection}, onChange: progress.Changed, onCharge: cfg.Ledger.Staged,
 		}
 		close(t.ready)
 	}
@@ -131,7 +131,9 @@ func (t *Table) Seal(read func() []committer.Reading) ([]*output.Output, committ
 	t.owners[0].Checkpoints++
 	c := &Checkpoint{Log: t.topic.log, Placements: t.placements.load(), Owners: t.owners}
 	for _, in := range t.inputs {
-		c.Positions = append(c.Positions, in.stored())
+		if in.position.Offset >= 0 { // or else the ledger has yet to track it, and the group gets no offset for it
+			c.Positions = append(c.Positions, in.stored())
+		}
 	}
 	return t.journal.seal(c), committer.StateStamp{Placements: uint32(c.Placements), Address: t.tables.cfg.Address}
 }

@@ -161,7 +161,7 @@ func (ts *Tables) Stop() error {
 	select {
 	case <-closed:
 	case <-time.After(ts.cfg.RequestTimeout):
-		return fmt.Errorf("the store of actor %q is still in use, by a scan or a write that has not ended", ts.cfg.Actor.Name)
+		return fmt.Errorf("the store of actor %q is still in use, by a read or a write that has not ended", ts.cfg.Actor.Name)
 	}
 	ts.mu.Lock()
 	defer ts.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/source"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
@@ -105,7 +106,7 @@ func (*Timers) Rest() {}
 func (*Timers) Drop() {}
 
 // Fire runs the first timer of a ticket's key, if that is still due. It calls begin first, with the timer's failures.
-func (ts *Timers) Fire(ctx context.Context, number int64, epoch Epoch, begin func(failures int32)) error {
+func (ts *Timers) Fire(ctx context.Context, number int64, epoch Epoch, quota *output.Quota, begin func(failures int32)) error {
 	t := ts.table
 	t.mu.Lock()
 	a := ts.open[number]
@@ -113,7 +114,7 @@ func (ts *Timers) Fire(ctx context.Context, number int64, epoch Epoch, begin fun
 	if a == nil {
 		return nil
 	}
-	k, err := t.Lock([]byte(a.key), epoch)
+	k, err := t.Lock([]byte(a.key), epoch, quota)
 	if err != nil {
 		return err
 	}
@@ -132,7 +133,8 @@ func (ts *Timers) ready(a *alarm, k *Key) (failures int32, due bool) {
 	var waits []func([]byte) bool
 	t.mu.Lock()
 	failures = a.failures
-	due = firstDue(k.value) != 0 && a.at() <= now.UnixMilli() && (failures > 0 || a.due <= t.watermark())
+	// A call of an earlier epoch may have closed the ticket meanwhile, and the key may have another alarm by now.
+	due = a.due != 0 && a.due == firstDue(k.value) && a.at() <= now.UnixMilli() && (failures > 0 || a.due <= t.watermark())
 	for _, in := range t.inputs {
 		if in.waits != nil {
 			waits = append(waits, in.waits)

@@ -158,6 +158,14 @@ func (f *Fleet[S]) Next(n News, cause func()) *Member {
 	return f.await(from, func(r report) bool { return r.news == n })
 }
 
+// Await runs cause, and waits for a member to report some news from then on.
+func (f *Fleet[S]) Await(m *Member, n News, cause func()) {
+	f.t.Helper()
+	from := len(f.reports.All())
+	cause()
+	f.await(from, func(r report) bool { return r == report{m, n} })
+}
+
 // Count returns how often members have reported some news.
 func (f *Fleet[S]) Count(n News) (count int) {
 	for _, r := range f.reports.All() {
