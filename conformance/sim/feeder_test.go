@@ -81,7 +81,15 @@ func (f *feeder) burst(send func(troupe.Target, troupe.Message) troupe.Future) (
 		if f.dice.oneIn(40) {
 			m.Value = append(m.Value, poisonMark)
 		}
-		letters = append(letters, letter{send(troupe.To(input).Partition(int32(f.dice.n(f.w.Partitions))), m), history.Digest(m.Key, m.Value)})
+		partition := int32(f.dice.n(f.w.Partitions))
+		if f.w.keyed() {
+			m.Key = append(m.Key, byte('0'+partition))
+		}
+		if f.w.Joined && f.dice.oneIn(3) {
+			send(troupe.To(joined).Partition(partition), m) // the history follows only the input
+			continue
+		}
+		letters = append(letters, letter{send(troupe.To(input).Partition(partition), m), history.Digest(m.Key, m.Value)})
 	}
 	return letters
 }

@@ -55,6 +55,8 @@ func (m *member) strays(twist bool, oneIn int) bool {
 func (m *member) handler() troupe.Handler {
 	each := func(ctx context.Context, r troupe.Record) error { return m.handle(ctx, []troupe.Record{r}) }
 	switch m.w.Handler {
+	case "keyed":
+		return m.keyedHandler()
 	case "batches":
 		return troupe.Batches(func(ctx context.Context, b troupe.Batch) error { return m.handle(ctx, slices.Collect(b.All())) })
 	case "actors":

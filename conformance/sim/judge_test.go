@@ -122,7 +122,7 @@ func (w *world) readLog() *history.Log {
 	for _, r := range w.read(retries) {
 		w.of[w.entryOf(r)] |= w.of[placeOf(r)]
 	}
-	log := &history.Log{ByKey: w.Concurrency > 1 || w.Parks}
+	log := &history.Log{ByKey: w.Concurrency > 1 || w.Parks || w.keyed()}
 	records, origins, condemnedKeys := w.read(input), map[string]origin{}, map[string]bool{}
 	keyOf := func(r *kgo.Record) string { return fmt.Sprintf("%d/%s", r.Partition, w.orderingKey(r)) }
 	for _, r := range records {
@@ -172,12 +172,15 @@ func (w *world) readLog() *history.Log {
 
 func (w *world) judge(totals tally) {
 	opts := history.Options{Grace: sessionTimeout + heartbeat, Settle: settle, AllCommits: true, ExactlyOnce: w.exactlyOnce()}
-	opts.FinishedOffsets = !w.exactlyOnce()
+	opts.FinishedOffsets = !w.exactlyOnce() || w.keyed()
 	opts.KeyOrder, opts.Parks = w.keepsKeyOrder(), w.Parks
 	opts.LateCommits = w.Assignor == "consumer" && w.Network
 	opts.Stores = w.Then == "dead_letter" || w.RetryTopic || w.Releases || w.besieged()
 	if w.besieged() {
 		opts.Progress = progress
+	}
+	if w.keyed() {
+		w.judgeState()
 	}
 	checker := history.NewChecker(w.readLog(), opts)
 	for _, l := range w.lines {

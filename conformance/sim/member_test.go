@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/conformance/history"
+	"github.com/troupe-go/troupe/keyed"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
@@ -21,6 +22,8 @@ type member struct {
 	w    *world
 	name string
 	link *link
+	// actors is nil unless the handler is a keyed actor.
+	actors *keyed.Actors[[]counted]
 	// twistDice makes the choices that a plain run does not have.
 	dice, twistDice *dice
 	// owned has the partitions that the listeners were given, and pausedAt when each pause began.

@@ -55,7 +55,7 @@ type plan struct {
 	// Assignor is "consumer" for the protocol of KIP-848.
 	Assignor string
 	Static   bool
-	// Handler is "each", "batches", "actors" or "collect".
+	// Handler is "each", "batches", "actors", "collect" or "keyed".
 	Handler        string
 	Concurrency    int
 	Deferred       bool
@@ -135,7 +135,7 @@ func (p plan) clientConfig(brokers []string, l *link) troupe.Config {
 // memberConfig is that of whichever member runs in a slot.
 func (p plan) memberConfig(brokers []string, l *link, slot string) troupe.Config {
 	cfg := p.clientConfig(brokers, l)
-	cfg.Group, cfg.Topics, cfg.StartAt = group, []string{input}, troupe.Earliest
+	cfg.Group, cfg.Topics, cfg.StartAt = group, p.topics(), troupe.Earliest
 	cfg.Concurrency, cfg.HandlerTimeout, cfg.DrainTimeout = p.Concurrency, p.HandlerTimeout, 2*time.Second
 	cfg.Fetch.MaxWait = 2 * time.Second
 	cfg.Commit = troupe.CommitConfig{Interval: 700 * time.Millisecond, Every: p.CommitEvery}

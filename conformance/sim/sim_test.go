@@ -3,6 +3,7 @@
 //
 //	go test ./sim -seeds 0-9999
 //	go test ./sim -seeds 1234 -count 50 -args -trace
+//	go test ./sim -seeds 0-9999 -run Keyed
 //	go test ./sim -seeds 0-9999 -with siege-hangs
 //
 // A seed fixes the settings and the schedule of faults, but not how goroutines are scheduled, so a failure may take
@@ -41,6 +42,8 @@ const (
 	plainForm form = "plain"
 	// keylessForm has all twists but the keyTwists.
 	keylessForm form = "keyless"
+	// keyedForm has a keyed actor for its handler.
+	keyedForm form = "keyed"
 )
 
 // system serves every run, since making one costs more than a run does.
@@ -56,14 +59,21 @@ func TestMain(m *testing.M) {
 }
 
 func TestGuaranteesHoldUnderSeededFaults(t *testing.T) {
+	if *plain {
+		simulateSeeds(t, plainForm)
+	} else {
+		simulateSeeds(t, fullForm)
+	}
+}
+
+func TestKeyedActorsAreExactUnderSeededFaults(t *testing.T) { simulateSeeds(t, keyedForm) }
+
+func simulateSeeds(t *testing.T, form form) {
 	from, to, _ := strings.Cut(*seeds, "-")
 	if to == "" {
 		to = from
 	}
-	totals, form := tally{}, fullForm
-	if *plain {
-		form = plainForm
-	}
+	totals := tally{}
 	for seed, last := parseSeed(t, from), parseSeed(t, to); seed <= last; seed++ {
 		if *with == "" || slices.Contains(newWorld(t, seed, form).names(), *with) {
 			simulate(t, seed, form, totals)
@@ -86,7 +96,7 @@ func TestSeedsThatOnceFailedHold(t *testing.T) {
 		line, _, _ = strings.Cut(line, "#")
 		for _, seed := range strings.Fields(line) {
 			seed, named, _ := strings.Cut(seed, "/")
-			if !slices.Contains([]form{fullForm, plainForm, keylessForm}, form(named)) {
+			if !slices.Contains([]form{fullForm, plainForm, keyedForm, keylessForm}, form(named)) {
 				t.Fatalf("%q is not a form", named)
 			}
 			simulate(t, parseSeed(t, seed), form(named), tally{})

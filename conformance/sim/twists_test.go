@@ -14,6 +14,8 @@ const (
 	paddingStream    = 6
 	keyTwistStream   = 7
 	downstreamStream = 8
+	keyedStream      = 20
+	readerStream     = 21
 	// Each life of a member adds its number.
 	memberTwistStream = 1 << 20
 )
@@ -31,6 +33,7 @@ type twists struct {
 	Postpones, LateEmits, BrittleErrors bool
 	Siege                               siege
 	keyTwists
+	keyedTwists
 }
 
 // twist adds twists to a plan, and changes what does not go with them.
@@ -99,6 +102,7 @@ func (t twists) names() (names []string) {
 	for name, has := range map[string]bool{
 		"tight": t.Tight, "seeks": t.Seeks, "pauses": t.Pauses, "releases": t.Releases || t.Siege.Released, "truncations": t.Truncations,
 		"postponing": t.Postpones, "late-emits": t.LateEmits, "brittle-errors": t.BrittleErrors, "siege": t.besieged(),
+		"joins": t.Joined, "kept-stores": t.KeptStores, "slow-stores": t.SlowStores, "corrupt-stores": t.CorruptStores,
 		"broken-keys": t.BrokenKeys, "parking": t.Parks, "unordered": t.Unordered, "outages": t.Outages, "breaker": t.Breaker > 0, "rate-limit": t.PerSecond > 0,
 	} {
 		if has {

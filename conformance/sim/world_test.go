@@ -14,6 +14,7 @@ import (
 	"github.com/troupe-go/troupe/conformance/history"
 	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/internal/testcluster"
+	"github.com/troupe-go/troupe/keyed/store"
 )
 
 const (
@@ -34,6 +35,7 @@ type world struct {
 	plan
 	journal
 	fates
+	keyedState
 	t       *testing.T
 	seed    uint64
 	latency time.Duration
@@ -66,6 +68,11 @@ func newWorld(t *testing.T, seed uint64, form form) *world {
 		fates:     fates{of: map[origin]fate{}, counts: tally{}},
 		committed: map[troupe.TopicPartition]int64{},
 	}
+	if form == keyedForm {
+		w.makeKeyed(newDice(seed, keyedStream))
+		w.stores, w.reads = map[string]store.Store{}, map[string][][]counted{}
+		return w
+	}
 	if form != plainForm {
 		w.twist(newDice(seed, twistStream))
 	}
@@ -77,6 +84,9 @@ func newWorld(t *testing.T, seed uint64, form form) *world {
 
 func (w *world) startCluster() {
 	topics := []kfake.Opt{kfake.SeedTopics(int32(w.allPartitions()), input), kfake.SeedTopics(int32(w.Partitions), output, stalledOutput)}
+	if w.keyed() {
+		topics = append(topics, kfake.SeedTopics(int32(w.Partitions), joined), kfake.SeedTopics(1, timerOutput))
+	}
 	w.Cluster = testcluster.Virtual(w.t, append(topics, kfake.BrokerConfigs(map[string]string{
 		"group.consumer.heartbeat.interval.ms": fmt.Sprint(heartbeat.Milliseconds()),
 		"group.consumer.session.timeout.ms":    fmt.Sprint(sessionTimeout.Milliseconds()),
@@ -98,6 +108,9 @@ func (w *world) run() {
 	w.feeder = w.startFeeder()
 	w.busy.Go(w.operate)
 	w.busy.Go(w.breakDownstream)
+	if w.keyed() {
+		w.busy.Go(w.getKeys)
+	}
 	d := newDice(w.seed, 1)
 	if w.besieged() {
 		w.laySiege(d)
@@ -148,14 +161,14 @@ func (w *world) caughtUp() bool {
 	if info == nil || !w.feeder.done.Load() {
 		return false
 	}
-	for _, topic := range []string{input, retries} {
+	for _, topic := range append(w.topics(), retries, envelope.RetryTopic(group, joined, 1)) {
 		for _, p := range w.Fake.PartitionInfos(topic) {
 			if info.Commits[topic][p.Partition].Offset != p.HighWatermark {
 				return false
 			}
 		}
 	}
-	return w.nothingParked()
+	return w.nothingParked() && (!w.keyed() || w.stateSettled())
 }
 
 func (w *world) running() (members []*member) {
