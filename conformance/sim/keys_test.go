@@ -119,12 +119,13 @@ func (m *member) observeOutage(e telemetry.OutageBegan) {
 	m.outageAt, m.probeAt = time.Now(), time.Now().Add(e.Wait)
 }
 
-// checkNoOutage is for the start of a call. It leaves out the same handlers as checkRate.
+// checkNoOutage is for the start of a call. It leaves out the same handlers as checkRate, and a keyed actor,
+// whose call may wait for its key or its timers once it is admitted.
 func (m *member) checkNoOutage() {
 	w := m.w
 	m.pacing.Lock()
 	defer m.pacing.Unlock()
-	if now := time.Now(); now.After(m.outageAt) && now.Before(m.probeAt) && w.Handler != "collect" && w.Handler != "actors" {
+	if now := time.Now(); now.After(m.outageAt) && now.Before(m.probeAt) && w.Handler != "collect" && w.Handler != "actors" && !w.keyed() {
 		w.complain("%s began a call %v before the first probe of an outage", m.name, m.probeAt.Sub(now))
 	}
 }

@@ -116,8 +116,13 @@ func verdictOnState(err error, offset int64) error {
 	return core.Postpone(offset, abandonAfter) // the partition is being restarted or let go
 }
 
+// slowTimers is how long a record's call may spend on timers. After that it begins again, so that the record has the
+// whole of handler_timeout, and meets the gates as they are by then.
+const slowTimers = 10 * time.Millisecond
+
 // fireOverdue runs the timers that were due before a record was stamped. If one fails, the record waits for it.
 func fireOverdue(c *call, key *state.Key, offset int64, timestamp time.Time) error {
+	var began time.Time
 	for {
 		overdue, wait := key.Overdue(timestamp)
 		switch {
@@ -126,23 +131,43 @@ func fireOverdue(c *call, key *state.Key, offset int64, timestamp time.Time) err
 		case wait > 0:
 			return userError{core.Postpone(offset, wait)}
 		}
+		if began.IsZero() {
+			began = time.Now()
+		}
 		var o *core.Outcome
 		var failure error
-		protect(func() error { failure = key.Fire(c); return failure }, func(outcome *core.Outcome) { o = outcome })
+		c.session.inTimers.Store(offset, true)
+		protect(func() error { failure = key.Fire(c); return failure }, func(outcome *core.Outcome) {
+			if o = outcome; o != nil && !o.Terminal && !o.Outage {
+				key.TimerFailed(o.Err, o.Delay) // here, since a runtime.Goexit goes no further
+			}
+		})
+		c.session.inTimers.Delete(offset)
 		switch {
 		case c.session.epoch.Stale():
 			return state.ErrUnavailable
-		case o == nil && c.session.r.p.workers.Room.Tight():
+		case o == nil && (c.session.r.p.workers.Room.Tight() || time.Since(began) > slowTimers):
 			return state.ErrBusy // the gate comes before the next
 		case o == nil:
 		case o.Terminal:
 			return userError{core.Terminal(o.Err)}
 		case o.Outage:
 			return userError{failure}
-		default:
-			key.TimerFailed(o.Err, o.Delay)
 		}
 	}
+}
+
+// excuseTimer keeps a call that has crashed in a timer from spending an attempt of its record.
+func (s *session) excuseTimer(offset int64, o *core.Outcome) *core.Outcome {
+	if o == nil || !o.Crashed {
+		return o
+	}
+	if _, inTimer := s.inTimers.Load(offset); !inTimer {
+		return o
+	}
+	excused := *o
+	excused.Excused = true
+	return &excused
 }
 
 // emitWithState is Emit for a keyed actor, whose output is applied with its changes.

@@ -2,6 +2,7 @@ package partitionworker
 
 import (
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,8 @@ type session struct {
 	// sharing is nil unless the partition is of a share group.
 	sharing *sharing
 	ahead   lookAhead
+	// inTimers has the offsets of a keyed actor's records whose calls are running an overdue timer.
+	inTimers sync.Map
 	// events are for the next step, and spare is the slice that they alternate with.
 	events, spare []core.Event
 	// crashes are the calls among events that have panicked.
@@ -265,7 +268,7 @@ func (s *session) takeResult(res result) {
 	if x := c.extras.Load(); x != nil {
 		s.chargeDeferred(-x.charged)
 	}
-	e := core.Event{Kind: core.Returned, Task: t, Outcome: res.outcome}
+	e := core.Event{Kind: core.Returned, Task: t, Outcome: s.excuseTimer(t.First, res.outcome)}
 	if s.tickets != nil {
 		e = s.tickets.returned(c, t, res.outcome)
 	} else if out := c.takeOutput(t, res.outcome); out != nil {
@@ -287,7 +290,7 @@ func (s *session) chargeDeferred(bytes int) {
 // charge spends an attempt of records whose call has not returned. With an action, it also releases them.
 func (s *session) charge(first, last int64, o *core.Outcome, release core.Action) {
 	if s != nil && first >= 0 {
-		s.step(func() []core.Effect { return s.core.Crash(s.r.now, first, last, o, release) })
+		s.step(func() []core.Effect { return s.core.Crash(s.r.now, first, last, s.excuseTimer(first, o), release) })
 	}
 }
 

@@ -3,6 +3,7 @@ package keyed_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -205,4 +206,41 @@ func TestNamedTimersAreReplacedCancelledAndRepeated(t *testing.T) {
 		passTime(time.Minute)
 		rig.Equal(t, "the timers", fired.All(), []string{"repeated 3s", "replaced 5s", "repeated 6s", "repeated 9s"})
 	})
+}
+
+func TestATimerThatRunsBeforeARecordSpendsNoneOfItsAttempts(t *testing.T) {
+	const timeout, slow = 5 * time.Second, 4 * time.Second
+	faults := map[string]func(context.Context){
+		"panic":  func(context.Context) { panic(errBroken) },
+		"Goexit": func(context.Context) { runtime.Goexit() },
+		"hang":   func(ctx context.Context) { <-ctx.Done() },
+		"slow":   func(context.Context) { time.Sleep(slow) },
+	}
+	for kind, fault := range faults {
+		t.Run(kind, func(t *testing.T) {
+			virtual(t, 1, func(t *testing.T, s *scene) {
+				s.cfg.Failure.Then, s.cfg.Failure.Attempts, s.cfg.HandlerTimeout = troupe.DeadLetter, 1, timeout
+				s.feed(1, 1)
+				passTime(time.Hour)
+				s.feed(1, 1)
+				passTime(time.Hour)
+				var firings atomic.Int32
+				sessions := s.sessions()
+				s.start(actor{
+					Record: func(ctx context.Context, k *key, r troupe.Record) error {
+						time.Sleep(slow)
+						return sessions.Record(ctx, k, r)
+					},
+					Timer: func(ctx context.Context, k *key, timer string) error {
+						if firings.Add(1) == 1 {
+							fault(ctx)
+						}
+						return sessions.Timer(ctx, k, timer)
+					},
+				})
+				passTime(time.Minute)
+				rig.Equal(t, "the sessions", s.closed(), each(1, "idle 1", "idle 1"))
+			})
+		})
+	}
 }
