@@ -22,7 +22,7 @@ type ElsewhereError struct {
 
 func (e *ElsewhereError) Error() string {
 	if e.Address == "" {
-		return fmt.Sprintf("partition %d is not here, and no address of its owner is known", e.Partition)
+		return fmt.Sprintf("partition %d is not here, and its owner has not told its membership.advertise", e.Partition)
 	}
 	return fmt.Sprintf("partition %d is at %q", e.Partition, e.Address)
 }

@@ -113,7 +113,7 @@ func (HandlerFailed) Kind() Kind {
 }
 
 // PartitionHeld reports each failure of a record that is out of attempts under
-// `hold`, or of a batch that cannot be read.
+// `hold`, or of a batch that cannot be read. Offset is -1 if its parked keys or its state keep it from starting.
 type PartitionHeld struct {
 	kafka.TopicPartition
 	Offset int64
@@ -124,7 +124,10 @@ type PartitionHeld struct {
 }
 
 // Kind implements Event.
-func (PartitionHeld) Kind() Kind {
+func (e PartitionHeld) Kind() Kind {
+	if e.Offset < 0 {
+		return Kind{"partition_held", zap.ErrorLevel, "the partition is held, and cannot start"}
+	}
 	return Kind{"partition_held", zap.ErrorLevel, "the partition is held at a record that keeps failing"}
 }
 

@@ -49,11 +49,12 @@ func (c *checker) rights(ctx context.Context, s *session, sources []string) {
 	if parks && c.actor == "" && p.TransactionalID == "" && app.Group != "" {
 		c.ownID(ctx, s, "parking")
 	}
-	if p.TransactionalID != "" {
+	switch {
+	case p.TransactionalID != "":
 		c.need(ctx, s, "transactions", kafka.TransactionalIDResource, p.TransactionalID, kafka.Write)
-	} else if c.actor != "" && app.Group != "" {
+	case c.actor != "" && app.Group != "":
 		c.ownID(ctx, s, "the keyed actor")
-	} else if len(c.written) > 0 && acksAll && idempotent {
+	case len(c.written) > 0 && acksAll && idempotent:
 		c.need(ctx, s, "sends, unless producer.idempotent is false", kafka.ClusterResource, "", kafka.IdempotentWrite)
 	}
 }

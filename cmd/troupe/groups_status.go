@@ -109,7 +109,7 @@ func showStatus(ctx context.Context, c *controlled) error {
 		}
 	}
 	for _, pause := range pauses.List() {
-		c.notef("%s paused %s at %s.", escaped(pause.By), escaped(pause.Scope.String()), pause.At.Format(time.RFC3339))
+		c.notef("%s paused %s at %s.", escaped(pause.By), escaped(pause.String()), pause.At.Format(time.RFC3339))
 	}
 	return cmp.Or(table(c.output, "TOPIC PARTITION STATE OFFSET LAG PARKED OWNER AGE ERROR", rows), partial(int64(len(rows)), lagErr))
 }

@@ -79,7 +79,14 @@ func (f *resetFlags) run(ctx context.Context, s *session, args []string) error {
 		return err
 	} else if err := table(s.output, "TOPIC PARTITION FROM TO EFFECT", plan); err != nil {
 		return err
-	} else if !f.execute {
+	}
+	for _, offset := range next {
+		if stamp, _ := committer.ParseStamp(offset.Metadata); stamp.State.Placements != 0 {
+			s.notef("The group has a keyed actor, whose state stays as it is. Partitions that move are held until 'troupe state' settles them.")
+			break
+		}
+	}
+	if !f.execute {
 		s.notef(notExecuted)
 		return nil
 	}
@@ -97,11 +104,12 @@ const notExecuted = "Nothing was changed. Add --execute to carry this plan out."
 // requireStopped fails if a group has members. The coordinator refuses a commit too, if one joins after this.
 func (s *session) requireStopped(ctx context.Context, name string) error {
 	group, err := s.DescribeGroup(ctx, name)
-	if err != nil && !errors.Is(err, kafka.GroupIDNotFound) {
+	switch {
+	case err != nil && !errors.Is(err, kafka.GroupIDNotFound):
 		return err
-	} else if err != nil && s.shares() && name == s.app.Group {
+	case err != nil && s.shares() && name == s.app.Group:
 		return fmt.Errorf("share group %q has never run, and offsets would make a consumer group of that name; start and stop it first", name)
-	} else if len(group.Members) > 0 {
+	case len(group.Members) > 0:
 		return fmt.Errorf("group %q is live, with %s that would overwrite the offsets; stop it first ('troupe groups show' names the hosts)",
 			name, counted(len(group.Members), "member"))
 	}

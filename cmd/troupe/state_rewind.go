@@ -59,7 +59,7 @@ func planRewind(ctx context.Context, a *keyedActor, plan *statePlan) error {
 		}
 		plan.move(tp, a.groupOffset(tp), commit.Offset, note)
 	}
-	plan.notef("The state has exactly the records before TO, so none counts twice.")
+	plan.notef("The state has the records before TO. Any later ones that it has too are passed over, so none counts twice.")
 	plan.commit(a, next)
 	return nil
 }

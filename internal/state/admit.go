@@ -60,6 +60,7 @@ func (t *Table) load() error {
 		checkpoint, err := t.restore(t.life)
 		if err == nil {
 			t.resume(checkpoint)
+			t.tables.learn(t.placements.load())
 		}
 		return err
 	})

@@ -72,13 +72,8 @@ func (c *Call) Record() kafka.Record {
 // ForTimer reports whether the call is a timer's.
 func (c *Call) ForTimer() bool { return c.timer != nil }
 
-// CheckPlace fails if the key is new, and does not belong in this partition.
-func (c *Call) CheckPlace() error {
-	if c.key.value != nil {
-		return nil
-	}
-	return c.key.table.checkPlace(c.key.bytes)
-}
+// CheckPlace fails if the key does not belong in this partition.
+func (c *Call) CheckPlace() error { return c.key.table.checkPlace(c, c.key.bytes, c.key.value == nil) }
 
 // Load returns the key as it is, less the timer that is firing. Nobody may change the bytes of its State.
 func (c *Call) Load() (Value, error) {

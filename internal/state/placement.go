@@ -1,8 +1,10 @@
 package state
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"math/bits"
 	"strings"
 	"sync/atomic"
 
@@ -10,8 +12,8 @@ import (
 )
 
 // Placements is a set of the usual partitioners, a bit for each. Producers differ in which they use, and a key whose
-// records reached two partitions would have two states. So a table rules out those that its keys contradict, and
-// refuses a new key that none of the rest explains.
+// records reached two partitions would have two states. So a group rules out those that its keys contradict, and
+// refuses a new key that none of the rest explains. Each partition's commit tells the other members what is left.
 type Placements uint32
 
 var partitioners = [...]struct {
@@ -30,14 +32,6 @@ func (p Placements) placing(key []byte, partition, partitions int32) (agreeing P
 		}
 	}
 	return agreeing
-}
-
-// narrowed returns what two sets have in common, or if that is nothing, the first.
-func (p Placements) narrowed(by Placements) Placements {
-	if p&by == 0 {
-		return p
-	}
-	return p & by
 }
 
 func (p Placements) String() string {
@@ -68,26 +62,42 @@ func (c *candidates) narrow(to Placements) bool {
 
 var errNoKey = errors.New("the record has no key, so no keyed actor is its own; give it one, or pass it over in a middleware")
 
-// checkPlace fails unless a key that has no state yet belongs in the table's partition.
-func (t *Table) checkPlace(key []byte) error {
+// checkPlace fails unless a key belongs in the table's partition. One that has state is known to fit the usual partitioners.
+func (t *Table) checkPlace(ctx context.Context, key []byte, isNew bool) error {
+	const remedy = "have all producers use one partitioner, send this record again, and release it here"
 	ts := t.tables
-	if len(key) == 0 {
+	switch place := ts.cfg.Actor.Place; {
+	case len(key) == 0:
 		return errNoKey
-	}
-	if place := ts.cfg.Actor.Place; place != nil {
-		if right := place(ts.cfg.Topics[0], key, t.topic.partitions); right != t.Partition {
-			return fmt.Errorf("the record's key belongs in partition %d by the actor's partitioner, and would have a second state here; mend its producer", right)
-		}
+	case place != nil && place(ts.cfg.Topics[0], key, t.topic.partitions) != t.Partition:
+		return errors.New("the record's key belongs in another partition by the actor's partitioner, and would have a second state here; " + remedy)
+	case !isNew:
+		return nil
+	case place != nil:
+		t.placements.narrow(t.placements.load().placing(key, t.Partition, t.topic.partitions)) // for a later run without it
 		return nil
 	}
-	possible := t.placements.load().narrowed(ts.placements.load())
+	possible := ts.placements.load()
 	agreeing := possible.placing(key, t.Partition, t.topic.partitions)
-	if !t.placements.narrow(agreeing) {
-		return fmt.Errorf("the record's key does not belong in this partition of %d by %v, and could have a second state here; "+
-			"have all producers use one partitioner, and if it is another, give it to keyed.WithPartitioner", t.topic.partitions, possible)
+	if agreeing != possible && agreeing != 0 {
+		// Other members may have ruled these out. If that cannot be found out now, a later look stops the consumer.
+		_, _ = ts.lookUpStamps(0).wait(ctx)
 	}
-	ts.placements.narrow(agreeing)
+	if !ts.placements.narrow(agreeing) {
+		return fmt.Errorf("the record's key does not belong in this partition of %d by %v, and could have a second state here; %s. "+
+			"If their partitioner is another, give it to keyed.WithPartitioner", t.topic.partitions, ts.placements.load(), remedy)
+	}
+	t.placements.narrow(agreeing)
 	return nil
+}
+
+// learn takes the placements of one partition's keys, or zero. If they contradict those of another, it stops the consumer.
+func (ts *Tables) learn(p Placements) {
+	if p &= AnyPlacement; p != 0 && ts.cfg.Actor.Place == nil && !ts.placements.narrow(p) {
+		ts.cfg.Fail(fmt.Errorf("the keys of actor %q were placed by %v in one partition and by %v in another, so a key may have two states; "+
+			"have all producers use one partitioner, and then name it in keyed.WithPartitioner, or run %s",
+			ts.cfg.Actor.Name, ts.placements.load(), p, ts.cfg.command("reset --to latest")))
+	}
 }
 
 // Explains reports whether one of the set puts a key in a partition.
@@ -95,15 +105,12 @@ func (p Placements) Explains(key []byte, partition, partitions int32) bool {
 	return p.placing(key, partition, partitions) != 0
 }
 
-// placesOf lists the partitions that a key may be in, the likeliest first.
-func (ts *Tables) placesOf(key []byte, partitions int32) (places []int32) {
+// placeOf returns a key's partition, and reports false if the partitioners that are left disagree on that.
+func (ts *Tables) placeOf(key []byte, partitions int32) (partition int32, known bool) {
 	if place := ts.cfg.Actor.Place; place != nil {
-		return []int32{place(ts.cfg.Topics[0], key, partitions)}
+		return place(ts.cfg.Topics[0], key, partitions), true
 	}
-	for i, possible := 0, ts.placements.load(); i < len(partitioners); i++ {
-		if possible&(1<<i) != 0 {
-			places = append(places, partitioners[i].place(key, partitions))
-		}
-	}
-	return places
+	possible := ts.placements.load()
+	partition = partitioners[bits.TrailingZeros32(uint32(possible))].place(key, partitions)
+	return partition, possible.placing(key, partition, partitions) == possible
 }

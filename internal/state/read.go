@@ -4,11 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"time"
 
-	"github.com/troupe-go/troupe/internal/admin"
-	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/keyed/store"
 	"github.com/troupe-go/troupe/supervisor"
@@ -17,7 +13,7 @@ import (
 // ErrStopped is the error of a read once the consumer has stopped.
 var ErrStopped = errors.New("the consumer has stopped")
 
-// NotOwnedError says that a key may be in a partition that the consumer does not own.
+// NotOwnedError says that a key is in a partition that the consumer does not own.
 type NotOwnedError struct{ Partition int32 }
 
 func (e *NotOwnedError) Error() string { return fmt.Sprintf("partition %d is not owned", e.Partition) }
@@ -35,37 +31,30 @@ func (ts *Tables) Get(ctx context.Context, key []byte) (Found, error) {
 		return Found{}, context.Cause(ctx)
 	}
 	topic := ts.topic.Load()
-	found, err := ts.find(ctx, topic, key)
-	if errors.As(err, new(*NotOwnedError)) && len(ts.placesOf(key, topic.partitions)) > 1 {
-		ts.stamps(ctx) // other members' keys may have ruled some places out
-		return ts.find(ctx, topic, key)
-	}
-	return found, err
-}
-
-func (ts *Tables) find(ctx context.Context, topic *topic, key []byte) (found Found, elsewhere error) {
 	if len(key) == 0 {
-		return found, nil
+		return Found{}, nil
 	}
-	for _, partition := range ts.placesOf(key, topic.partitions) {
-		t, err := ts.table(partition), errClosed
-		if t != nil {
-			err = t.use(ctx)
+	partition, known := ts.placeOf(key, topic.partitions)
+	if !known {
+		if _, err := ts.lookUpStamps(0).wait(ctx); err != nil {
+			return Found{}, fmt.Errorf("finding the key's partition: %w", err)
 		}
-		if errors.Is(err, errClosed) {
-			if elsewhere == nil {
-				elsewhere = &NotOwnedError{partition}
-			}
-			continue
-		} else if err != nil {
-			return found, err
-		}
-		value, err := t.replica.get(key)
-		if value != nil || err != nil {
-			return Found{Topic: topic.name, Partition: partition, Key: key, Value: value}, err
-		}
+		partition, known = ts.placeOf(key, topic.partitions)
 	}
-	return found, elsewhere
+	if !known {
+		return Found{}, nil // its commit would have ruled the other places out
+	}
+	t, err := ts.table(partition), errClosed
+	if t != nil {
+		err = t.use(ctx)
+	}
+	if errors.Is(err, errClosed) {
+		return Found{}, &NotOwnedError{partition}
+	} else if err != nil {
+		return Found{}, err
+	}
+	value, err := t.replica.get(key)
+	return Found{Topic: topic.name, Partition: partition, Key: key, Value: value}, err
 }
 
 // use waits until the table's store can be read. Unless it fails, the store has one more user.
@@ -163,66 +152,4 @@ func (r *replica) scan(ctx context.Context, batches chan<- []store.Change) (stop
 		send()
 	}
 	return stopped
-}
-
-// ownersFresh is how long one look at the group's commits answers for who owns what.
-const ownersFresh = 500 * time.Millisecond
-
-// owners is what the group's commits say of each partition. An owner commits as soon as it has restored one.
-type owners struct {
-	mu     sync.Mutex
-	latest *ownersLookup
-}
-
-type ownersLookup struct {
-	began time.Time
-	// done is closed once stamps is set. It is empty if the lookup failed.
-	done   chan struct{}
-	stamps map[int32]committer.StateStamp
-}
-
-// Owner returns the address of the member that last committed a partition, or nothing if that is this one, has
-// none, or cannot be found out.
-func (ts *Tables) Owner(ctx context.Context, partition int32) string {
-	if address := ts.stamps(ctx)[partition].Address; address != ts.cfg.Address {
-		return address
-	}
-	return ""
-}
-
-func (ts *Tables) stamps(ctx context.Context) map[int32]committer.StateStamp {
-	o := &ts.owners
-	o.mu.Lock()
-	if o.latest == nil || o.latest.stamps != nil && time.Since(o.latest.began) >= ownersFresh {
-		o.latest = &ownersLookup{began: time.Now(), done: make(chan struct{})}
-		go ts.lookUpOwners(o.latest)
-	}
-	lookup := o.latest
-	o.mu.Unlock()
-	select {
-	case <-lookup.done:
-		return lookup.stamps
-	case <-ctx.Done():
-		return nil
-	}
-}
-
-func (ts *Tables) lookUpOwners(lookup *ownersLookup) {
-	defer close(lookup.done)
-	partitions := make([]kafka.TopicPartition, ts.topic.Load().partitions)
-	for i := range partitions {
-		partitions[i] = kafka.TopicPartition{Topic: ts.cfg.Topics[0], Partition: int32(i)}
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), ts.cfg.RequestTimeout)
-	defer cancel()
-	offsets, _ := admin.Committed(ctx, ts.cfg.Cluster, ts.cfg.Group, partitions...) // the reader is told that no address is known
-	stamps := map[int32]committer.StateStamp{}
-	for tp, offset := range offsets {
-		stamp, _ := committer.ParseStamp(offset.Metadata)
-		stamps[tp.Partition] = stamp.State
-		ts.placements.narrow(Placements(stamp.State.Placements))
-	}
-	ts.owners.mu.Lock()
-	defer ts.owners.mu.Unlock()
-	lookup.stamps = stamps
 }

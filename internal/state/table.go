@@ -81,10 +81,7 @@ func (t *Table) resume(c *Checkpoint) {
 		return
 	}
 	t.owners = append(t.owners, c.Owners[:min(len(c.Owners), ownersKept-1)]...)
-	if t.tables.cfg.Actor.Place == nil {
-		t.placements.narrow(c.Placements)
-		t.tables.placements.narrow(c.Placements)
-	}
+	t.placements.narrow(c.Placements)
 	for _, p := range c.Positions {
 		t.inputs = append(t.inputs, &Input{
 			Table: t, topic: p.Topic, id: kafka.TopicID(p.TopicID), position: kafka.Position{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch},
@@ -149,11 +146,11 @@ func (t *Table) Committed(offset int64, began time.Time) {
 
 // Close ends the ownership, once the ledger has forgotten its partitions. It does not wait.
 func (t *Table) Close() {
+	t.end() // first, so that whoever finds the table closed also knows that this is no failure
 	t.mu.Lock()
 	t.closed = true
 	t.journal.drop()
 	t.mu.Unlock()
-	t.end()
 	go func() {
 		<-t.predecessor
 		t.tables.release(t, t.replica.close())

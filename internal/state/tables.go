@@ -49,7 +49,7 @@ type Tables struct {
 	topic          atomic.Pointer[topic]
 	found, stopped chan struct{}
 	placements     candidates
-	owners         owners
+	stamps         stamps
 	open           sync.WaitGroup
 	unbind         func()
 

@@ -45,6 +45,7 @@ func (ts *Tables) Prepare(ctx context.Context, view *actors.View) error {
 		return nil // nothing is assigned before it exists
 	}
 	if ts.topic.Load() != nil {
+		ts.lookUpStamps(0) // for two members that have each seen another partitioner at the same moment
 		_, err := ts.refresh(ctx)
 		return err
 	}

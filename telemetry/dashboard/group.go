@@ -57,8 +57,7 @@ func readGroups(ctx context.Context, m *troupe.Monitor) (groups []*group) {
 			continue
 		}
 		own := g.reports[slices.IndexFunc(g.reports, func(r telemetry.Report) bool { return r.Own })]
-		others := slices.DeleteFunc(groups[first].reports, func(r telemetry.Report) bool { return r.ID == own.ID })
-		groups[first].reports = append(others, own)
+		groups[first].reports = append(slices.DeleteFunc(groups[first].reports, func(r telemetry.Report) bool { return r.ID == own.ID }), own)
 	}
 	return groups
 }

@@ -145,6 +145,39 @@ func TestKeysMayBePlacedByAnyOnePartitioner(t *testing.T) {
 	}
 }
 
+func TestMembersAgreeOnThePartitioner(t *testing.T) {
+	for _, apart := range []time.Duration{time.Second, 0} {
+		virtual(t, 2, func(t *testing.T, s *scene) {
+			first, a := s.counter()
+			second, b := s.counter()
+			passTime(time.Minute)
+			var k []byte
+			for n := 0; k == nil || troupe.PartitionFor(k, 2) == troupe.LibrdkafkaPartitioner("", troupe.Message{Key: k}, 2); n++ {
+				k = []byte(name(n))
+			}
+			for _, actors := range []*totals{first, second} {
+				if _, found, err := actors.Get(t.Context(), k); found || err != nil {
+					t.Fatalf("before any record, Get gave %v, %v", found, err)
+				}
+			}
+			for partition := range int32(2) {
+				s.Produce(&kgo.Record{Topic: s.Topic, Partition: partition, Key: k})
+				if apart > 0 {
+					passTime(apart)
+				}
+			}
+			passTime(time.Minute)
+			if apart == 0 {
+				says(t, fmt.Sprint(a.Result()), "two states", "WithPartitioner")
+				return
+			}
+			rig.Equal(t, "the counts", s.counts(first, second), map[string]int{string(k): 1})
+			holds := append(rig.Events[telemetry.PartitionHeld](a), rig.Events[telemetry.PartitionHeld](b)...)
+			says(t, holds[0].Err.Error(), "second state")
+		})
+	}
+}
+
 func TestARecordThatCannotHaveStateFailsByItself(t *testing.T) {
 	virtual(t, 1, func(t *testing.T, s *scene) {
 		s.cfg.Failure.Then = troupe.Skip

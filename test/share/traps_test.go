@@ -119,7 +119,7 @@ func TestABackoffKeepsTheLock(t *testing.T) {
 		q.start(cfg, fail).CatchUp()
 		calls := q.calls.All()
 		rig.Equal(t, "retries", q.retriesOf(0), []int{0, 1, 2})
-		rig.Equal(t, "the same member made them", calls[0].member == calls[1].member && calls[0].member == calls[2].member, true)
+		rig.Equal(t, "whether another member made one", calls[1].member != calls[0].member || calls[2].member != calls[0].member, false)
 		atMost(t, "the lock, against the time that they took", 2*lock, calls[2].at.Sub(calls[0].at))
 	})
 }

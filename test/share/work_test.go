@@ -59,7 +59,9 @@ func TestEightMembersShareOnePartitionOfLongJobs(t *testing.T) { virtual(t, 1, l
 func TestEveryKindOfHandlerFinishesEachRecordOnce(t *testing.T) {
 	all := func(ctx context.Context, q *queue, records func(func(troupe.Record) bool)) error {
 		for r := range records {
-			_ = q.job(atOnce)(ctx, r)
+			if err := q.job(atOnce)(ctx, r); err != nil {
+				return err
+			}
 		}
 		return nil
 	}
