@@ -16,9 +16,9 @@ import (
 )
 
 var (
-	groupKeys       = []kmsg.Key{kmsg.JoinGroup, kmsg.SyncGroup, kmsg.Heartbeat, kmsg.ConsumerGroupHeartbeat, kmsg.LeaveGroup}
-	offsetKeys      = []kmsg.Key{kmsg.OffsetCommit, kmsg.OffsetFetch, kmsg.TxnOffsetCommit}
-	logKeys         = []kmsg.Key{kmsg.Fetch, kmsg.Produce, kmsg.ListOffsets, kmsg.OffsetForLeaderEpoch}
+	groupKeys       = []kmsg.Key{kmsg.JoinGroup, kmsg.SyncGroup, kmsg.Heartbeat, kmsg.ConsumerGroupHeartbeat, kmsg.LeaveGroup, kmsg.ShareGroupHeartbeat}
+	offsetKeys      = []kmsg.Key{kmsg.OffsetCommit, kmsg.OffsetFetch, kmsg.TxnOffsetCommit, kmsg.DescribeShareGroupOffsets}
+	logKeys         = []kmsg.Key{kmsg.Fetch, kmsg.Produce, kmsg.ListOffsets, kmsg.OffsetForLeaderEpoch, kmsg.ShareFetch, kmsg.ShareAcknowledge}
 	transactionKeys = []kmsg.Key{kmsg.InitProducerID, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.EndTxn}
 )
 

@@ -180,6 +180,9 @@ func (c *call) work(ctx context.Context) error {
 	if !sleep(ctx, c.dice.upTo(pick(c.dice, time.Millisecond, 60*time.Millisecond))) {
 		return ctx.Err()
 	}
+	if c.strays(c.w.LongJobs, 15) && !sleep(ctx, longJob) {
+		return ctx.Err()
+	}
 	if c.w.Output != "none" && !c.late {
 		if err := c.emit(ctx, c.open); err != nil {
 			return err

@@ -51,7 +51,7 @@ func (p *plan) twistKeys(d *dice) {
 // keepsKeyOrder reports whether the run promises that rule. No order is kept across a seek or a retry topic, nor by
 // an ack that fails when it has held no record back.
 func (p plan) keepsKeyOrder() bool {
-	if p.Deferred && p.Concurrency == 1 && p.Handlers {
+	if p.shares() || p.Deferred && p.Concurrency == 1 && p.Handlers {
 		return false
 	}
 	return (p.Parks || p.BrokenKeys && p.Concurrency > 1) && !p.Seeks && !p.Truncations && !p.RetryTopic

@@ -149,6 +149,7 @@ func (l *link) exchange(open context.Context, broker net.Conn, request []byte) [
 	if key == kmsg.JoinGroup && !l.admitJoin(open) {
 		return nil
 	}
+	l.w.witnessAcks(l.name, key, request)
 	if _, err := broker.Write(request); err != nil {
 		return nil
 	}

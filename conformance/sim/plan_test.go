@@ -52,7 +52,7 @@ func pick[T any](d *dice, from ...T) T { return from[d.n(len(from))] }
 // plan is the settings that a seed chooses. Its fields are exported to be printed.
 type plan struct {
 	Partitions int
-	// Assignor is "consumer" for the protocol of KIP-848.
+	// Assignor is "consumer" for the protocol of KIP-848, and "share" for a share group.
 	Assignor string
 	Static   bool
 	// Handler is "each", "batches", "actors", "collect" or "keyed".
@@ -169,6 +169,9 @@ func (p plan) memberConfig(brokers []string, l *link, slot string) troupe.Config
 	}
 	if p.exactlyOnce() {
 		cfg.Producer.TransactionalID = slot
+	}
+	if p.shares() {
+		p.configureShare(&cfg)
 	}
 	return cfg
 }

@@ -4,6 +4,7 @@
 //	go test ./sim -seeds 0-9999
 //	go test ./sim -seeds 1234 -count 50 -args -trace
 //	go test ./sim -seeds 0-9999 -run Keyed
+//	go test ./sim -seeds 0-9999 -run Queues
 //	go test ./sim -seeds 0-9999 -with siege-hangs
 //
 // A seed fixes the settings and the schedule of faults, but not how goroutines are scheduled, so a failure may take
@@ -44,6 +45,8 @@ const (
 	keylessForm form = "keyless"
 	// keyedForm has a keyed actor for its handler.
 	keyedForm form = "keyed"
+	// shareForm has a share group.
+	shareForm form = "share"
 )
 
 // system serves every run, since making one costs more than a run does.
@@ -96,7 +99,7 @@ func TestSeedsThatOnceFailedHold(t *testing.T) {
 		line, _, _ = strings.Cut(line, "#")
 		for _, seed := range strings.Fields(line) {
 			seed, named, _ := strings.Cut(seed, "/")
-			if !slices.Contains([]form{fullForm, plainForm, keyedForm, keylessForm}, form(named)) {
+			if !slices.Contains([]form{fullForm, plainForm, keyedForm, keylessForm, shareForm}, form(named)) {
 				t.Fatalf("%q is not a form", named)
 			}
 			simulate(t, parseSeed(t, seed), form(named), tally{})

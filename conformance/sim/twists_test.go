@@ -34,6 +34,7 @@ type twists struct {
 	Siege                               siege
 	keyTwists
 	keyedTwists
+	shareTwists
 }
 
 // twist adds twists to a plan, and changes what does not go with them.
@@ -103,6 +104,7 @@ func (t twists) names() (names []string) {
 		"tight": t.Tight, "seeks": t.Seeks, "pauses": t.Pauses, "releases": t.Releases || t.Siege.Released, "truncations": t.Truncations,
 		"postponing": t.Postpones, "late-emits": t.LateEmits, "brittle-errors": t.BrittleErrors, "siege": t.besieged(),
 		"joins": t.Joined, "kept-stores": t.KeptStores, "slow-stores": t.SlowStores, "corrupt-stores": t.CorruptStores,
+		"max-concurrency": t.MaxCalls > 0, "long-jobs": t.LongJobs,
 		"broken-keys": t.BrokenKeys, "parking": t.Parks, "unordered": t.Unordered, "outages": t.Outages, "breaker": t.Breaker > 0, "rate-limit": t.PerSecond > 0,
 	} {
 		if has {

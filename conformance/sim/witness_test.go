@@ -16,6 +16,10 @@ import (
 // witness sees each exchange before its reply is delivered. It takes commits from the broker's own state, so that the
 // history has those whose replies were lost, and does not rest on Troupe's word.
 func (w *world) witness(member string, key kmsg.Key, request, reply []byte) {
+	if key == kmsg.ShareFetch {
+		w.witnessDeliveries(member, request, reply)
+		return
+	}
 	if !slices.Contains([]kmsg.Key{kmsg.Fetch, kmsg.Metadata, kmsg.ApiVersions, kmsg.ListOffsets}, key) {
 		w.remark(member, func() string { return describe(request, reply) })
 	}

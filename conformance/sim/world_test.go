@@ -73,6 +73,10 @@ func newWorld(t *testing.T, seed uint64, form form) *world {
 		w.stores, w.reads = map[string]store.Store{}, map[string][][]counted{}
 		return w
 	}
+	if form == shareForm {
+		w.makeShared(newDice(seed, shareStream))
+		return w
+	}
 	if form != plainForm {
 		w.twist(newDice(seed, twistStream))
 	}
@@ -87,11 +91,17 @@ func (w *world) startCluster() {
 	if w.keyed() {
 		topics = append(topics, kfake.SeedTopics(int32(w.Partitions), joined), kfake.SeedTopics(1, timerOutput))
 	}
+	if w.shares() {
+		topics = append(topics, kfake.BrokerConfigs(shareBrokerConfigs))
+	}
 	w.Cluster = testcluster.Virtual(w.t, append(topics, kfake.BrokerConfigs(map[string]string{
 		"group.consumer.heartbeat.interval.ms": fmt.Sprint(heartbeat.Milliseconds()),
 		"group.consumer.session.timeout.ms":    fmt.Sprint(sessionTimeout.Milliseconds()),
 	}))...)
 	refuseSASL(w.Fake)
+	if w.shares() {
+		w.SetGroupConfig(group, "share.delivery.count.limit", fmt.Sprint(deliveryLimit))
+	}
 }
 
 func (w *world) run() {
@@ -157,6 +167,9 @@ func (w *world) run() {
 // caughtUp reports whether the input is complete, and the group has committed the very end of all that it reads,
 // with nothing left parked.
 func (w *world) caughtUp() bool {
+	if w.shares() {
+		return w.feeder.done.Load() && w.ShareGroupIsDone(group, input, w.Partitions)
+	}
 	info := w.Fake.GroupInfo(group)
 	if info == nil || !w.feeder.done.Load() {
 		return false
