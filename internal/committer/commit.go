@@ -169,6 +169,12 @@ func (l *Ledger) recordOutcome(now time.Time) *result {
 	if out.transaction {
 		how.transaction, how.memberEpochs = true, l.cfg.Transactions.MemberEpochs
 	}
+	// First, since those who wait for the commit may read the state. A transaction's outcome is that of all its parts.
+	if out.errs[out.parts[0].entry.partition] == nil {
+		for state, sealed := range out.states {
+			state.Committed(sealed.last, out.began)
+		}
+	}
 	for _, p := range out.parts {
 		e, err := p.entry, out.errs[p.entry.partition]
 		next := how.reactTo(err)
@@ -194,11 +200,6 @@ func (l *Ledger) recordOutcome(now time.Time) *result {
 		failure := newError(l.cfg.Group, e.partition, p.target.Offset, next, err)
 		r.failed = append(r.failed, failure)
 		l.fail(e, failure)
-	}
-	if len(r.stored) > 0 { // the outcome of a transaction is that of all its parts
-		for state, sealed := range out.states {
-			state.Committed(sealed.last, out.began)
-		}
 	}
 	if len(l.entries) == 0 {
 		r.reload = nil // they were lost meanwhile, and any new ones start from what is committed

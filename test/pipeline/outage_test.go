@@ -14,6 +14,7 @@ import (
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/internal/testcluster"
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
@@ -148,7 +149,9 @@ func (s *scene) yieldToRival(l *link, cfg troupe.Config, start outageStart, outa
 	s.Feed(50)
 	s.finish(rival)
 	rig.Equal(s.T, "output", s.values(s.out), s.inputs(200))
-	rig.Equal(s.T, "the rival's aborts", rig.Events[telemetry.TransactionAborted](rival), nil)
+	for _, aborted := range rig.Events[telemetry.TransactionAborted](rival) {
+		rig.Is(s.T, aborted.Err, kafka.IllegalGeneration) // the first member's leave may overtake a transaction, and nothing else may
+	}
 }
 
 func TestAConsumerWhoseIDWasTakenDuringItsOutageStopsAndLeavesItsRivalAlone(t *testing.T) {
