@@ -86,7 +86,7 @@ func (c *Client) CheckReplay(ctx context.Context, group string, tp TopicPartitio
 }
 
 // newShares returns nil unless the consumer is a member of a share group.
-func (c *Consumer) newShares(fetching actors.FetchConfig) *share.Group {
+func newShares(c *Consumer, fetching actors.FetchConfig) *share.Group {
 	s := c.settings
 	if !s.shares() {
 		return nil

@@ -105,7 +105,7 @@ func (c *Consumer) assemble(sockets, base context.Context, sub coordinator.Subsc
 	workers := c.newWorkers(base, handlers, fetchers, startProducer)
 	c.flow = &workers.Flow
 	reading := fetchers.Supervisor()
-	if c.shares = c.newShares(fetchers.Config()); c.shares != nil {
+	if c.shares = newShares(c, fetchers.Config()); c.shares != nil {
 		reading = c.shares.Supervisor()
 	}
 	c.member = coordinator.NewMember(coordinator.Config{

@@ -35,7 +35,7 @@ func (m *manager) Receive(ctx actor.Context) {
 		m.session = newSession(m.member.cfg.Group, status.ID, m.member.cfg.Subscription.Assign != nil)
 		background(ctx, m.member.watchEnds)
 		if m.member.cfg.Shares != nil {
-			background(ctx, m.member.watchBackstop)
+			background(ctx, backstop{&m.member.cfg, map[kafka.TopicPartition]int64{}}.watch)
 		} else if m.member.cfg.Subscription.Assign == nil {
 			background(ctx, m.member.watchUnowned)
 		}

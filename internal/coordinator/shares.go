@@ -4,13 +4,11 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/admin"
 	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/kafka"
-	"github.com/troupe-go/troupe/telemetry"
 )
 
 // sharedStarts stands in for the resolver: the broker keeps a share group's positions.
@@ -59,7 +57,7 @@ func (m *Member) RefreshShares(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, endsInterval)
 	defer cancel()
-	ends := m.lookUp(ctx, maps.Keys(started), actors.LatestTimestamp)
+	ends := m.cfg.lookUp(ctx, maps.Keys(started), actors.LatestTimestamp)
 	offsets, err := admin.ShareOffsets(ctx, m.cfg.Workers.Cluster, m.cfg.Group.Name, slices.Collect(maps.Keys(started)))
 	if err != nil {
 		return
@@ -67,7 +65,7 @@ func (m *Member) RefreshShares(ctx context.Context) {
 	// The broker stores a start, and counts the lag, only from the first ack on. Nor does retention move what it has stored.
 	behind := maps.Clone(offsets)
 	maps.DeleteFunc(behind, func(tp kafka.TopicPartition, o admin.ShareOffset) bool { return o.Lag == 0 || ends[tp] == 0 })
-	firsts := m.lookUp(ctx, maps.Keys(behind), actors.EarliestTimestamp)
+	firsts := m.cfg.lookUp(ctx, maps.Keys(behind), actors.EarliestTimestamp)
 	for tp, end := range ends {
 		o, known := offsets[tp]
 		if !known {
@@ -84,38 +82,3 @@ func (m *Member) RefreshShares(ctx context.Context) {
 	}
 }
 
-// watchBackstop reports the records that the broker has written to a share group's backstop topic, until ctx ends:
-// those that are there at first, and then whenever there are more.
-func (m *Member) watchBackstop(ctx context.Context) {
-	reported := map[kafka.TopicPartition]int64{}
-	tick := time.NewTicker(m.cfg.MetadataInterval)
-	defer tick.Stop()
-	for {
-		select {
-		case <-tick.C:
-			if topic := m.cfg.Shares.Backstop(); topic != "" {
-				m.lookAtBackstop(ctx, topic, reported)
-			}
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-func (m *Member) lookAtBackstop(ctx context.Context, topic string, reported map[kafka.TopicPartition]int64) {
-	ctx, cancel := context.WithTimeout(ctx, m.cfg.Group.RequestTimeout)
-	defer cancel()
-	view, err := m.cfg.Workers.Cluster.Refresh(ctx, topic)
-	if err != nil {
-		return
-	}
-	partitions := slices.Values(allPartitions(view, []string{topic}))
-	firsts := m.lookUp(ctx, partitions, actors.EarliestTimestamp)
-	for tp, end := range m.lookUp(ctx, partitions, actors.LatestTimestamp) {
-		first, known := firsts[tp]
-		if from := max(first, reported[tp]); known && end > from {
-			reported[tp] = end
-			m.cfg.Workers.Bus.Emit(telemetry.DeliveriesRanOut{TopicPartition: tp, Offset: from, Records: end - from})
-		}
-	}
-}

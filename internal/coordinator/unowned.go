@@ -71,7 +71,7 @@ func (u *unowned) look(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, u.member.cfg.Group.RequestTimeout)
 	defer cancel()
-	firsts, ends := u.member.lookUp(ctx, maps.Keys(delays), actors.EarliestTimestamp), u.member.lookUp(ctx, maps.Keys(delays), actors.LatestTimestamp)
+	firsts, ends := u.member.cfg.lookUp(ctx, maps.Keys(delays), actors.EarliestTimestamp), u.member.cfg.lookUp(ctx, maps.Keys(delays), actors.LatestTimestamp)
 	now, stale := time.Now(), map[kafka.TopicPartition]kafka.Offset{}
 	for tp, commit := range workers.Ledger.Config().Store.Load(ctx, slices.Collect(maps.Keys(delays))) {
 		first, firstKnown := firsts[tp]
@@ -115,8 +115,8 @@ func (u *unowned) note(tp kafka.TopicPartition, offset kafka.Offset, now time.Ti
 }
 
 // lookUp returns the offsets of a timestamp, in those of the partitions whose leaders answer.
-func (m *Member) lookUp(ctx context.Context, partitions iter.Seq[kafka.TopicPartition], timestamp int64) map[kafka.TopicPartition]int64 {
-	workers := m.cfg.Workers
+func (cfg *Config) lookUp(ctx context.Context, partitions iter.Seq[kafka.TopicPartition], timestamp int64) map[kafka.TopicPartition]int64 {
+	workers := cfg.Workers
 	times, offsets := map[kafka.TopicPartition]int64{}, map[kafka.TopicPartition]int64{}
 	for tp := range partitions {
 		times[tp] = timestamp

@@ -25,6 +25,9 @@ type delivery struct {
 // within returns the records of a part of the delivery.
 func (d *delivery) within(r offsetmap.Range) wire.Batch {
 	records := d.records
+	if r.From > records.LastOffset() {
+		return wire.Batch{}
+	}
 	if r.From > records.FirstOffset() {
 		_, records = wire.Split(records, wire.CountBelow(records, r.From))
 	}
