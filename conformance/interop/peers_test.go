@@ -121,7 +121,7 @@ func (handle saramaHandler) ConsumeClaim(session sarama.ConsumerGroupSession, cl
 
 func kafkaGo(ctx context.Context, r *rig.Rig, assignor string, handle func(int32, int64)) error {
 	reader := kafkago.NewReader(kafkago.ReaderConfig{
-		Brokers: r.Brokers(), GroupID: r.Group, Topic: r.Topic, HeartbeatInterval: heartbeat, MaxWait: time.Second, CommitInterval: heartbeat,
+		Brokers: r.Brokers(), GroupID: r.Group, Topic: r.Topic, HeartbeatInterval: heartbeat, MaxWait: time.Second,
 		GroupBalancers: []kafkago.GroupBalancer{map[string]kafkago.GroupBalancer{
 			"range": kafkago.RangeGroupBalancer{}, "roundrobin": kafkago.RoundRobinGroupBalancer{},
 		}[assignor]},
@@ -133,9 +133,9 @@ func kafkaGo(ctx context.Context, r *rig.Rig, assignor string, handle func(int32
 			return err
 		}
 		handle(int32(message.Partition), message.Offset)
-		if err := reader.CommitMessages(ctx, message); err != nil {
-			return err
-		}
+		// kafka-go sends a commit that a rebalance has overtaken in its next generation, though the partition is no longer
+		// its own. Waiting for each keeps that one from landing after the new owner's last. One that fails is only a repeat.
+		_ = reader.CommitMessages(ctx, message)
 	}
 }
 
