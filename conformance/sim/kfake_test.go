@@ -4,6 +4,7 @@ package sim_test
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -18,6 +19,15 @@ func refuseSASL(c *kfake.Cluster) {
 		resp := req.ResponseKind().(*kmsg.SASLHandshakeResponse)
 		resp.ErrorCode = kerr.IllegalSaslState.Code
 		return resp, nil, true
+	})
+}
+
+// listAborts lifts the limit on a whole fetch, and leaves that on each partition. Where kfake reaches the former, it
+// returns the partition's records without the list of aborted transactions.
+func listAborts(c *kfake.Cluster) {
+	c.ControlKey(kmsg.Fetch.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		req.(*kmsg.FetchRequest).MaxBytes = math.MaxInt32
+		return nil, nil, false
 	})
 }
 

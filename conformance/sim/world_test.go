@@ -99,6 +99,9 @@ func (w *world) startCluster() {
 		"group.consumer.session.timeout.ms":    fmt.Sprint(sessionTimeout.Milliseconds()),
 	}))...)
 	refuseSASL(w.Fake)
+	if w.Tight && w.Parks { // the parked topic may have aborted transactions
+		listAborts(w.Fake)
+	}
 	if w.shares() {
 		w.SetGroupConfig(group, "share.delivery.count.limit", fmt.Sprint(deliveryLimit))
 	}
