@@ -26,6 +26,8 @@ type Options struct {
 	LateCommits bool
 	// FinishedOffsets says that commits list what is finished past their offset, so that a new owner may pass those records.
 	FinishedOffsets bool
+	// GatedDrains says that a drain may leave a record waiting at a gate, with no map for what has finished past it.
+	GatedDrains bool
 	// KeyOrder turns that rule on. It needs Log.ByKey, and a run with no seek, truncation or retry topic.
 	KeyOrder bool
 	// Parks says that records may wait in a parked topic while their partition goes on. KeyOrder then takes Order's place.
@@ -203,7 +205,7 @@ func troubled(spells map[string]spell, member string, at int64) (since int64, fo
 // Report applies the rules that need the whole history. Call it once, after the last event.
 func (c *Checker) Report() Report {
 	r := &c.report
-	if r.Duplicates > 0 && r.Faults == 0 && !c.mayRepeat {
+	if r.Duplicates > 0 && r.Faults == 0 && !c.mayRepeat && !c.opts.GatedDrains {
 		r.breach(CleanHandOver, c.firstDuplicate, "%d records finished again in a run without faults", r.Duplicates)
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(c.log.partitions), partitionID.compare) {

@@ -173,6 +173,7 @@ func (w *world) readLog() *history.Log {
 func (w *world) judge(totals tally) {
 	opts := history.Options{Grace: sessionTimeout + heartbeat, Settle: settle, AllCommits: true, ExactlyOnce: w.exactlyOnce()}
 	opts.FinishedOffsets = !w.exactlyOnce() || w.keyed()
+	opts.GatedDrains = w.PerSecond > 0 && !opts.FinishedOffsets
 	opts.KeyOrder, opts.Parks, opts.Queue = w.keepsKeyOrder(), w.Parks, w.shares()
 	opts.LateCommits = w.Assignor == "consumer" && w.Network
 	opts.Stores = w.Then == "dead_letter" || w.RetryTopic || w.Releases || w.besieged()

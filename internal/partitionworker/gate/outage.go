@@ -24,7 +24,7 @@ type Outages struct {
 	live, parked line[*Prober]
 	// next, unless nil, is ready for the next probe, and may yet wait at a later gate. last made the latest.
 	next, last *Prober
-	// liveFailed is set from the failure of a live record's probe until the next probe begins.
+	// liveFailed is set from when a live record's probe has failed, or was postponed, until the next probe begins.
 	liveFailed bool
 	alarm      alarm
 }
@@ -83,7 +83,7 @@ func (o *Outages) Gate(locate Locate, parked bool, wake func()) *Prober {
 // the lock.
 func (o *Outages) whoseTurn(outage *Outage) *Prober {
 	// Every live record that may run could be bad, so a parked one follows each, unless its backoff would delay the next.
-	parkedFirst := o.liveFailed && !outage.nextParked.After(outage.next)
+	parkedFirst := o.liveFailed && (!outage.nextParked.After(outage.next) || !outage.nextParked.After(time.Now()))
 	switch {
 	case o.next != nil:
 		return o.next
@@ -220,6 +220,8 @@ func (p *Prober) Judge(c *Call, outcome *core.Outcome, last int64) *core.Outcome
 	}
 	o := p.outages
 	o.mu.Lock()
+	// A record that is postponed may be waiting for its key's timer, which is in the other line.
+	o.liveFailed = o.liveFailed || outcome != nil && outcome.Postponed && c.Probes() && !p.parked
 	ended := o.step(r, at, err)
 	during := o.breaker.Outage() != nil
 	o.mu.Unlock()
