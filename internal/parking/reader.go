@@ -22,7 +22,7 @@ const (
 	linger = 100 * time.Millisecond
 	// While entries keep being wanted, what is new at the topic's end is read every tailEvery.
 	tailEvery = time.Second
-	// stuckAfter is how long the cache may stay full before the keys that are in a call lose what was read ahead for them.
+	// stuckAfter is how long the cache may stay full before keys lose the entries that they cannot use yet.
 	stuckAfter = time.Second
 )
 
@@ -223,7 +223,8 @@ func (rd *Reader) wanted(now time.Time) (*work, int64) {
 	}
 	if now.Sub(rd.fullSince) >= stuckAfter {
 		rd.fullSince = now
-		ld.forget(func(w *work) bool { return w.try != nil && w.try.begun })
+		// A key with no try and no oldest entry has only later ones, which were kept as they were parked.
+		ld.forget(func(w *work) bool { return w.try != nil && w.try.begun || w.try == nil && w.next == w.q.first })
 		rd.wake()
 	} else if ld.sweep.Len()+ld.nextSweep.Len() > 0 {
 		rd.dueBy(rd.fullSince.Add(stuckAfter))

@@ -160,26 +160,26 @@ func TestATimerThatFailsHoldsOnlyItsKey(t *testing.T) {
 }
 
 func TestTimersGetAProbeWhileAllRecordsWaitForThem(t *testing.T) {
-	virtual(t, 1, func(t *testing.T, s *scene) {
+	virtual(t, 2, func(t *testing.T, s *scene) {
 		var calls atomic.Int64
 		s.cfg.RateLimit = "20/s"
 		sessions := s.sessions()
 		for range 2 {
-			s.feed(3, 1)
+			s.feed(8, 1)
 			passTime(time.Hour)
 		}
 		s.cfg.Failure.Backoff = troupe.Backoff{Min: time.Second, Max: time.Second}
 		s.start(actor{Record: sessions.Record, Timer: func(ctx context.Context, k *key, timer string) error {
 			switch n := calls.Add(1); {
-			case n <= 3:
+			case n <= 8:
 				return errBroken
-			case n == 4:
+			case n == 9:
 				return troupe.Outage(time.Second, errBroken)
 			}
 			return sessions.Timer(ctx, k, timer)
 		}})
 		passTime(time.Minute)
-		rig.Equal(t, "the sessions", s.closed(), each(3, "idle 1", "idle 1"))
+		rig.Equal(t, "the sessions", s.closed(), each(8, "idle 1", "idle 1"))
 	})
 }
 
