@@ -174,6 +174,9 @@ func (s series) partition(p telemetry.Partition) {
 		s.put(parkedRecords, float64(parked.Records))
 		s.put(parkedTime, max(0, time.Since(parked.Oldest[0].Since).Seconds())) // another member's clock may have set it
 	}
+	if p.Locked > 0 {
+		s.put(lockedRecords, float64(p.Locked))
+	}
 	if p.Restore != nil {
 		s.known(toRestore, p.Restore.Total-p.Restore.Done)
 	}

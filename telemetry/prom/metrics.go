@@ -70,6 +70,7 @@ var (
 	toRestore     = perPartition("restore_remaining_offsets", "Offsets to read before the partition delivers. It exists only during a restore.")
 	timerKeys     = perPartition("timer_keys", "Keys of a keyed actor that have a timer.")
 	failingTimers = perPartition("failing_timers", "Keys of a keyed actor whose timer has failed, and is being tried again.")
+	lockedRecords = perPartition("locked_records", "Unfinished records that a member of a share group has. It exists only while it has some.")
 )
 
 func all() []metric {
@@ -78,6 +79,6 @@ func all() []metric {
 		up, rebalancing, assigned, memory, pinnedMemory, memoryLimit, fetchedBytes, handlerDuration, handlerFailures, skipped,
 		retried, deadLetters, asideFailures, outage, waiting, rateLimit, maxConcurrency,
 		state, position, committed, handled, restarts, lag, lagTime, stalled, heldOffset,
-		parkedKeys, parkedRecords, parkedTime, toRestore, timerKeys, failingTimers,
+		parkedKeys, parkedRecords, parkedTime, toRestore, timerKeys, failingTimers, lockedRecords,
 	}
 }

@@ -93,6 +93,7 @@ function notes(r) {
     r.restore && el("span", "quiet", ` ${Math.floor((100 * r.restore.done) / r.restore.total)}% of ${brief(r.restore.total)}`),
     r.gate && el("span", "quiet", ` waits for ${gates[r.gate] ?? r.gate}`),
     r.parked && el("span", "", " ", pill("parked", `${brief(r.parked.keys)} parked`)),
+    r.locked > 0 && el("span", "quiet", ` ${brief(r.locked)} locked`),
     r.timers?.keys > 0 && el("span", "quiet", ` ${brief(r.timers.keys)} with timers`),
     r.timers?.failing > 0 && el("span", "", " ", pill("parked", `${plural(r.timers.failing, "timer")} failing`)),
   ];
