@@ -81,4 +81,3 @@ func (m *Member) RefreshShares(ctx context.Context) {
 		started[tp].Shared.Observe(started[tp], progress)
 	}
 }
-

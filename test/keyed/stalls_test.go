@@ -54,20 +54,22 @@ func TestAStoreThatLagsHoldsBackEveryKindOfCall(t *testing.T) {
 				joined := s.Cluster.Topic(1)
 				s.cfg.Topics, s.cfg.Producer.BufferLimit = []string{s.Topic, joined}, limit
 				var grown atomic.Int64
-				grow := func(_ context.Context, k *keyed.Key[string], _ string) error {
+				var actor keyed.Actor[string]
+				actor.Timer = func(_ context.Context, k *keyed.Key[string], _ string) error {
 					grown.Add(1)
 					k.State = large
 					return nil
 				}
-				stuck, mend := context.WithCancel(t.Context())
-				defer mend()
-				actors := keyed.New("totals", serde.String(), keyed.Actor[string]{Timer: grow, Record: func(ctx context.Context, k *keyed.Key[string], _ troupe.Record) error {
+				actor.Record = func(ctx context.Context, k *keyed.Key[string], _ troupe.Record) error {
 					if kind == "timers" {
 						k.SetTimer("grow", time.Now().Add(time.Second))
 						return nil
 					}
-					return grow(ctx, k, "")
-				}}, slowed(func() { <-stuck.Done() }))
+					return actor.Timer(ctx, k, "")
+				}
+				stuck, mend := context.WithCancel(t.Context())
+				defer mend()
+				actors := keyed.New("totals", serde.String(), actor, slowed(func() { <-stuck.Done() }))
 				s.Start(s.cfg, actors.Handler())
 				switch kind {
 				case "timers":
