@@ -226,7 +226,7 @@ func (rd *Reader) wanted(now time.Time) (*work, int64) {
 		// A key with no try and no oldest entry has only later ones, which were kept as they were parked.
 		ld.forget(func(w *work) bool { return w.try != nil && w.try.begun || w.try == nil && w.next == w.q.first })
 		rd.wake()
-	} else if ld.sweep.Len()+ld.nextSweep.Len() > 0 {
+	} else if ld.sweep.Len()+ld.nextSweep.Len()+len(ld.passedOver) > 0 {
 		rd.dueBy(rd.fullSince.Add(stuckAfter))
 	}
 	for len(l.orders.byQueue) > 0 {
