@@ -21,6 +21,7 @@ type manager struct {
 	companions companions
 	// leaving holds the partitions whose worker is still in the tree, each with what to start after it.
 	leaving map[kafka.TopicPartition]func()
+	reloads reloadStreak
 	hasLeft bool
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/internal/state"
@@ -73,11 +74,14 @@ func (m *manager) assign(ctx actor.Context, gained []*ownership) {
 		r.found(sharedStarts(partitions))
 		return
 	}
+	reloads := m.reloads.recent(time.Now())
 	background(ctx, func(ctx context.Context) {
 		if await := m.member.cfg.AwaitPauses; await != nil {
 			await(ctx)
 		}
-		r.run(ctx)
+		if reloads < 2 || actors.RetryBackoff.Wait(ctx, reloads-1) == nil {
+			r.run(ctx)
+		}
 	})
 }
 
@@ -269,9 +273,26 @@ func (m *manager) lose(ctx actor.Context, cause error) {
 // their committed offsets. The group is not told, so there is no rebalance.
 func (m *manager) reload(ctx actor.Context, cause error) {
 	kept := sorted(m.session.owned)
+	m.reloads.add(time.Now())
 	m.lose(ctx, cause)
 	m.gain(ctx, kept)
 }
+
+// reloadStreak counts the reloads that have followed each other closely. A cause that a reload does not mend would
+// otherwise have the member ask the brokers in a tight loop.
+type reloadStreak struct {
+	count int
+	last  time.Time
+}
+
+func (s *reloadStreak) recent(now time.Time) int {
+	if now.Sub(s.last) > 5*actors.RetryBackoff.Max {
+		return 0
+	}
+	return s.count
+}
+
+func (s *reloadStreak) add(now time.Time) { s.count, s.last = s.recent(now)+1, now }
 
 // drop ends ownerships, and reports whether any had progress that is not committed.
 func (m *manager) drop(ctx actor.Context, ownerships []*ownership) (uncommitted bool) {

@@ -1,6 +1,8 @@
 package parking
 
 import (
+	"errors"
+
 	"github.com/troupe-go/troupe/internal/source"
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/kafka"
@@ -37,6 +39,10 @@ func (c *cursor) read(offset int64, r *kafka.Record) (ok bool, err error) {
 			c.release()
 		}
 		c.run, ok, err = c.log.Next(kafka.At(c.at))
+		if errors.Is(err, kafka.OffsetOutOfRange) && c.at < offset {
+			c.at = offset // the log may now start among the offsets that were only to be read past
+			continue
+		}
 		if !ok {
 			return false, err
 		}

@@ -2,6 +2,7 @@ package parking_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
+	"github.com/troupe-go/troupe/kafka"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
@@ -97,4 +99,58 @@ func TestAHungTryHoldsNoOtherKeyUnderExactlyOnce(t *testing.T) {
 func (s *scene) killTries(m *rig.Member) {
 	s.T.Helper()
 	rig.Equal(s.T, "killed", m.Kill("consumer/member/partitions/"+s.parkedTopic()+"-0"), true)
+}
+
+// Compaction moves a log's start once all of its first segment is gone.
+func TestKeysAreRestoredFromATopicWhoseStartHasMoved(t *testing.T) {
+	eachSetup(t, func(t *testing.T, s *scene) {
+		s.setBroken(true, 0)
+		s.feed(1, 3)
+		m := s.Start(s.cfg, troupe.Each(s.deliver))
+		awaitParked(t, m, 1, 3)
+		s.setBroken(false, 0)
+		s.await()
+		m.Close()
+		s.DeleteRecords(s.parkedTopic(), 0, s.Ends(s.parkedTopic())[0])
+
+		s.setBroken(true, 0)
+		s.feed(1, 3)
+		for range 2 {
+			m = s.Start(s.cfg, troupe.Each(s.deliver))
+			awaitParked(t, m, 1, 3)
+			m.Close()
+			rig.Equal(t, "partitions lost", len(rig.Events[telemetry.Lost](m)), 0)
+		}
+		s.setBroken(false, 0)
+		s.Start(s.cfg, troupe.Each(s.deliver))
+		s.exactly()
+	})
+}
+
+func TestAMemberBacksOffWhileItsParkedTopicCannotBeRestored(t *testing.T) {
+	virtual(t, 1, func(t *testing.T, s *scene) {
+		m, _ := s.parkAndIdle()
+		m.Close()
+		var mended atomic.Bool
+		s.Fake.ControlKey(kmsg.Fetch.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+			if mended.Load() {
+				return nil, nil, false
+			}
+			s.Fake.KeepControl()
+			req := r.(*kmsg.FetchRequest)
+			resp := req.ResponseKind().(*kmsg.FetchResponse)
+			for _, topic := range req.Topics {
+				answer := kmsg.NewFetchResponseTopicPartition()
+				answer.ErrorCode = int16(kafka.OffsetOutOfRange)
+				resp.Topics = append(resp.Topics, kmsg.FetchResponseTopic{TopicID: topic.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{answer}})
+			}
+			return resp, nil, len(req.Topics) > 0
+		})
+		m = s.Start(s.cfg, troupe.Each(s.deliver))
+		time.Sleep(time.Minute)
+		reloads := len(rig.Events[telemetry.Lost](m))
+		rig.Equal(t, fmt.Sprint(reloads, " reloads in a minute are about one a second"), reloads > 30 && reloads < 150, true)
+		mended.Store(true)
+		awaitParked(t, m, 2, 8)
+	})
 }
