@@ -21,12 +21,14 @@ import (
 const (
 	demoTopic, demoGroup = "orders", "billing"
 	demoPartitions       = 6
-	// The demo sends a wave of orders in each of its three acts.
+	// The demo sends a wave of orders in each of its first three acts.
 	demoWave   = 1000
 	demoOrders = 3 * demoWave
 	// demoPanicOrder is the order at which a handler panics, once.
 	demoPanicOrder = demoWave + demoWave/2
 	demoPatience   = time.Minute
+	// demoPoll is how often the demo commits, and how often it looks at what it waits for.
+	demoPoll = 100 * time.Millisecond
 )
 
 func demoCommand() *cobra.Command {
@@ -34,7 +36,7 @@ func demoCommand() *cobra.Command {
 	var port uint16
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Watch a group survive a panic and two rebalances, on an embedded broker",
+		Short: "Watch consumers survive a panic, rebalances, a broken key and a crash, on an embedded broker",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return runDemo(cmd.Context(), cmd.OutOrStdout(), dashboard || cmd.Flags().Changed("port"), port)
@@ -72,11 +74,14 @@ func runDemo(life context.Context, out io.Writer, dashboard bool, port uint16) (
 		return err
 	}
 	d.out.Printf("An embedded broker listens on %s. Its topic %q has %d partitions.", broker.ListenAddrs()[0], demoTopic, demoPartitions)
-	if err := d.play(ctx); err != nil {
-		return err
+	for _, act := range []func(context.Context) error{d.play, d.audit, d.showBrokenKey, d.showCrash} {
+		if err := act(ctx); err != nil {
+			return err
+		}
 	}
-	if err := d.audit(ctx); err != nil || !dashboard {
-		return err
+	d.out.Print("\nNothing was lost.")
+	if !dashboard {
+		return nil
 	}
 	return d.serveDashboard(life, port)
 }
@@ -109,29 +114,35 @@ func (d *demo) play(ctx context.Context) error {
 	return b.Wait()
 }
 
+// config returns the settings of a consumer that logs nothing, and is quick to rebalance and commit.
+func (d *demo) config(group, topic string) troupe.Config {
+	return troupe.Config{
+		Client:     d.client,
+		Group:      group,
+		Topics:     []string{topic},
+		Membership: troupe.MembershipConfig{HeartbeatInterval: 200 * time.Millisecond},
+		Commit:     troupe.CommitConfig{Interval: demoPoll},
+		Logger:     zap.NewNop(),
+	}
+}
+
 // join starts a member, and waits until it has partitions.
 func (d *demo) join(ctx context.Context, name string) (*troupe.Consumer, error) {
 	working, assigned := context.WithCancel(ctx)
 	defer assigned()
-	member, err := troupe.Start(ctx, troupe.Config{
-		Client:     d.client,
-		Group:      demoGroup,
-		Topics:     []string{demoTopic},
-		Membership: troupe.MembershipConfig{HeartbeatInterval: 200 * time.Millisecond},
-		Commit:     troupe.CommitConfig{Interval: 100 * time.Millisecond},
-		Logger:     zap.NewNop(),
-		Subscribers: []func(telemetry.Event){func(event telemetry.Event) {
-			switch e := event.(type) {
-			case telemetry.Assigned:
-				d.out.Printf("   %s is assigned %v", name, e.Partitions)
-				assigned()
-			case telemetry.Revoked:
-				d.out.Printf("   %s drains, commits and gives up %v", name, e.Partitions)
-			case telemetry.ActorRestarted:
-				d.out.Printf("   %s restarts %s, and only that, after %v", name, e.Path, e.Err)
-			}
-		}},
-	}, troupe.Each(d.bill))
+	cfg := d.config(demoGroup, demoTopic)
+	cfg.Subscribers = []func(telemetry.Event){func(event telemetry.Event) {
+		switch e := event.(type) {
+		case telemetry.Assigned:
+			d.out.Printf("   %s is assigned %v", name, e.Partitions)
+			assigned()
+		case telemetry.Revoked:
+			d.out.Printf("   %s drains, commits and gives up %v", name, e.Partitions)
+		case telemetry.ActorRestarted:
+			d.out.Printf("   %s restarts %s, and only that, after %v", name, e.Path, e.Err)
+		}
+	}}
+	member, err := troupe.Start(ctx, cfg, troupe.Each(d.bill))
 	if err != nil {
 		return nil, err
 	}
@@ -165,23 +176,36 @@ func (d *demo) wave(ctx context.Context) error {
 		return err
 	}
 	d.sent += demoWave
+	if err := d.waitCommitted(ctx, demoGroup, demoTopic); err != nil {
+		return err
+	}
+	d.out.Printf("   orders %d to %d are sent, billed and committed", d.sent-demoWave, d.sent-1)
+	return nil
+}
+
+func waitUntil(ctx context.Context, done func() bool) error {
+	for !done() && ctx.Err() == nil {
+		time.Sleep(demoPoll)
+	}
+	return context.Cause(ctx)
+}
+
+// waitCommitted waits until the group has committed every record of the topic.
+func (d *demo) waitCommitted(ctx context.Context, group, topic string) error {
 	for {
-		time.Sleep(100 * time.Millisecond)
-		if lag, err := d.lag(ctx); err != nil {
+		time.Sleep(demoPoll)
+		if lag, err := d.lag(ctx, group, topic); err != nil || lag == 0 {
 			return err
-		} else if lag == 0 {
-			d.out.Printf("   orders %d to %d are sent, billed and committed", d.sent-demoWave, d.sent-1)
-			return nil
 		}
 	}
 }
 
-func (d *demo) lag(ctx context.Context) (total int64, _ error) {
-	partitions, err := d.client.Partitions(ctx, demoTopic)
+func (d *demo) lag(ctx context.Context, group, topic string) (total int64, _ error) {
+	partitions, err := d.client.Partitions(ctx, topic)
 	if err != nil {
 		return 0, err
 	}
-	lags, err := d.client.Lag(ctx, demoGroup, partitions...)
+	lags, err := d.client.Lag(ctx, group, partitions...)
 	for _, partition := range lags {
 		total += partition.Lag
 	}
@@ -189,7 +213,7 @@ func (d *demo) lag(ctx context.Context) (total int64, _ error) {
 }
 
 func (d *demo) audit(ctx context.Context) error {
-	lag, err := d.lag(ctx)
+	lag, err := d.lag(ctx, demoGroup, demoTopic)
 	if err != nil {
 		return err
 	}
@@ -202,10 +226,9 @@ func (d *demo) audit(ctx context.Context) error {
 			repeated++
 		}
 	}
-	d.out.Printf("\nOf %d orders, %d were lost and %d billed twice. The group's lag is %d.", d.sent, lost, repeated, lag)
+	d.out.Printf("   Checked: of %d orders, %d were lost and %d billed twice. The group's lag is %d.", d.sent, lost, repeated, lag)
 	if lost > 0 {
 		return errors.New("orders were lost")
 	}
-	d.out.Print("Nothing was lost.")
 	return nil
 }
