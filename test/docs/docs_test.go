@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
 )
 
@@ -92,6 +93,9 @@ func TestEverySnippetCompiles(t *testing.T) {
 	dir, overlay := t.TempDir(), map[string]string{}
 	var packages []string
 	for name, text := range pages(t) {
+		if name == tutorial {
+			continue // its snippets are the files of one program, which has a test of its own
+		}
 		for i, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(text, -1) {
 			pkg := fmt.Sprintf("%s-%d", strings.TrimSuffix(filepath.Base(name), ".md"), i+1)
 			source := filepath.Join(dir, pkg+".go")
@@ -102,11 +106,43 @@ func TestEverySnippetCompiles(t *testing.T) {
 	if len(packages) == 0 {
 		t.Fatal("no snippet was found")
 	}
+	goWith(t, overlay, "build", packages...)
+}
+
+// goWith runs a go command that sees the overlay's files as if they were in this directory.
+func goWith(t *testing.T, overlay map[string]string, command string, args ...string) {
 	text, err := json.Marshal(map[string]map[string]string{"Replace": overlay})
 	rig.Is(t, err, nil)
-	rig.Is(t, os.WriteFile(filepath.Join(dir, "overlay.json"), text, 0o600), nil)
-	build := exec.CommandContext(t.Context(), "go", append([]string{"build", "-overlay", filepath.Join(dir, "overlay.json")}, packages...)...)
-	if output, err := build.CombinedOutput(); err != nil {
+	file := filepath.Join(t.TempDir(), "overlay.json")
+	rig.Is(t, os.WriteFile(file, text, 0o600), nil)
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{command, "-overlay", file}, args...)...)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+}
+
+const tutorial = "../../docs/tutorial.md"
+
+// Each of the tutorial's snippets is a file, which its first line names. A later one of the same name replaces it.
+func TestTheTutorialsServiceBuildsAtEachStepAndPassesItsTest(t *testing.T) {
+	dir, overlay := t.TempDir(), map[string]string{}
+	for _, block := range regexp.MustCompile("(?s)```(?:go|yaml)\n((?://|#) (\\S+)\n.*?)```").FindAllStringSubmatch(pages(t)[tutorial], -1) {
+		name := block[2]
+		rig.Is(t, os.WriteFile(filepath.Join(dir, name), []byte(block[1]), 0o600), nil)
+		overlay[filepath.Join("shop", name)] = filepath.Join(dir, name)
+		switch name {
+		case "main.go":
+			goWith(t, overlay, "list", "-export", "./shop") // compiles, and does not link
+		case "troupe.yaml":
+			_, err := troupe.LoadConfig(filepath.Join(dir, name))
+			rig.Is(t, err, nil)
+		}
+	}
+	binary := filepath.Join(dir, "shop.test")
+	goWith(t, overlay, "test", "-c", "-vet=off", "-o", binary, "./shop")
+	run := exec.CommandContext(t.Context(), binary, "-test.v")
+	run.Dir = dir
+	if output, err := run.CombinedOutput(); err != nil || !strings.Contains(string(output), "--- PASS") {
 		t.Fatalf("%v\n%s", err, output)
 	}
 }
