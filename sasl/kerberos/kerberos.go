@@ -11,15 +11,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/jcmturner/gokrb5/v8/client"
-	"github.com/jcmturner/gokrb5/v8/credentials"
 	"github.com/jcmturner/gokrb5/v8/gssapi"
 	"github.com/jcmturner/gokrb5/v8/iana/keyusage"
 	"github.com/jcmturner/gokrb5/v8/krberror"
-	"github.com/jcmturner/gokrb5/v8/messages"
 	"github.com/jcmturner/gokrb5/v8/spnego"
 	"github.com/jcmturner/gokrb5/v8/types"
 
@@ -33,23 +29,10 @@ import (
 
 func init() { auth.Link(sasl.GSSAPI, build) }
 
-// reuseFor lets the sockets that open to a broker at about the same time share
-// one visit to the KDC. It is well within the clock skew that a broker allows a ticket.
-const reuseFor = time.Minute
-
 type mechanism struct {
 	login   login
 	service string
-
-	mu      sync.Mutex
-	tickets map[string]ticket // by host
-}
-
-type ticket struct {
-	messages.Ticket
-	key      types.EncryptionKey
-	owner    *credentials.Credentials
-	obtained time.Time
+	tickets ticketCache
 }
 
 func build(p *schema.Problems, c sasl.Config) auth.Starter {
@@ -57,7 +40,7 @@ func build(p *schema.Problems, c sasl.Config) auth.Starter {
 	p.Check(k.KeytabFile == "" || k.CacheFile == "", "sasl.kerberos.cache_file", "cannot be combined with keytab_file")
 	p.Check(k.KeytabFile == "" || k.Principal != "", "sasl.kerberos.principal", "is required with keytab_file")
 	p.Check(k.KeytabFile != "" || k.Principal == "", "sasl.kerberos.keytab_file", "is required with principal; a ticket cache names its own")
-	m := &mechanism{login: newLogin(k), service: cmp.Or(k.ServiceName, "kafka"), tickets: map[string]ticket{}}
+	m := &mechanism{login: newLogin(k), service: cmp.Or(k.ServiceName, "kafka")}
 	if len(*p) == before {
 		_, err := m.login.client()
 		keyfile.Report(p, err)
@@ -65,24 +48,15 @@ func build(p *schema.Problems, c sasl.Config) auth.Starter {
 	return m.start
 }
 
-func (m *mechanism) ticket(ctx context.Context, host string) (ticket, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for name, t := range m.tickets {
-		if time.Since(t.obtained) > reuseFor {
-			delete(m.tickets, name)
-		}
-	}
-	if t, ok := m.tickets[host]; ok || ctx.Err() != nil {
-		return t, ctx.Err()
-	}
+// askKDC logs in, and gets a ticket for the broker on host. gokrb5 gives no way to cancel that.
+func (m *mechanism) askKDC(host string) (ticket, error) {
 	// Each login reads the files anew, so a new keytab or a new kinit takes effect.
 	krb, err := m.login.client()
 	if err != nil {
 		return ticket{}, err
 	}
 	defer krb.Destroy()
-	t := ticket{owner: krb.Credentials, obtained: time.Now()}
+	t := ticket{owner: krb.Credentials}
 	principal := m.service + "/" + strings.ToLower(host)
 	// GetServiceTicket would log in too, but for a broker of another realm its error would not tell an outage from a refusal.
 	err = krb.Login()
@@ -96,13 +70,12 @@ func (m *mechanism) ticket(ctx context.Context, host string) (ticket, error) {
 		}
 		return ticket{}, wire.Rejected(problem, "check sasl.kerberos")
 	}
-	m.tickets[host] = t
 	return t, nil
 }
 
 // start follows RFC 4752. The broker proves itself by signing its offer of security layers with the session key.
 func (m *mechanism) start(ctx context.Context, host string) (wire.Conversation, error) {
-	t, err := m.ticket(ctx, host)
+	t, err := m.tickets.get(ctx, host, m.askKDC)
 	if err != nil {
 		return wire.Conversation{}, err
 	}
