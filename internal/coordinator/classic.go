@@ -49,6 +49,7 @@ type classic struct {
 	interval time.Duration
 
 	audit
+	search idSearch
 }
 
 func newClassic(s *session) *classic {
@@ -96,14 +97,18 @@ func (c *classic) take(in input) {
 		case *kmsg.SyncGroupRequest:
 			c.synced(in)
 		case *kmsg.DescribeGroupsRequest:
-			c.audited(in)
+			if c.search.until.IsZero() {
+				c.audited(in)
+			} else if in.round == c.round {
+				c.search.described(in, c.InstanceID, c.now)
+			}
 		}
 	}
 }
 
 func (c *classic) advance() {
 	switch {
-	case c.leaving:
+	case c.leaving, c.stopping && c.searchingForID():
 		return
 	case c.stopping && c.revoking == 0:
 		c.leaving = c.leave()
@@ -168,12 +173,11 @@ func (c *classic) heartbeatAnswered(in answered) {
 // lead. Any member that is joining may be made the leader, and nobody can commit until that one syncs.
 func (c *classic) awaited() bool { return c.rejoin == handingOver || c.joining }
 
-// leave reports whether there was anything to tell the coordinator. A static member
-// stays unless it is awaited, and then its instance id will do if it has no member id yet.
+// leave reports whether there was anything to tell the coordinator. A static member stays unless it is awaited.
 func (c *classic) leave() bool {
 	needed := c.memberID != ""
 	if c.InstanceID != "" && c.stopping {
-		needed = c.awaited()
+		needed = needed && c.awaited()
 	}
 	if !needed {
 		return false

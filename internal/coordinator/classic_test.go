@@ -29,6 +29,13 @@ func otherHas(partitions ...int32) func(*script) input {
 	}}})
 }
 
+// lists describes a group in which the instance id i belongs to the member "listed".
+func lists(state string) func(*script) input {
+	return answers(&kmsg.DescribeGroupsResponse{Groups: []kmsg.DescribeGroupsResponseGroup{{
+		State: state, Members: []kmsg.DescribeGroupsResponseGroupMember{{MemberID: "other"}, {MemberID: "listed", InstanceID: new("i")}},
+	}}})
+}
+
 func TestClassicProtocol(t *testing.T) {
 	beaten := move{answers(&kmsg.HeartbeatResponse{}), ""}
 	following := []move{
@@ -41,6 +48,7 @@ func TestClassicProtocol(t *testing.T) {
 		{after(testBeat), "Heartbeat"},
 		{fails(kmsg.Heartbeat, kafka.RebalanceInProgress), `suspend, join "m"`},
 	}
+	stoppingInFirstJoin := []move{following[0], {just(stop{}), "DescribeGroups"}}
 	static := func(g *Group) { g.InstanceID = "i" }
 	staleIn := func(generation int32) func(*script) input { return just(stale{kafka.IllegalGeneration, generation}) }
 
@@ -102,6 +110,22 @@ func TestClassicProtocol(t *testing.T) {
 			{just(stop{}), "revoke [t-0 t-1], resume 1"},
 			{just(released{}), "suspend, LeaveGroup"},
 		}}},
+		"a static member that stops in its first join finds its id, and leaves": {static, [][]move{stoppingInFirstJoin, {
+			{lists("PreparingRebalance"), ""},
+			{after(fenceGrace), "suspend, LeaveGroup"},
+		}}},
+		"the answer to that join ends the search": {static, [][]move{stoppingInFirstJoin, {
+			{joinedAs(1, "other"), "suspend, SyncGroup, suspend, LeaveGroup"},
+		}}},
+		"it does not leave in the name of a process that has replaced it": {static, [][]move{stoppingInFirstJoin, {
+			{lists("PreparingRebalance"), ""},
+			{fails(kmsg.JoinGroup, kafka.FencedInstanceID), "suspend, fail, suspend, lose, left"},
+		}}},
+		"nor in the name of one that its join has not replaced": {static, [][]move{stoppingInFirstJoin, {
+			{lists("Stable"), ""},
+			{after(fenceGrace), "left"},
+		}}},
+		"nor if the group is never described": {static, [][]move{stoppingInFirstJoin, {{after(idSearchTimeout), "left"}}}},
 		"a static member leaves if it stops with a hand-over unfinished": {static, [][]move{following, owning, rejoining, {
 			{joinedAs(2, "other"), "SyncGroup"},
 			{given(0), "resume 2, revoke [t-1]"},

@@ -1,6 +1,8 @@
 package groups_test
 
 import (
+	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -87,25 +89,48 @@ func TestAStaticMemberThatStopsHalfwayThroughAHandOverLeaves(t *testing.T) {
 	s.complete(fed, second)
 }
 
-func TestAStaticMemberThatStopsDuringItsFirstJoinLeaves(t *testing.T) {
+// memberIDs returns what lists the group's members.
+func (s *scene) memberIDs() func() []string {
+	client, err := troupe.Connect(s.T.Context(), s.Config())
+	rig.Is(s.T, err, nil)
+	s.T.Cleanup(func() { rig.Is(s.T, client.Close(context.Background()), nil) })
+	return func() (ids []string) {
+		group, _ := client.DescribeGroup(s.T.Context(), s.Group) // after an error it lists nobody
+		for _, m := range group.Members {
+			ids = append(ids, m.ID)
+		}
+		return ids
+	}
+}
+
+func TestAStaticMemberThatStopsDuringItsFirstJoinLeavesUnderItsMemberID(t *testing.T) {
 	s := newScene(t, troupe.ClassicProtocol, 2)
-	var slow link
+	var slow, l link
 	first := s.caughtUp(slow.through)
 	release := hold[*kmsg.JoinGroupRequest](&slow)
-	client, err := troupe.Connect(t.Context(), s.Config())
-	rig.Is(t, err, nil)
-	defer func() { rig.Is(t, client.Close(patiently(t)), nil) }()
-	members := func(n int) func() bool {
-		return func() bool {
-			group, err := client.DescribeGroup(t.Context(), s.Group)
-			return err == nil && len(group.Members) == n
-		}
-	}
-	newcomer := s.member(instance("two"))
-	rig.Eventually(t, "the newcomer is waiting in its join", members(2))
+	members := s.memberIDs()
+	newcomer := s.member(instance("two"), l.through)
+	var listed []string
+	rig.Eventually(t, "the newcomer is waiting in its join", func() bool { listed = members(); return len(listed) == 2 })
 	newcomer.Close()
 	rig.Is(t, rig.Await[telemetry.Left](newcomer, 1).Err, nil)
-	rig.Eventually(t, "the newcomer is gone", members(1))
+	// A leave with no member id would remove any process that had taken the instance id meanwhile.
+	rig.Equal(t, "the leave names a member", slices.Contains(listed, sent[*kmsg.LeaveGroupRequest](&l)[0].Members[0].MemberID), true)
+	rig.Eventually(t, "the newcomer is gone", func() bool { return len(members()) == 1 })
 	release()
 	s.complete(fed, first)
+}
+
+func TestAStaticMemberThatStopsBeforeItsJoinArrivesLeavesItsTwinInTheGroup(t *testing.T) {
+	s := newScene(t, troupe.ClassicProtocol, 2)
+	incumbent := s.caughtUp(instance("twin"))
+	var l link
+	hold[*kmsg.JoinGroupRequest](&l)
+	var twin *rig.Member
+	awaitMore[*kmsg.JoinGroupRequest](t, &l, 1, func() { twin = s.member(instance("twin"), l.through) })
+	twin.Close()
+	rig.Equal(t, "leaves", len(sent[*kmsg.LeaveGroupRequest](&l)), 0)
+	s.Feed(fed)
+	s.complete(2*fed, incumbent)
+	rig.Equal(t, "the incumbent's joins", count[telemetry.RebalanceStarted](incumbent), 1)
 }
