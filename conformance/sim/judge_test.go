@@ -155,8 +155,7 @@ func (w *world) readLog() *history.Log {
 		previous = r
 	}
 	addOutput := log.AddOutput
-	// At concurrency 1 a deferred ack holds no record back.
-	if w.exactlyOnce() && w.keepsKeyOrder() && (w.Concurrency > 1 || !w.Deferred) {
+	if w.exactlyOnce() && w.keepsKeyOrder() && !w.acksOverlap() {
 		addOutput = log.AddOrderedOutput
 	}
 	for _, name := range written {

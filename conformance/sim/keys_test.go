@@ -48,10 +48,20 @@ func (p *plan) twistKeys(d *dice) {
 	}
 }
 
+// acksOverlap reports whether a key's next record may be called while the ack of the one before it is outstanding.
+func (p plan) acksOverlap() bool {
+	return p.Deferred && p.Concurrency == 1 && (!p.Parks || p.Handler == "collect")
+}
+
+// inOrder reports whether a partition's calls begin in the order of their offsets.
+func (p plan) inOrder() bool {
+	return p.Concurrency == 1 && !p.keyed() && (!p.Parks || p.Handler == "batches")
+}
+
 // keepsKeyOrder reports whether the run promises that rule. No order is kept across a seek or a retry topic, nor by
 // an ack that fails when it has held no record back.
 func (p plan) keepsKeyOrder() bool {
-	if p.shares() || p.Deferred && p.Concurrency == 1 && p.Handlers {
+	if p.shares() || p.acksOverlap() && p.Handlers {
 		return false
 	}
 	return (p.Parks || p.BrokenKeys && p.Concurrency > 1) && !p.Seeks && !p.Truncations && !p.RetryTopic

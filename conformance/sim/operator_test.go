@@ -97,7 +97,7 @@ func (m *member) pause(c *troupe.Consumer, tp troupe.TopicPartition, until time.
 // checkNotPaused is for the start of a call. Collect may still flush what it had gathered, and by key, a drain may
 // handle the records that others have overtaken.
 func (m *member) checkNotPaused(tp troupe.TopicPartition) {
-	if at, ok := m.pausedAt.Load(tp); ok && time.Since(at.(time.Time)) > 0 && m.w.Handler != "collect" && !m.w.keyed() && m.w.Concurrency == 1 {
+	if at, ok := m.pausedAt.Load(tp); ok && time.Since(at.(time.Time)) > 0 && m.w.Handler != "collect" && m.w.inOrder() {
 		m.w.complain("%s began a call on %v, which is paused", m.name, tp)
 	}
 }

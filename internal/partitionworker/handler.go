@@ -24,7 +24,7 @@ type Actor struct {
 	// a crash, unless it is Terminal.
 	Cast func(ctx context.Context, msg any) error
 	// Flush asks the handler to finish the work whose acks it has deferred: a
-	// drain has begun, or the memory budget is full.
+	// drain has begun, the memory budget is full, or under park a key's next record waits for one.
 	Flush func(ctx context.Context, draining bool)
 	// Terminate is the last call, unless Init failed. After Revoked and Shutdown it
 	// comes before the last commit; after Lost and Crashed it has one second.

@@ -61,8 +61,11 @@ func newSession(r *runner, epoch *Epoch) *session {
 	shape := core.Config{
 		Partition: p.TopicPartition, Concurrency: r.pool.limit, OverlapStores: p.aside.overlaps(),
 		Batches: r.host.actor.Batch != nil && !p.aside.isQueue, MaxBatch: cfg.MaxBatch,
-		Unordered: cfg.Unordered && r.host.handler.Stateless || p.isSide, Keyed: p.keyed != nil && !p.isSide,
+		Unordered: cfg.Unordered && r.host.handler.Stateless || p.isSide,
 	}
+	keyed, parks := p.keyed != nil && !p.isSide, cfg.Failure.Then == core.Park || cfg.Failure.OnDecode == core.Park
+	// A record that was parked before an earlier one of its key had finished would be overtaken by that one's repeat.
+	shape.KeyOrder = keyed || parks && p.Parked != nil && !shape.Unordered
 	if r.host.actor.Record != nil && !p.aside.isQueue && r.pool.limit == 1 {
 		shape.StreamLimit = math.MaxInt
 		if every := cfg.Ledger.Config().Every; every > 0 {
@@ -83,7 +86,7 @@ func newSession(r *runner, epoch *Epoch) *session {
 	p.withFailures(epoch, func(failures *core.Failures, _ bool) {
 		s.core = core.New(shape, failures, epoch.counter.Next(), r.now)
 	})
-	if shape.Keyed {
+	if keyed {
 		p.keyed.begin(s)
 	}
 	s.reader.init(s)
@@ -239,6 +242,9 @@ func (s *session) advance() {
 			s.flush()
 		case s.ahead.update(), s.r.memory.allowMore(s), s.reader.read():
 		default:
+			if s.status.HeldByAcks {
+				s.r.host.askForAcks() // nothing would come to fill the handler's batch
+			}
 			return
 		}
 	}

@@ -234,13 +234,14 @@ func TestParkedKeysProbeTooSoOneBadRecordDoesNotProlongAnOutage(t *testing.T) {
 	run(t, func(t *testing.T, k *troupetest.Cluster) {
 		d := new(downstream)
 		a := refusing(d, "abx")
-		send(k, 0, "abxc", 1)
 		c := start(k, troupe.Config{Failure: troupe.FailureConfig{Then: troupe.Park, Breaker: 3}}, troupe.Each(d.record))
+		park(t, k, c, "ab")
+		send(k, 0, "x", 2)
 		time.Sleep(time.Minute)
 		rig.Equal(t, "the only live probe", c.Snapshot().Flow.Outage.OnlyProbe.Offset, 2)
 		a.refuse("x", errBroken)
 		time.Sleep(time.Minute)
-		d.tookOnceInOrder(t, 3)
+		d.tookOnceInOrder(t, 2)
 		rig.Equal(t, "parked keys", len(c.Parked()), 1)
 	})
 }

@@ -191,6 +191,15 @@ func awaitParked(t testing.TB, m *rig.Member, keys, records int) (parked []telem
 	return parked
 }
 
+// later does a handler's work after its call has returned, and then acks.
+func later[T troupe.Record | troupe.Batch](work func(context.Context, T) error) func(context.Context, T) error {
+	return func(ctx context.Context, v T) error {
+		ack := troupe.Defer(ctx)
+		time.AfterFunc(time.Millisecond, func() { ack.Done(work(ctx, v)) })
+		return nil
+	}
+}
+
 // kinds has a way to deliver for each kind of handler.
 var kinds = map[string]func(*scene) troupe.Handler{
 	"each": func(s *scene) troupe.Handler { return troupe.Each(s.deliver) },
@@ -210,12 +219,36 @@ var kinds = map[string]func(*scene) troupe.Handler{
 			return nil
 		})
 	},
+	"deferred acks": func(s *scene) troupe.Handler { return troupe.Each(later(s.deliver)) },
 	"deferred acks by key": func(s *scene) troupe.Handler {
 		s.cfg.Concurrency = 8
-		return troupe.Each(func(ctx context.Context, r troupe.Record) error {
-			ack := troupe.Defer(ctx)
-			time.AfterFunc(time.Millisecond, func() { ack.Done(s.deliver(ctx, r)) })
-			return nil
+		return troupe.Each(later(s.deliver))
+	},
+	"deferred acks of batches": func(s *scene) troupe.Handler {
+		s.cfg.MaxBatchRecords = 10
+		return troupe.Batches(later(s.deliverAll))
+	},
+	"actors that ack when asked": func(s *scene) troupe.Handler {
+		return troupe.Actors(func(p troupe.Partition) troupe.Actor {
+			var held []func()
+			flush := func(context.Context, bool) {
+				for _, finish := range held {
+					finish()
+				}
+				held = nil
+			}
+			return troupe.Actor{
+				Record: func(ctx context.Context, r troupe.Record) error {
+					ack := troupe.Defer(ctx)
+					held = append(held, func() { ack.Done(s.deliver(ctx, r)) })
+					if len(held) == 1 {
+						p.After(10*time.Second, nil)
+					}
+					return nil
+				},
+				Flush: flush,
+				Cast:  func(ctx context.Context, _ any) error { flush(ctx, false); return nil },
+			}
 		})
 	},
 	"batches": func(s *scene) troupe.Handler { return troupe.Batches(s.deliverAll) },

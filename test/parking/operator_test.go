@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -122,10 +123,12 @@ func TestKeysAreShownOnlyWhereTheConfigAllows(t *testing.T) {
 			snapshot := m.Snapshot()
 			parked := snapshot.Partitions[0].Parked
 			rig.Equal(t, "keys, records, listed", []int{parked.Keys, parked.Records, len(parked.Oldest)}, []int{12, 24, 10})
-			rig.Equal(t, "the oldest", parked.Oldest[0].Offset, 0)
-			text, err := json.Marshal([]any{snapshot, rig.Await[telemetry.KeyParked](m, 1)})
+			first := rig.Await[telemetry.KeyParked](m, 1)
+			listed := slices.IndexFunc(parked.Oldest, func(k telemetry.ParkedKey) bool { return k.Offset == first.Offset })
+			rig.Equal(t, "the key that was parked first is at the front", listed >= 0 && parked.Oldest[listed].Since.Equal(parked.Oldest[0].Since), true)
+			text, err := json.Marshal([]any{snapshot, first})
 			rig.Is(t, err, nil)
-			rig.Equal(t, "the key is shown", strings.Count(string(text), key(0)) == 2, show)
+			rig.Equal(t, "the key is shown", strings.Count(string(text), strconv.Quote(key(int(first.Offset)))) == 2, show)
 			rig.Equal(t, "some key is shown", strings.Contains(string(text), "tenant-"), show)
 		})
 	}

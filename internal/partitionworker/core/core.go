@@ -21,8 +21,9 @@ type Config struct {
 	Concurrency int
 	// Unordered lets no task hold back another, at any Concurrency.
 	Unordered bool
-	// Keyed orders calls by key at any Concurrency, so that a key that fails holds back no other.
-	Keyed bool
+	// KeyOrder lets no call begin before the earlier records of its key are finished, at any Concurrency. Records are
+	// then ordered by key, so that a key that fails holds back no other. A batch waits for the batch before it.
+	KeyOrder bool
 	// Shared is set, with Unordered, for a partition of a share group. See shared.go.
 	Shared bool
 	// StreamLimit is the most records of one Stream effect. Zero allows none.
@@ -38,7 +39,9 @@ type Config struct {
 }
 
 // ByKey reports whether calls are ordered by key.
-func (c *Config) ByKey() bool { return (c.Concurrency > 1 || c.Keyed) && !c.Unordered }
+func (c *Config) ByKey() bool {
+	return (c.Concurrency > 1 || c.KeyOrder && !c.Batches) && !c.Unordered
+}
 
 // Core is the state of one epoch of a partition: from a start or a seek, until the next seek or fence.
 type Core struct {
@@ -50,6 +53,8 @@ type Core struct {
 	now      time.Duration // since origin
 	mode     mode
 	position int64 // once closed
+	// collected is set if the acks are a collector's, which keeps a partition's batches in order itself.
+	collected bool
 }
 
 // mode is what keeps calls from starting.
@@ -105,7 +110,7 @@ func (c *Core) apply(e *Event) {
 		c.input.streamed(e.N, e.Task)
 	case Deferred:
 		c.tasks.highest = max(c.tasks.highest, e.Task.Last)
-		e.Task.Watch.Exempt = e.Flag
+		e.Task.Watch.Exempt, c.collected = e.Flag, e.Flag
 		c.tasks.setState(e.Task, awaitingAck)
 	case Returned:
 		c.returned(e.Task, e.Outcome, e.Output)
@@ -207,6 +212,9 @@ func (c *Core) schedule() {
 // below a task that has begun, so that nothing finished is left uncommitted.
 func (c *Core) nextTask() *Task {
 	m, s := &c.mode, c.tasks.scheduler
+	if c.cfg.KeyOrder && s.Strict() && (c.keyAwaitsAck() || c.tasks.in[writingOutput] > 0) {
+		return nil
+	}
 	if !m.draining && !m.committing && !m.paused {
 		return s.Next(c.now, c.tasks.in[calling])
 	}
@@ -222,6 +230,11 @@ func (c *Core) nextTask() *Task {
 		return nil
 	}
 	return t
+}
+
+// keyAwaitsAck reports whether an ack is outstanding that holds back the later records of its key.
+func (c *Core) keyAwaitsAck() bool {
+	return c.cfg.KeyOrder && !c.collected && c.tasks.in[awaitingAck] > 0
 }
 
 // accepting reports whether new records may become tasks.
@@ -321,6 +334,8 @@ type Status struct {
 	Due time.Time
 	// Calling counts the tasks that are in a call or queued for one, and Awaiting those that await an ack or a write.
 	Calling, Awaiting int
+	// HeldByAcks is set if tasks wait for acks under KeyOrder, and no call is running.
+	HeldByAcks bool
 	// Writing counts those of Awaiting whose output is on its way.
 	Writing int
 	// Loaded counts the tasks whose records are in memory, and Crowded is set if more would be if Allowed.
@@ -351,6 +366,7 @@ func (c *Core) Status() Status {
 		Writing: ts.in[writingOutput], Handled: ts.handled, Finished: ts.finished, Empty: ts.head == nil && in.buffer == nil,
 		Unfinished: ts.unfinished, MapFull: ts.mapFull,
 	}
+	s.HeldByAcks = s.Calling == 0 && ts.in[pending] > 0 && c.keyAwaitsAck()
 	if c.wantsRecords() {
 		s.ReadFrom = in.cursor
 	}
