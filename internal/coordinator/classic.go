@@ -156,6 +156,8 @@ func (c *classic) heartbeatAnswered(in answered) {
 	c.interval = min(2*c.interval, c.HeartbeatInterval)
 	c.beatAt = in.at.Add(c.interval)
 	switch {
+	case c.joining && errors.Is(in.err, kafka.UnknownMemberID):
+		c.lose(in.err) // it came too late for the rebalance, and others have its partitions
 	case c.joining:
 		// The join's own answer will tell.
 	case in.err == nil:

@@ -44,14 +44,16 @@ func (c *classic) join() {
 	if c.insisting {
 		req.Protocols = append(req.Protocols, kmsg.JoinGroupRequestProtocol{Name: insistence, Metadata: req.Protocols[0].Metadata})
 	}
-	if c.rejoin != retrying {
+	first := c.rejoin != retrying
+	if first {
 		c.do(report{telemetry.RebalanceStarted{Reason: c.rejoin}})
 	}
 	c.round++
 	c.joining, c.rejoin, c.joinedWith, c.dealt = true, "", c.topics, nil
 	c.joinPending = true
 	c.suspend()
-	c.send(req, c.RebalanceTimeout+joinGrace)
+	// To wait for the same transaction at each try could use up the rebalance timeout.
+	c.do(send{request: req, timeout: c.RebalanceTimeout + joinGrace, round: c.round, at: c.now, afterTransaction: first})
 }
 
 // overtakeJoin lets the last commit go out beside a join, which may wait for another member

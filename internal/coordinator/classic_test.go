@@ -68,6 +68,12 @@ func TestClassicProtocol(t *testing.T) {
 			{just(stale{kafka.UnknownMemberID, 1}), `suspend, lose, suspend, join ""`},
 		}}},
 		"a stale commit during a join is left to the join": {nil, [][]move{following, owning, rejoining, {{staleIn(1), ""}}}},
+		"a member that hears during its join that it was put out lets go at once": {nil, [][]move{following, owning, rejoining, {
+			{after(testBeat), "Heartbeat"},
+			{fails(kmsg.Heartbeat, kafka.UnknownMemberID), "suspend, lose"},
+			{fails(kmsg.JoinGroup, kafka.UnknownMemberID), "suspend, lose"},
+			{after(testBeat), `suspend, join ""`},
+		}}},
 		"a frozen process loses its partitions before it acts on anything": {nil, [][]move{following, owning, {
 			{func(s *script) input { s.clock = s.clock.Add(testSession); return stop{} }, "suspend, lose, suspend, LeaveGroup"},
 		}}},

@@ -67,6 +67,8 @@ type (
 		timeout time.Duration
 		round   int
 		at      time.Time
+		// afterTransaction lets an open transaction end first.
+		afterTransaction bool
 	}
 	// plan has the leader work out everyone's assignment.
 	plan struct {

@@ -22,9 +22,6 @@ func (m *Member) ask(ctx context.Context, a send) answered {
 	switch req := a.request.(type) {
 	case *kmsg.JoinGroupRequest, *kmsg.SyncGroupRequest:
 		to = m.cfg.Coordinator.On(m.cfg.JoinLane)
-		if req.Key() == kmsg.JoinGroup.Int16() {
-			m.awaitTransaction(ctx)
-		}
 	case *kmsg.DescribeGroupsRequest, *kmsg.ConsumerGroupDescribeRequest:
 		to = m.cfg.Coordinator.On(nil)
 	case *kmsg.LeaveGroupRequest:
@@ -37,6 +34,9 @@ func (m *Member) ask(ctx context.Context, a send) answered {
 		if req.MemberEpoch < joinEpoch {
 			return leave(ctx, to, a)
 		}
+	}
+	if a.afterTransaction {
+		m.awaitTransaction(ctx)
 	}
 	reply := to(ctx, call)
 	if joined, ok := reply.Response.(*kmsg.JoinGroupResponse); ok && reply.Err == nil {
