@@ -40,7 +40,7 @@ func TestTheManualsConfigsLoadAndItNamesEverySetting(t *testing.T) {
 		write(t, path, content)
 	}
 	configs := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(append(page, hosted...), -1)
-	rig.Equal(t, "configs on the pages", len(configs), 9)
+	rig.Equal(t, "configs on the pages", len(configs), 10)
 	for _, config := range configs {
 		if cfg, err := troupe.LoadConfig(file(t, config[1])); err != nil || cfg.TLS == nil {
 			t.Errorf("%s\ngives the TLS settings %v, and the error %v", config[1], cfg.TLS, err)
