@@ -2,6 +2,7 @@ package troupetest_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"regexp"
 	"strconv"
@@ -17,7 +18,7 @@ import (
 
 func bill(_ context.Context, r troupe.Record) error {
 	if _, err := strconv.Atoi(string(r.Value)); err != nil {
-		return troupe.Poison(errBad)
+		return troupe.Poison(errors.New("the order has no amount"))
 	}
 	return nil
 }
@@ -79,7 +80,8 @@ func TestTheManualsTestsAreTheOnesInThisFile(t *testing.T) {
 	rig.Is(t, err, nil)
 	source, err := os.ReadFile("docs_test.go")
 	rig.Is(t, err, nil)
-	snippets := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(string(page), -1)
+	// The first snippet is a whole file. Its package clause and imports are left out.
+	snippets := regexp.MustCompile("(?s)```go\n(?:package .*?\n\\)\n)?(.*?)```").FindAllStringSubmatch(string(page), -1)
 	rig.Equal(t, "snippets", len(snippets), 5)
 	for _, snippet := range snippets {
 		if !strings.Contains(string(source), snippet[1]) {

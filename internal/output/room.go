@@ -38,7 +38,8 @@ func NewRoom(limit int) *Room {
 
 func (r *Room) full() int { return r.limit / 4 * 3 }
 
-// Filling reports whether a commit should not wait for its interval.
+// Filling reports whether a commit should not wait for its interval. That is so from three eighths of the limit, half of
+// what makes partitions wait, so that they can go on while the commit is under way.
 func (r *Room) Filling() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
