@@ -106,7 +106,12 @@ func TestEverySnippetCompiles(t *testing.T) {
 	if len(packages) == 0 {
 		t.Fatal("no snippet was found")
 	}
-	goWith(t, overlay, "build", packages...)
+	compile(t, overlay, packages...)
+}
+
+// compile is quicker than go build, which would also link each program.
+func compile(t *testing.T, overlay map[string]string, packages ...string) {
+	goWith(t, overlay, "list", append([]string{"-export"}, packages...)...)
 }
 
 // goWith runs a go command that sees the overlay's files as if they were in this directory.
@@ -132,7 +137,7 @@ func TestTheTutorialsServiceBuildsAtEachStepAndPassesItsTest(t *testing.T) {
 		overlay[filepath.Join("shop", name)] = filepath.Join(dir, name)
 		switch name {
 		case "main.go":
-			goWith(t, overlay, "list", "-export", "./shop") // compiles, and does not link
+			compile(t, overlay, "./shop")
 		case "troupe.yaml":
 			_, err := troupe.LoadConfig(filepath.Join(dir, name))
 			rig.Is(t, err, nil)
@@ -153,6 +158,28 @@ func TestEveryLinkLeadsToAFile(t *testing.T) {
 		for _, link := range regexp.MustCompile(`\]\(([^)#:]+)[)#]`).FindAllStringSubmatch(prose, -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(name), link[1])); err != nil {
 				t.Errorf("%s: %v", name, err)
+			}
+		}
+	}
+}
+
+func TestEveryLinkToASectionLeadsToAHeading(t *testing.T) {
+	texts, sections := pages(t), map[string]bool{}
+	for name, text := range texts {
+		texts[name] = regexp.MustCompile("(?s)```.*?```").ReplaceAllString(text, "")
+		for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(texts[name], -1) {
+			words := regexp.MustCompile(`[^\pL\pN_ -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+			sections[name+"#"+strings.ReplaceAll(words, " ", "-")] = true
+		}
+	}
+	for name, text := range texts {
+		for _, link := range regexp.MustCompile(`\]\(([^)#:]+\.md)?(#[^)]+)\)`).FindAllStringSubmatch(text, -1) {
+			page := name
+			if link[1] != "" {
+				page = filepath.Join(filepath.Dir(name), link[1])
+			}
+			if !sections[page+link[2]] {
+				t.Errorf("%s: %s has no section %s", name, page, link[2])
 			}
 		}
 	}
