@@ -40,15 +40,20 @@ func (stringCodec) Decode(_ context.Context, r troupe.Record, v *string) error {
 	return nil
 }
 
-// JSON is plain JSON, by the rules of encoding/json.
+// JSON is plain JSON. It has the tags, the results and the error types of encoding/json, and is several
+// times as fast for most types. A decoded value shares no memory with its record.
 func JSON[T any]() Codec[T] {
-	return jsonCodec[T]{plainjson.Marshal[T]}
+	plain := plainjson.For[T]()
+	return &jsonCodec[T]{plain.Marshal, plain}
 }
 
-type jsonCodec[T any] struct{ EncoderFunc[T] }
+type jsonCodec[T any] struct {
+	EncoderFunc[T]
+	plain plainjson.Codec[T]
+}
 
-func (jsonCodec[T]) Decode(_ context.Context, r troupe.Record, v *T) error {
-	return plainjson.Unmarshal(r.Value, v)
+func (c *jsonCodec[T]) Decode(_ context.Context, r troupe.Record, v *T) error {
+	return c.plain.Unmarshal(r.Value, v)
 }
 
 // Lines decodes each line of a value with d, for [EachOf] and [BatchesOf]. Lines

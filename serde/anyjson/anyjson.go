@@ -39,7 +39,7 @@ func reader(kind registry.Type, writer registry.Schema) (registry.Reader[json.Ra
 	case registry.Protobuf:
 		return protobuf.AsJSON(writer)
 	case registry.JSON:
-		return plainjson.Unmarshal[json.RawMessage], nil
+		return plainjson.For[json.RawMessage]().Unmarshal, nil
 	}
 	return nil, fmt.Errorf("its type %v is unknown", kind)
 }

@@ -34,16 +34,17 @@ func New[T any](c *registry.Client, schema registry.Schema, options Options) (*r
 	format.CompileWriter = func(registered registry.Schema) (registry.Writer[T], error) {
 		return writer[T](registered, options.Validate)
 	}
+	plain := plainjson.For[T]()
 	format.CompileReader = func(writer registry.Schema) (registry.Reader[T], error) {
 		if !options.Validate {
-			return plainjson.Unmarshal[T], nil
+			return plain.Unmarshal, nil
 		}
 		theirs, err := compile(writer)
 		if err != nil {
 			return nil, fmt.Errorf("parse the JSON Schema: %w", err)
 		}
 		return func(body []byte, v *T) error {
-			if err := plainjson.Unmarshal(body, v); err != nil {
+			if err := plain.Unmarshal(body, v); err != nil {
 				return err
 			}
 			return theirs.check(bom.Trim(body))
@@ -61,8 +62,9 @@ func writer[T any](schema registry.Schema, validate bool) (registry.Writer[T], e
 		}
 		check = rules.check
 	}
+	plain := plainjson.For[T]()
 	return func(dst []byte, v T) ([]byte, error) {
-		text, err := plainjson.Marshal(v)
+		text, err := plain.Marshal(v)
 		if err == nil {
 			err = check(text)
 		}

@@ -1,4 +1,5 @@
-// Package plainjson is encoding/json with errors that give a position, a type and a field, never a value.
+// Package plainjson gives the results of encoding/json, by way of goccy/go-json wherever the two agree. Its errors give
+// a position, a type and a field, never a value.
 package plainjson
 
 import (
@@ -11,9 +12,15 @@ import (
 	"github.com/troupe-go/troupe/serde/internal/conceal"
 )
 
-// Unmarshal decodes b into v.
-func Unmarshal[T any](b []byte, v *T) error {
-	if err := json.Unmarshal(bom.Trim(b), v); err != nil {
+// Codec decodes and encodes a T.
+type Codec[T any] struct{ route route }
+
+// For returns T's codec.
+func For[T any]() Codec[T] { return Codec[T]{routeOf(reflect.TypeFor[T]())} }
+
+// Unmarshal decodes b into *v, which is zero.
+func (c Codec[T]) Unmarshal(b []byte, v *T) error {
+	if err := c.route.unmarshal(bom.Trim(b), v); err != nil {
 		return describe(b, reflect.TypeFor[T](), err)
 	}
 	return nil
@@ -39,8 +46,8 @@ func describe(b []byte, into reflect.Type, err error) error {
 
 // Marshal encodes v. It is passed on by address, so that marshalers with pointer
 // receivers apply, as their unmarshalers do.
-func Marshal[T any](v T) ([]byte, error) {
-	b, err := json.Marshal(&v)
+func (c Codec[T]) Marshal(v T) ([]byte, error) {
+	b, err := c.route.marshal(&v)
 	if err != nil {
 		return nil, conceal.Errorf(err, "the %T has no JSON form (%T)", v, err)
 	}
