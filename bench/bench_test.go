@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -85,8 +86,22 @@ func TestTargetsAreJudgedOnMediansOfWhatWasRun(t *testing.T) {
 	for _, row := range r.targets()[1:] {
 		got = append(got, row[2]+" "+row[4])
 	}
-	if want := []string{"2.30 met", "4.00 met", "2.00 **missed**", "1.00 **missed**"}; !slices.Equal(got, want) {
+	if want := []string{"2.30 **missed**", "4.00 met", "2.00 **missed**", "1.00 **missed**"}; !slices.Equal(got, want) {
 		t.Fatalf("verdicts are %q, want %q", got, want)
+	}
+}
+
+func TestEachSuiteRewritesOnlyItsOwnRowsOfTheSummary(t *testing.T) {
+	summary := summarize("", "produce", []finding{{"sent", "peer", "rate", 2, target{least: 2}}, {"not run", "peer", "rate", math.NaN(), target{}}})
+	summary = summarize(summary, "daily", []finding{{"stale", "peer", "rate", 9, target{}}})
+	summary = summarize(summary, "daily", []finding{{"slow", "peer", "cost", 2.51, target{most: 2.5}}, {"shown", "peer", "rate", 1, target{}}})
+	want := table{
+		{"slow", "peer", "cost", "2.51", "at most 2.5", "**missed**", "daily"},
+		{"shown", "peer", "rate", "1.00", "", "", "daily"},
+		{"sent", "peer", "rate", "2.00", "at least 2", "met", "produce"},
+	}
+	if got := parseTable(summary)[2:]; !slices.EqualFunc(got, want, slices.Equal) {
+		t.Fatalf("the summary is:\n%s", summary)
 	}
 }
 

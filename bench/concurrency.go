@@ -12,7 +12,6 @@ var (
 	troupeSlow              = client{"5ms-concurrency-1", "troupe", "slow"}
 	troupeSlowConcurrent    = client{"5ms-concurrency-128", "troupe", "slow-concurrent"}
 	troupeInstantConcurrent = client{"instant-concurrency-128", "troupe", "instant-concurrent"}
-	troupeDeferred          = client{"instant-deferred-acks", "troupe", "deferred"}
 	troupeInstant           = client{"instant-concurrency-1", "troupe", "each"}
 )
 
@@ -22,9 +21,9 @@ const (
 )
 
 // concurrencySuite reads one partition with a slow handler, and then with one that takes no time, to show what
-// concurrency and deferred acks cost by themselves.
+// concurrency costs by itself.
 func concurrencySuite(ctx context.Context, h *harness) (report, error) {
-	clients, err := h.chooseClients(ctx, []client{troupeSlow, troupeSlowConcurrent, troupeInstant, troupeInstantConcurrent, troupeDeferred})
+	clients, err := h.chooseClients(ctx, []client{troupeSlow, troupeSlowConcurrent, troupeInstant, troupeInstantConcurrent})
 	if err != nil {
 		return report{}, err
 	}
@@ -48,11 +47,16 @@ func concurrencySuite(ctx context.Context, h *harness) (report, error) {
 		gain := results.median(troupeSlowConcurrent, rateColumn) / results.median(troupeSlow, rateColumn)
 		targets = append(targets, []string{"a 5 ms handler is at least 100x as fast with `concurrency: 128`", fmt.Sprintf("%.0fx", gain), verdict(gain >= 100)})
 	}
-	if slices.Contains(clients, troupeInstant) && slices.Contains(clients, troupeDeferred) {
-		cost := results.median(troupeDeferred, cpuColumn) / results.median(troupeInstant, cpuColumn)
-		targets = append(targets, []string{"deferred acks cost at most 2.5x the CPU of `Each`", fmt.Sprintf("%.2fx", cost), verdict(cost <= 2.5)})
-	}
 	return report{markdown: markdown + targets.String()}, nil
+}
+
+// compare has the clients read one topic in turn.
+func (h *harness) compare(ctx context.Context, clients []client, topic workload.Topic) (*grid, error) {
+	// The first read of a topic is slow, whoever makes it.
+	if _, err := h.execute(ctx, clients[0], jobFor(topic)); err != nil {
+		return nil, err
+	}
+	return h.interleave(ctx, clients, func(client) workload.Topic { return topic })
 }
 
 // interleave has the clients read their topics in turn, and returns their rates and their CPU time.

@@ -22,9 +22,10 @@ var (
 	troupeBatchesReuse = client{"troupe-batches-reuse", "troupe", "batches-reuse"}
 	franz              = client{"franz-go", "franz", "consume"}
 	franzPools         = client{"franz-go-pools", "franz", "consume-pools"}
+	java               = client{"java", "java", "consume"}
 
 	slowPeers = []client{{"sarama", "sarama", "consume"}, {"kafka-go", "kafkago", "consume"}, {"confluent", "confluent", "consume"}}
-	consumers = append([]client{troupeEach, troupeBatches, troupeEachReuse, troupeBatchesReuse, franz, franzPools}, slowPeers...)
+	consumers = append([]client{troupeEach, troupeBatches, troupeEachReuse, troupeBatchesReuse, franz, franzPools, java}, slowPeers...)
 
 	standardWorkloads = []workload.Workload{workload.Small, workload.Tiny, workload.Headers, workload.LZ4, workload.Zstd}
 )
@@ -59,7 +60,8 @@ func consumeSuite(ctx context.Context, h *harness) (report, error) {
 			results.rss.table("peak RSS, MiB", "%.0f").String() +
 			results.ratios().String() +
 			results.targets().String(),
-		chart: barChart("Million records per CPU-second of the client (more is better)", results.cpu, func(ns float64) float64 { return 1e3 / ns }),
+		findings: results.findings(),
+		chart:    barChart("Million records per CPU-second of the client (more is better)", results.cpu, func(ns float64) float64 { return 1e3 / ns }),
 	}, nil
 }
 

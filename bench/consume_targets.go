@@ -10,6 +10,10 @@ import (
 
 // Every figure here is NaN when a client or workload that it needs was not run, and its row is then left out.
 
+// The targets for the geometric mean of records per CPU-second: over franz-go's by default, and over the better
+// franz-go's with reuse_buffers.
+const meanGain, reuseGain = 2.5, 2
+
 // gains returns, by workload, a client's records per CPU-second over those of the best of its rivals.
 func (r consumeResults) gains(c client, rivals ...client) []float64 {
 	return perWorkload(func(name string) float64 { return r.gain(c, name, rivals...) })
@@ -44,6 +48,14 @@ func (r consumeResults) ratios() table {
 	return t
 }
 
+func (r consumeResults) findings() []finding {
+	return []finding{
+		{"Five backlogs, geometric mean", "franz-go", perCPUSecond, geometricMean(r.gains(troupeEach, franz)), target{least: meanGain}},
+		{"The same, with `reuse_buffers`", "the better franz-go", perCPUSecond, geometricMean(r.gains(troupeEachReuse, franz, franzPools)), target{least: reuseGain}},
+		{"Five backlogs, the worst", "Kafka's Java consumer", perCPUSecond, slices.Min(r.gains(troupeEach, java)), target{least: 1}},
+	}
+}
+
 func (r consumeResults) targets() table {
 	t := table{{"client", "ratio", "measured", "target", ""}}
 	peers := slices.DeleteFunc(slices.Clone(consumers), client.isTroupe)
@@ -55,12 +67,13 @@ func (r consumeResults) targets() table {
 		}
 		switch c {
 		case troupeEach, troupeBatches:
-			atLeast("records per CPU-second over franz-go's: geometric mean", geometricMean(r.gains(c, franz)), 2)
+			atLeast("records per CPU-second over franz-go's: geometric mean", geometricMean(r.gains(c, franz)), meanGain)
 			atLeast("the same: small", r.gain(c, workload.Small.Name, franz), 3)
 			atLeast("the same: headers", r.gain(c, workload.Headers.Name, franz), 2.5)
 			atLeast("the same: worst workload", slices.Min(r.gains(c, franz)), 1.2)
+			atLeast("records per CPU-second over Java's: worst workload", slices.Min(r.gains(c, java)), 1)
 		case troupeEachReuse, troupeBatchesReuse:
-			atLeast("records per CPU-second over the better franz-go's: geometric mean", geometricMean(r.gains(c, franz, franzPools)), 2)
+			atLeast("records per CPU-second over the better franz-go's: geometric mean", geometricMean(r.gains(c, franz, franzPools)), reuseGain)
 		default:
 			continue
 		}

@@ -2,72 +2,55 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/troupe-go/troupe/bench/internal/child"
 	"github.com/troupe-go/troupe/bench/internal/workload"
 )
 
-type deadLetterCase struct {
-	name, about string
-	records     int64
-	via         string
-}
-
 var troupeDeadLetters = client{"troupe", "troupe", "dead-letters"}
 
-// deadLettersSuite sets a consumer that dead-letters every record beside a producer that only sends those records.
-func deadLettersSuite(ctx context.Context, h *harness) (report, error) {
+// deadLetters sets a consumer that dead-letters every record beside a producer that only sends those records.
+func (d *daily) deadLetters(ctx context.Context) error {
 	link, err := slowLink(linkDelay)
 	if err != nil {
-		return report{}, err
+		return err
 	}
 	defer link.Close()
-	clients, clientErr := h.chooseClients(ctx, []client{troupeDeadLetters, franzProducer})
-	cases, err := choose("workload", []deadLetterCase{
-		{"near", "on loopback", 1_000_000, ""},
-		{"far", "20 ms away", 500_000, link.Addr().String()},
-	}, h.workloads, func(c deadLetterCase) string { return c.name })
-	if err = errors.Join(clientErr, err); err != nil {
-		return report{}, err
-	}
-	w := workload.Small
-	var cpu, rate grid
-	targets := table{{"target", "measured", "verdict"}}
-	for _, c := range cases {
-		topic, err := h.fill(ctx, w, standardPartitions, c.records)
+	for _, c := range []struct {
+		name, via string
+		records   int64
+	}{
+		{"Every record a dead letter", "", 1_000_000},
+		{"The same, 20 ms away", link.Addr().String(), 500_000},
+	} {
+		topic, err := d.fill(ctx, workload.Small, standardPartitions, c.records)
 		if err != nil {
-			return report{}, err
+			return err
 		}
-		sending := h.sending(w, c.records, "snappy")
+		sending := d.sending(workload.Small, c.records, "snappy")
 		sending.Records = topic.Total()
-		for run := -1; run < h.runs; run++ { // the first run is slow, whoever makes it
-			for _, by := range clients {
+		var g grid
+		for run := -1; run < d.runs; run++ { // the first run is slow, whoever makes it
+			for _, by := range d.chosen(troupeDeadLetters, franzProducer) {
 				var result child.Result
 				if by.isTroupe() {
-					result, err = h.deadLetter(ctx, topic, c.via)
+					result, err = d.deadLetter(ctx, topic, c.via)
 				} else {
-					result, err = h.send(ctx, by, child.Job{Via: c.via, Partitions: 1, Sending: sending})
+					result, err = d.send(ctx, by, child.Job{Via: c.via, Partitions: 1, Sending: sending})
 				}
 				if err != nil {
-					return report{}, err
+					return err
 				}
-				if records := float64(topic.Total()); run >= 0 {
-					cpu.add(by, c.about, float64(result.CPU)/records)
-					rate.add(by, c.about, records/result.Elapsed.Seconds())
+				if run >= 0 {
+					g.add(by, rateColumn, float64(topic.Total())/result.Elapsed.Seconds())
 				}
 			}
 		}
-		if len(clients) == 2 {
-			share := 100 * rate.median(troupeDeadLetters, c.about) / rate.median(franzProducer, c.about)
-			targets = append(targets, []string{c.about + ": 25% of franz-go's rate", fmt.Sprintf("%.1f%%", share), verdict(share >= 25)})
-		}
+		d.headline(finding{workload: c.name, beside: "franz-go, only sending", measure: rateColumn, target: target{least: 0.25}},
+			g.median(troupeDeadLetters, rateColumn), g.median(franzProducer, rateColumn))
 	}
-	return report{markdown: fmt.Sprintf("Troupe reads %d partitions (%s), and its handler returns `Poison` for every record. It is timed until it has stored the last "+
-		"dead letter and stopped, and encodes its log lines. franz-go only sends as many records of that kind. Both write snappy to one partition, idempotently. "+
-		"A cell is the median of %d interleaved runs, with half their range.\n\n%s%s%s", standardPartitions, w.About, h.runs,
-		rate.table(rateColumn, "%.0f"), cpu.table(cpuColumn, "%.0f"), targets)}, nil
+	return nil
 }
 
 // deadLetter has Troupe fail a whole topic, and checks that each record became one dead letter.

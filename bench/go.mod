@@ -7,6 +7,7 @@ replace github.com/troupe-go/troupe => ../
 require (
 	github.com/IBM/sarama v1.62.0
 	github.com/confluentinc/confluent-kafka-go/v2 v2.14.1
+	github.com/goccy/go-json v0.12.0
 	github.com/prometheus/client_golang v1.25.0
 	github.com/segmentio/kafka-go v0.4.51
 	github.com/troupe-go/troupe v0.0.0-00010101000000-000000000000

@@ -8,10 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -102,6 +104,10 @@ func (h *harness) build(ctx context.Context, pkg string) (string, error) {
 
 // chooseClients applies -clients to a suite's clients, and builds them before anything is timed.
 func (h *harness) chooseClients(ctx context.Context, all []client) ([]client, error) {
+	if isJava := func(c client) bool { return c.program == "java" }; h.fake != nil && slices.ContainsFunc(all, isJava) {
+		log.Print("the Java clients are left out: they run only with -brokers")
+		all = slices.DeleteFunc(slices.Clone(all), isJava)
+	}
 	chosen, err := choose("client", all, h.clients, func(c client) string { return c.name })
 	for _, c := range chosen {
 		if _, err := h.build(ctx, "./clients/"+c.program); err != nil {

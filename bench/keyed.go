@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log"
 	"slices"
 	"time"
 )
@@ -11,12 +10,14 @@ import (
 var (
 	keyedMemory  = client{"troupe-memory", "troupe", "keyed-memory"}
 	keyedDisk    = client{"troupe-disk", "troupe", "keyed-disk"}
-	kafkaStreams = client{"kafka-streams", "streams", ""}
+	kafkaStreams = client{"kafka-streams", "java", "keyed"}
 )
 
 const (
 	keyedKeys, keyedStateBytes = 500_000, 100
 	keyedRounds, keyedWarm     = 8, 2
+	// keyedGain is the target for records per CPU-second, over those of Kafka Streams.
+	keyedGain = 5
 )
 
 // The columns of the keyed suite.
@@ -30,12 +31,7 @@ const (
 
 // keyedSuite keeps a count for each key, exactly once, and restarts with the disk intact and without it.
 func keyedSuite(ctx context.Context, h *harness) (report, error) {
-	all := []client{keyedMemory, keyedDisk, kafkaStreams}
-	if h.fake != nil {
-		log.Print("Kafka Streams is left out: it runs only with -brokers")
-		all = all[:2]
-	}
-	clients, err := h.chooseClients(ctx, all)
+	clients, err := h.chooseClients(ctx, []client{keyedMemory, keyedDisk, kafkaStreams})
 	if err != nil {
 		return report{}, err
 	}
@@ -56,7 +52,7 @@ func keyedSuite(ctx context.Context, h *harness) (report, error) {
 		"has %d records of 16 B, and the clock starts after %d of them. Kafka Streams has RocksDB behind its cache, and a thread for each core. "+
 		"A restore reads the state topic as that run left it, and is timed from the assignment until every partition delivers; in memory, a clean "+
 		"restart is a restore too. A cell is the median of %d interleaved runs, with half their range.\n\n%s%s",
-		keyedStateBytes, keys, standardPartitions, keyedRounds, keyedWarm, h.runs, g.table("", "%.0f"), keyedTargets(&g))}, nil
+		keyedStateBytes, keys, standardPartitions, keyedRounds, keyedWarm, h.runs, g.table("", "%.0f"), keyedTargets(&g)), findings: keyedFindings(&g)}, nil
 }
 
 func measureKeyed(ctx context.Context, run *counting, g *grid) error {
@@ -80,6 +76,14 @@ func measureKeyed(ctx context.Context, run *counting, g *grid) error {
 	return nil
 }
 
+func keyedFindings(g *grid) []finding {
+	gain := func(c client) float64 { return g.median(kafkaStreams, keyedCPU) / g.median(c, keyedCPU) }
+	return []finding{
+		{"Keyed actors, in memory", "Kafka Streams", perCPUSecond, gain(keyedMemory), target{least: keyedGain}},
+		{"Keyed actors, on disk", "Kafka Streams", perCPUSecond, gain(keyedDisk), target{least: keyedGain}},
+	}
+}
+
 func keyedTargets(g *grid) table {
 	targets := table{{"target", "measured", "verdict"}}
 	for _, c := range g.rows {
@@ -87,7 +91,7 @@ func keyedTargets(g *grid) table {
 			targets = append(targets, []string{c.name + ": " + target, fmt.Sprintf("%.2fx", gain), verdict(gain >= least)})
 		}
 		if c.isTroupe() && slices.Contains(g.rows, kafkaStreams) {
-			compare("5x Kafka Streams' records per CPU-second", g.median(kafkaStreams, keyedCPU)/g.median(c, keyedCPU), 5)
+			compare("5x Kafka Streams' records per CPU-second", g.median(kafkaStreams, keyedCPU)/g.median(c, keyedCPU), keyedGain)
 			compare("ahead of it in records per second", g.median(c, keyedRate)/g.median(kafkaStreams, keyedRate), 1)
 			compare("2x its rate of restoring", g.median(c, keyedRestored)/g.median(kafkaStreams, keyedRestored), 2)
 		}

@@ -28,6 +28,7 @@ type suite struct {
 }
 
 var suites = []suite{
+	{"daily", dailySuite},
 	{"consume", consumeSuite},
 	{"memory", memorySuite},
 	{"produce", produceSuite},
@@ -40,9 +41,7 @@ var suites = []suite{
 	{"prometheus", prometheusSuite},
 	{"pipe", pipeSuite},
 	{"concurrency", concurrencySuite},
-	{"keys", keysSuite},
 	{"share", shareSuite},
-	{"deadletters", deadLettersSuite},
 	{"isolation", isolationSuite},
 	{"parking", parkingSuite},
 	{"parked", parkedSuite},
@@ -84,10 +83,12 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	}
 	defer h.close()
 	for _, s := range chosen {
+		began := time.Now()
 		r, err := s.run(ctx, h)
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
+		log.Printf("%s took %v", s.name, time.Since(began).Round(time.Second))
 		r.markdown += cmp.Or(r.harness, h).provenance(s.name)
 		fmt.Fprintf(out, "## %s\n\n%s\n", s.name, r.markdown)
 		if opts.write {
@@ -112,7 +113,7 @@ func parse(args []string) (o options, suiteNames []string, err error) {
 	flags.Float64Var(&o.backlogGB, "backlog", 10, "the memory suite's backlog, in `GB` after decompression")
 	flags.DurationVar(&o.stall, "stall", 5*time.Second, "how long the memory suite's handler stalls, and the parked suite rests before it reads the heap")
 	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "write the CPU profile of the one chosen client's last run to this `file`")
-	flags.BoolVar(&o.write, "write", false, "rewrite each suite's section of docs/benchmarks.md, and its chart")
+	flags.BoolVar(&o.write, "write", false, "rewrite each suite's section of docs/benchmarks.md, its chart, and its rows of the summary")
 	// Flags may follow the names of suites too.
 	for _ = flags.Parse(args); flags.NArg() > 0; _ = flags.Parse(flags.Args()[1:]) {
 		suiteNames = append(suiteNames, flags.Arg(0))

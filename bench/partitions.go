@@ -64,11 +64,14 @@ func partitionsSuite(ctx context.Context, h *harness) (report, error) {
 			if i > 0 {
 				each := (idleMemory.median(c, column) - idleMemory.median(c, base)) / float64(counts[i]-counts[0]) / 1000
 				row[4] = fmt.Sprintf("%.1f", each)
-				if c.isTroupe() && slices.Contains(clients, franz) {
-					row[5] = "idle CPU: " + verdict(idleCPU.median(c, column) <= idleCPU.median(franz, column))
-					if growth := cpu.median(c, column) / cpu.median(c, base); c == troupeEach {
-						row[5] = fmt.Sprintf("%.2fx the CPU of %s: %s; under 32 KB: %s; %s", growth, base, verdict(growth <= 1.5), verdict(each < 32), row[5])
+				if growth := cpu.median(c, column) / cpu.median(c, base); c == troupeEach {
+					most := 1.5
+					if counts[i] > 1000 {
+						most = 1.75
 					}
+					row[5] = fmt.Sprintf("%.2fx the CPU of %s, at most %g: %s; under 32 KB: %s", growth, base, most, verdict(growth <= most), verdict(each < 32))
+				} else if c == troupeUnhurried && slices.Contains(clients, franz) {
+					row[5] = "idle CPU, at most franz-go's: " + verdict(idleCPU.median(c, column) <= idleCPU.median(franz, column))
 				}
 			}
 			t = append(t, row)

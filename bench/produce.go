@@ -24,13 +24,18 @@ const (
 type produceCase struct {
 	workload.Workload
 	codec  string
-	target float64 // Troupe's records per CPU-second over franz-go's
+	target target // for Troupe's records per CPU-second over franz-go's
 }
 
 var (
 	troupeProducer = client{"troupe", "troupe", "produce"}
 	franzProducer  = client{"franz-go", "franz", "produce"}
-	produceCases   = []produceCase{{workload.Small, "none", 2}, {workload.Headers, "snappy", 2}, {workload.LZ4, "lz4", 1}, {workload.Zstd, "zstd", 1}}
+	produceCases   = []produceCase{
+		{workload.Small, "none", target{least: 2}},
+		{workload.Headers, "snappy", target{}},
+		{workload.LZ4, "lz4", target{least: 1.25}},
+		{workload.Zstd, "zstd", target{least: 1.05}},
+	}
 )
 
 func produceSuite(ctx context.Context, h *harness) (report, error) {
@@ -43,7 +48,8 @@ func produceSuite(ctx context.Context, h *harness) (report, error) {
 		return report{}, err
 	}
 	var cpu, rate, size, rss grid
-	targets := table{{"workload", "codec", "records per CPU-second over franz-go's", "bytes over franz-go's", "target", ""}}
+	targets := table{{"workload", "codec", "records per CPU-second over franz-go's", "target", "verdict", "bytes over franz-go's", "target", "verdict"}}
+	var findings []finding
 	for _, w := range cases {
 		// Half of the consume suite's records, since kfake keeps them all in memory.
 		sending := h.sending(w.Workload, w.Records/2, w.codec)
@@ -64,10 +70,8 @@ func produceSuite(ctx context.Context, h *harness) (report, error) {
 		if slices.Contains(clients, troupeProducer) && slices.Contains(clients, franzProducer) {
 			gain := cpu.median(franzProducer, w.Name) / cpu.median(troupeProducer, w.Name)
 			bytes := size.median(troupeProducer, w.Name) / size.median(franzProducer, w.Name)
-			targets = append(targets, []string{
-				w.Name, w.codec, fmt.Sprintf("%.2f", gain), fmt.Sprintf("%.3f", bytes),
-				fmt.Sprintf("at least %g, at most %g", w.target, sameSize), verdict(gain >= w.target && bytes <= sameSize),
-			})
+			targets = append(targets, slices.Concat([]string{w.Name, w.codec}, w.target.judge(gain), target{most: sameSize}.judge(bytes)))
+			findings = append(findings, finding{"Producing `" + w.Name + "`", "franz-go", perCPUSecond, gain, w.target})
 		}
 	}
 	return report{
@@ -78,6 +82,7 @@ func produceSuite(ctx context.Context, h *harness) (report, error) {
 			size.table("bytes written per record", "%.1f").String() +
 			rss.table("peak RSS, MiB", "%.0f").String() +
 			targets.String(),
+		findings: findings,
 	}, nil
 }
 

@@ -13,25 +13,17 @@ import (
 // report is a suite's findings.
 type report struct {
 	markdown string
-	chart    string   // SVG, if the suite has one
-	harness  *harness // if the suite ran on one of its own
+	findings []finding // for the summary
+	chart    string    // SVG, if the suite has one
+	harness  *harness  // if the suite ran on one of its own
 }
 
-// publish replaces what stands between the suite's markers in benchmarks.md. A page without them gains a section.
+// publish rewrites the suite's section of benchmarks.md, and its rows of the summary.
 func (r report) publish(docs, suite string) error {
 	path := filepath.Join(docs, "benchmarks.md")
-	page, err := os.ReadFile(path)
+	old, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
-	}
-	begin, end := "<!-- bench:"+suite+" -->", "<!-- /bench:"+suite+" -->"
-	before, rest, begun := strings.Cut(string(page), begin)
-	_, after, ended := strings.Cut(rest, end)
-	switch {
-	case !begun:
-		before, after = before+"\n## "+suite+"\n\n", "\n"
-	case !ended:
-		return fmt.Errorf("%s has %s but no %s after it", path, begin, end)
 	}
 	body := r.markdown
 	if r.chart != "" {
@@ -41,7 +33,28 @@ func (r report) publish(docs, suite string) error {
 		}
 		body = fmt.Sprintf("![A chart of the %s figures below](%s)\n\n%s", suite, name, body)
 	}
-	return os.WriteFile(path, []byte(before+begin+"\n\n"+body+"\n"+end+after), 0o644)
+	page, err := rewriteSection(string(old), suite, func(string) string { return body })
+	if err == nil && len(r.findings) > 0 {
+		page, err = rewriteSection(page, summarySection, func(old string) string { return summarize(old, suite, r.findings) })
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return os.WriteFile(path, []byte(page), 0o644)
+}
+
+// rewriteSection replaces what stands between a section's markers. A page without them gains the section.
+func rewriteSection(page, name string, rewrite func(old string) string) (string, error) {
+	begin, end := "<!-- bench:"+name+" -->", "<!-- /bench:"+name+" -->"
+	before, rest, begun := strings.Cut(page, begin)
+	old, after, ended := strings.Cut(rest, end)
+	switch {
+	case !begun:
+		before, after = before+"\n## "+name+"\n\n", "\n"
+	case !ended:
+		return "", fmt.Errorf("it has %s but no %s after it", begin, end)
+	}
+	return before + begin + "\n\n" + rewrite(old) + "\n" + end + after, nil
 }
 
 // table is a header and rows of the same length.

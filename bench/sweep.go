@@ -47,6 +47,8 @@ func sweepCases() []sweepCase {
 	skewed, transactional := like(workload.Small, "100 B, in 2 of 1,000 partitions", 4_000_000), like(workload.Small, "100 B in transactions, a tenth aborted", 2_000_000)
 	skewed.Name, skewed.Empty = "skewed", 998
 	transactional.Name, transactional.Transactional = "transactional", true
+	largeEvents := like(workload.Events, "3 KB, decoded as JSON", 30_000)
+	largeEvents.Name, largeEvents.ValueBytes, largeEvents.PerBatch = "large-events", 3000, []int{20}
 	return []sweepCase{
 		{name: "10b", Workload: minute},
 		{name: "100kb", Workload: large},
@@ -64,6 +66,7 @@ func sweepCases() []sweepCase {
 		{name: "far-one", Workload: like(workload.Small, "100 B, one partition, 20 ms away", 500_000), partitions: 1, slowLink: true},
 		{name: "actors", Workload: like(workload.Small, "100 B, through `Actors`", workload.Small.Records), ours: "actors"},
 		{name: "typed", Workload: like(workload.Headers, "200 B, decoded as JSON", 250_000), ours: "typed", theirs: "typed"},
+		{name: "typed-3kb", Workload: largeEvents, ours: "typed", theirs: "typed"},
 		{name: "stream", Workload: like(workload.Small, "100 B, through `Stream`", 4_000_000), partitions: 1, ours: "stream", theirs: "stream"},
 
 		{name: "send-10b", Workload: like(minute, "10 B", 3_000_000), sendAs: "snappy"},

@@ -8,13 +8,20 @@ import (
 	"os"
 	"sync"
 
+	gojson "github.com/goccy/go-json"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/troupe-go/troupe/bench/internal/child"
 )
 
-// style is how a consumer departs from the defaults: with pools, decoding each value, or with no group.
-type style struct{ pooled, typed, alone bool }
+// style is how a consumer departs from the defaults: with pools, with no group, or decoding each value.
+type style struct {
+	pooled, alone bool
+	decode        func([]byte) error
+}
+
+func withEncodingJSON(value []byte) error { return json.Unmarshal(value, new(child.Order)) }
+func withGoJSON(value []byte) error       { return gojson.Unmarshal(value, new(child.Order)) }
 
 // By default franz-go starts at the earliest offset, checks CRCs and commits what was polled.
 func consumer(s style) child.Task {
@@ -53,7 +60,7 @@ func consumer(s style) child.Task {
 				return err
 			}
 			fetches.EachRecord(func(r *kgo.Record) {
-				if s.typed && json.Unmarshal(r.Value, new(child.Order)) != nil {
+				if s.decode != nil && s.decode(r.Value) != nil {
 					return // the totals will show it
 				}
 				tally.Add(r.Partition, r.Value, header(r, job.Header))

@@ -1,12 +1,8 @@
 import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.ObjectMapper;
 import java.nio.ByteBuffer;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.util.Map;
 import java.util.Properties;
 import java.util.Set;
-import java.util.StringJoiner;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ThreadLocalRandom;
@@ -25,7 +21,7 @@ import org.apache.kafka.streams.state.KeyValueStore;
 import org.apache.kafka.streams.state.Stores;
 
 /** Runs a keyed job with Kafka Streams. The job, the work and the result are those of internal/child/keyed.go. */
-public final class Counts {
+final class Counts {
     private static final String STORE = "counts";
     private static final int STRIDE = 16;
 
@@ -38,22 +34,11 @@ public final class Counts {
     private volatile long began = System.nanoTime();
     private volatile long cpuBefore;
 
-    private Counts(JsonNode job) {
+    Counts(JsonNode job) {
         this.job = job;
     }
 
-    public static void main(String[] args) {
-        try {
-            var json = new ObjectMapper();
-            System.out.println(json.writeValueAsString(new Counts(json.readTree(System.in)).run()));
-            System.exit(0);
-        } catch (Exception e) {
-            e.printStackTrace();
-            System.exit(1);
-        }
-    }
-
-    private Map<String, Long> run() throws Exception {
+    Map<String, Long> run() throws Exception {
         var bytes = Serdes.ByteArray();
         var main = Thread.currentThread();
         var topology = new Topology()
@@ -76,27 +61,17 @@ public final class Counts {
         long sinceAssigned = lastDelivery.get() - assigned.get();
         // By default it stays in the group, and the next run would wait for its session to end.
         streams.close(CloseOptions.groupMembershipOperation(CloseOptions.GroupMembershipOperation.LEAVE_GROUP));
-        return Map.of("Elapsed", System.nanoTime() - began, "CPU", cpuTime() - cpuBefore, "SinceAssigned", sinceAssigned, "PeakRSS", peakRSS());
+        return Map.of("Elapsed", System.nanoTime() - began, "CPU", Main.cpuTime() - cpuBefore, "SinceAssigned", sinceAssigned);
     }
 
     private Properties settings() {
-        var brokers = new StringJoiner(",");
-        job.get("Brokers").forEach(broker -> brokers.add(broker.asText()));
         var settings = new Properties();
-        settings.put(StreamsConfig.BOOTSTRAP_SERVERS_CONFIG, brokers.toString());
+        settings.put(StreamsConfig.BOOTSTRAP_SERVERS_CONFIG, Main.brokers(job));
         settings.put(StreamsConfig.APPLICATION_ID_CONFIG, job.get("Group").asText());
         settings.put(StreamsConfig.STATE_DIR_CONFIG, job.at("/Counting/Dir").asText());
         settings.put(StreamsConfig.PROCESSING_GUARANTEE_CONFIG, StreamsConfig.EXACTLY_ONCE_V2);
         settings.put(StreamsConfig.NUM_STREAM_THREADS_CONFIG, Runtime.getRuntime().availableProcessors());
         return settings;
-    }
-
-    private static long cpuTime() {
-        return ProcessHandle.current().info().totalCpuDuration().orElseThrow().toNanos();
-    }
-
-    private static long peakRSS() throws Exception {
-        return Long.parseLong(Files.readString(Path.of("/proc/self/status")).split("VmHWM:\\s*|\\s*kB\\s*VmRSS")[1]) << 10;
     }
 
     private final class Count implements Processor<byte[], byte[], Void, Void> {
@@ -131,7 +106,7 @@ public final class Counts {
             long offset = context.recordMetadata().orElseThrow().offset();
             if (offset % STRIDE == 0 && seen.addAndGet(STRIDE) >= warmAt && !warm.getAndSet(true)) {
                 began = System.nanoTime();
-                cpuBefore = cpuTime();
+                cpuBefore = Main.cpuTime();
             }
             if (offset == end - 1 && finished.add(context.taskId().partition()) && finished.size() == job.get("Partitions").asInt()) {
                 lastDelivery.complete(System.nanoTime());

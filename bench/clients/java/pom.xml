@@ -1,9 +1,9 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars that Counts.java runs on. -->
+<!-- The jars that these clients run on. Kafka Streams brings the consumer, its codecs and Jackson. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>io.github.troupe-go</groupId>
-  <artifactId>bench-streams</artifactId>
+  <artifactId>bench-java</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
 

@@ -21,9 +21,10 @@ func main() {
 		"typed":          consumer(typed, false),
 		"stream":         child.Consumer(stream),
 
-		"produce":  child.Producer(connectProducer),
-		"pipeline": child.Pipeline(transact),
-		"latency":  child.Latency(connectProducer, consumeValues),
+		"produce":   child.Producer(connectProducer),
+		"pipeline":  child.Pipeline(transact),
+		"caught-up": child.CaughtUp(consumeValues),
+		"latency":   child.Latency(connectProducer, consumeValues),
 
 		"slow":               concurrent(1, slowCall),
 		"slow-concurrent":    concurrent(128, slowCall),

@@ -30,6 +30,7 @@ type Job struct {
 	Via          string        // if set, the address of a link that all connections go through
 	Keys         int64         // how many keys a job that parks makes of the records
 	Sending      Sending
+	Flow         Flow
 	Counting     Counting
 	CPUProfile   string
 }

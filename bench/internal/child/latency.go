@@ -16,9 +16,11 @@ const (
 	warmUp = LatencyRate / 2
 )
 
-// Latency makes a task that times each record from just before its send to its handler, in one process. Consume joins
-// the job's group, and hands each value to handle until its context ends.
-func Latency(connect Connector, consume func(ctx context.Context, job Job, handle func(value []byte)) error) Task {
+// ValueConsumer joins the job's group, and hands each value to handle until its context ends.
+type ValueConsumer func(ctx context.Context, job Job, handle func(value []byte)) error
+
+// Latency makes a task that times each record from just before its send to its handler, in one process.
+func Latency(connect Connector, consume ValueConsumer) Task {
 	return func(job Job) (Result, error) {
 		start := time.Now()
 		ctx, stop := context.WithCancelCause(context.Background())
@@ -61,9 +63,11 @@ func Latency(connect Connector, consume func(ctx context.Context, job Job, handl
 		if err := errors.Join(finish(), <-consumed); err != nil {
 			return Result{}, err
 		}
-		if slices.Sort(latencies); latencies[0] == 0 {
+		if slices.Contains(latencies, 0) {
 			return Result{}, errors.New("a record never arrived")
 		}
-		return Result{P50: latencies[len(latencies)/2], P99: latencies[len(latencies)*99/100]}, nil
+		var result Result
+		result.setLatencies(latencies)
+		return result, nil
 	}
 }

@@ -5,6 +5,7 @@ package workload
 import (
 	"fmt"
 	"math/rand/v2"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -20,6 +21,8 @@ type Workload struct {
 	Records     int64 // enough to cost the fastest client about half a second of CPU
 	// Keys is how many keys records draw theirs from, at random. With none, they have no key.
 	Keys int
+	// Nested gives each value a time and an inner object.
+	Nested bool
 	// Empty is how many more partitions a topic has, with no records.
 	Empty int
 	// Transactional gives each batch a transaction, and adds aborted ones.
@@ -41,6 +44,9 @@ var (
 	ManyKeys = Workload{Name: "many-keys", About: "100 B, keys drawn from 20,000, uncompressed, 16 KB batches", ValueBytes: 100, Codec: kgo.NoCompression(), PerBatch: []int{140}, Records: 3_000_000, Keys: 20_000}
 )
 
+// Events is for handlers that decode.
+var Events = Workload{Name: "events", About: "300 B JSON, uncompressed, 16 KB batches", ValueBytes: 300, Codec: kgo.NoCompression(), PerBatch: []int{52}, Records: 600_000, Nested: true}
+
 // The header that handlers look up is the last of the three.
 const (
 	soughtHeader = "tenant"
@@ -57,7 +63,7 @@ func (w Workload) Lookup() (key string, valueBytes int) {
 
 // Record makes the value and headers of one record.
 func (w Workload) Record(random *rand.Rand) kmsg.Record {
-	record := kmsg.Record{Value: order(random, w.ValueBytes)}
+	record := kmsg.Record{Value: order(random, w.ValueBytes, w.Nested)}
 	if w.Keys > 0 {
 		record.Key = fmt.Appendf(nil, "key-%03d", random.IntN(w.Keys))
 	}
@@ -77,9 +83,14 @@ var words = []string{
 }
 
 // order returns a JSON object of exactly size bytes. Its keys repeat and its values do not, as in real events.
-func order(random *rand.Rand, size int) []byte {
+func order(random *rand.Rand, size int, nested bool) []byte {
 	word := func() string { return words[random.IntN(len(words))] }
-	doc := fmt.Appendf(nil, `{"id":"%016x","customer":%d,"items":[`, random.Uint64(), random.IntN(1_000_000))
+	doc := fmt.Appendf(nil, `{"id":"%016x","customer":%d,`, random.Uint64(), random.IntN(1_000_000))
+	if nested {
+		placed := time.UnixMilli(1.7e12 + random.Int64N(1e11)).UTC().Format(time.RFC3339Nano)
+		doc = fmt.Appendf(doc, `"placed":"%s","address":{"street":"%d %s road","zip":"%05d"},`, placed, random.IntN(200), word(), random.IntN(100_000))
+	}
+	doc = append(doc, `"items":[`...)
 	const beforeNote, end = `],"note":"`, `"}`
 	for separator := ""; ; separator = "," {
 		item := fmt.Sprintf(`%s{"sku":"SKU-%05d","name":"%s %s","quantity":%d,"price":%d.99,"currency":"EUR"}`,
