@@ -39,7 +39,8 @@ type relayed struct {
 	seen interruptsSeen
 	// claimed is set by whichever comes first: the call, or the end of the wait for it.
 	claimed atomic.Bool
-	reply   chan answer
+	// reply gets the call's result. After a panic it may get a second answer, from passOnTerminal.
+	reply chan answer
 }
 
 // init reports whether the runner relays its calls.
@@ -83,7 +84,7 @@ func (y *relay) record(s *session, t *core.Task, call func(*Actor) error) error 
 // is about to be stopped too, and no attempt is spent here.
 func (y *relay) call(c *relayed) error {
 	ctx, offset := y.r.ctx, c.offset
-	c.from, c.reply = y.r, make(chan answer, 1)
+	c.from, c.reply = y.r, make(chan answer, 2)
 	source, err := y.r.p.Source(ctx)
 	if err != nil || source.post(letter{relayed: c, reply: c.reply}) != nil {
 		return core.Postpone(offset, abandonAfter)
@@ -101,7 +102,10 @@ func (y *relay) call(c *relayed) error {
 		return core.Postpone(offset, abandonAfter) // the mailbox was closed
 	}
 	if errors.Is(a.err, errLinkedRestart) {
-		<-ctx.Done()
+		select {
+		case <-ctx.Done():
+		case a = <-c.reply:
+		}
 	}
 	return a.err
 }
@@ -198,6 +202,16 @@ func (cs *companions) link(companion *runner) bool {
 func (cs *companions) blame(o *core.Outcome) bool {
 	cs.culprit, cs.cause = cs.running, o
 	return cs.culprit != nil
+}
+
+// passOnTerminal ends a relayed call that has panicked with a Terminal error, since no restart follows that. It reports
+// whether the call was for a record, whose own partition then stops the consumer.
+func (cs *companions) passOnTerminal(o *core.Outcome) bool {
+	if cs.running == nil {
+		return false
+	}
+	cs.running.reply <- answer{err: core.Terminal(o.Err)}
+	return cs.running.session != nil
 }
 
 // restart passes the end of the source's runner on.

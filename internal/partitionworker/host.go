@@ -166,7 +166,9 @@ func (h *host) ended(c *call, o *core.Outcome, then func()) {
 	switch {
 	case o == nil, r.crashed && !crashedBefore:
 	case o.Terminal:
-		r.fail(r.p.Position(), o.Err)
+		if !r.companions.passOnTerminal(o) {
+			r.fail(r.p.Position(), o.Err)
+		}
 	case !r.crashed && r.companions.blame(o):
 		r.crash(o, ErrFenced, true)
 	case o.Crashed || r.ctx.Err() == nil:

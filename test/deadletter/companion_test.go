@@ -108,6 +108,23 @@ func TestARetryThatTakesTheActorDownSpendsItsOwnAttempts(t *testing.T) {
 	}
 }
 
+func TestATerminalPanicInARetryStopsTheConsumerAtOnce(t *testing.T) {
+	virtually(t, 1, func(t *testing.T, s *scene) {
+		s.Feed(3)
+		var panicked time.Time
+		m := s.Start(s.cfg, s.retrying(func(context.Context) error {
+			panicked = time.Now()
+			panic(troupe.Terminal(errBoom))
+		}, nil))
+		err := m.Result()
+		rig.Is(t, err, errBoom)
+		rig.Equal(t, "the stop took under a second", time.Since(panicked) < time.Second, true)
+		rig.Equal(t, "the topic at fault", rig.ErrorAs[*troupe.RecordError](t, err).Topic, s.retryTopic(1))
+		rig.Equal(t, "the source's offset", s.Offsets()[0], 3)
+		rig.Equal(t, "the retry topic's offset", s.Committed(s.Group, s.retryTopic(1))[0], 0)
+	})
+}
+
 func TestARetryIsNotBlamedForAHangOfItsSource(t *testing.T) {
 	virtually(t, 1, func(t *testing.T, s *scene) {
 		s.cfg.HandlerTimeout = time.Minute
