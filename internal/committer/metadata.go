@@ -21,7 +21,9 @@ type Stamp struct {
 	// Home stands for that topic's cluster and name. It is zero in commits of the first release.
 	Home Digest
 	Survey
-	State StateStamp
+	// Parked says that the topic had a parked topic. A member that may not see that cannot otherwise tell.
+	Parked bool
+	State  StateStamp
 }
 
 // StateStamp is zero unless the commit was made with a keyed actor's state.
@@ -106,6 +108,9 @@ func (s Stamp) String() string {
 		field(" sub=", s.Subscription[:])
 		field(" topics=", s.Topics[:])
 	}
+	if s.Parked {
+		text = append(text, " parked=1"...)
+	}
 	if s.State.Placements != 0 {
 		text = strconv.AppendUint(append(text, " state="...), uint64(s.State.Placements), 10)
 	}
@@ -133,6 +138,8 @@ func ParseStamp(metadata string) (Stamp, bool) {
 			parseHex(s.Subscription[:], value)
 		case "topics":
 			parseHex(s.Topics[:], value)
+		case "parked":
+			s.Parked = value == "1"
 		case "state":
 			n, _ := strconv.ParseUint(value, 10, 32)
 			s.State.Placements = uint32(n)

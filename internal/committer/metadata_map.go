@@ -22,7 +22,7 @@ const (
 )
 
 // longestStamp is the length of a Stamp's text, at most, in a commit that may have a map.
-var longestStamp = len(Stamp{Original: 1<<31 - 1, TopicID: kafka.TopicID{1}, Home: Digest{1}, Survey: Survey{Digest{1}, Digest{1}}}.String())
+var longestStamp = len(Stamp{Original: 1<<31 - 1, TopicID: kafka.TopicID{1}, Home: Digest{1}, Survey: Survey{Digest{1}, Digest{1}}, Parked: true}.String())
 
 // Place is one offset of one log. A map counts only at the place that it was written for.
 type Place struct {

@@ -103,7 +103,7 @@ func (h *history) topic(name string) *topicHistory {
 // stamp returns the stamp for a partition's commits. It keeps the survey of the
 // one before, so that the group's first look is what later members compare with.
 func (h *history) stamp(topic string, before committer.Stamp) committer.Stamp {
-	stamp := committer.Stamp{Original: h.topic(topic).original, TopicID: h.view.Identity(topic), Survey: h.survey.Survey}
+	stamp := committer.Stamp{Original: h.topic(topic).original, TopicID: h.view.Identity(topic), Survey: h.survey.Survey, Parked: before.Parked}
 	if before.Subscription == h.survey.Subscription {
 		stamp.Survey = before.Survey
 	}

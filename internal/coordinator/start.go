@@ -95,6 +95,7 @@ func (r *resolver) attempt(ctx context.Context) {
 		}
 		return parked[source]()
 	}
+	parkedIsGone := map[string]bool{}
 	var known []start
 	asked, times := map[kafka.TopicPartition]start{}, map[kafka.TopicPartition]int64{}
 	for tp := range r.pending {
@@ -108,6 +109,11 @@ func (r *resolver) attempt(ctx context.Context) {
 		if err == nil {
 			s.parked, err = parkedTopic(tp.Topic)
 		}
+		if err == nil && s.stamp.Parked && s.parked.Partitions == 0 && !parkedIsGone[tp.Topic] {
+			err = r.member.cfg.Queues.CheckParkedIsGone(ctx, tp.Topic)
+			parkedIsGone[tp.Topic] = err == nil
+		}
+		s.stamp.Parked = s.parked.Partitions > 0
 		switch {
 		case err != nil:
 			r.failed(err)

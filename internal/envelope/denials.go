@@ -16,6 +16,8 @@ type denials struct {
 
 func (d *denials) add(topic string) { d.at.Store(topic, time.Now()) }
 
+func (d *denials) forget(topic string) { d.at.Delete(topic) }
+
 func (d *denials) recent(topic string) bool {
 	at, ok := d.at.Load(topic)
 	return ok && time.Since(at.(time.Time)) < deniedFor

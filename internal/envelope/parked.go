@@ -54,6 +54,28 @@ func (qs *Queues) Parked(ctx context.Context, view *actors.View, source string) 
 	return q, err
 }
 
+var errLookAgain = errors.New("a parked topic has only now come into view")
+
+// CheckParkedIsGone is for a source whose commit says that it had a parked topic, where Parked has found none. Kafka
+// gives one answer for a topic that the client may not see, whether it exists or not. If it does, going on would deliver
+// a parked key's new records ahead of its old ones.
+func (qs *Queues) CheckParkedIsGone(ctx context.Context, source string) error {
+	usual := ParkedTopic(qs.Group, source)
+	view, err := qs.Cluster.Refresh(ctx, Spellings(usual)...)
+	if err != nil {
+		return err
+	}
+	name := SpellingIn(view.Topics, usual)
+	switch topic := view.Topics[name]; {
+	case errors.Is(topic.Err, kafka.TopicAuthorizationFailed):
+		return actors.Final(actors.Advise(fmt.Errorf("the group may have parked records in topic %q: %w", name, topic.Err), "grant this principal Read and Write on it"))
+	case errors.Is(topic.Err, kafka.UnknownTopicOrPartition):
+		return nil
+	}
+	qs.denied.forget(usual)
+	return errLookAgain
+}
+
 func (qs *Queues) ensureParked(ctx context.Context, sources []string) error {
 	view, err := qs.Cluster.Refresh(ctx, qs.ParkedNames(sources)...)
 	for i := 0; i < len(sources) && err == nil; i++ {

@@ -154,3 +154,41 @@ func TestAMemberBacksOffWhileItsParkedTopicCannotBeRestored(t *testing.T) {
 		awaitParked(t, m, 2, 8)
 	})
 }
+
+func TestAMemberThatMayNotSeeTheParkedTopicStops(t *testing.T) {
+	virtual(t, 1, func(t *testing.T, s *scene) {
+		hide := func() *kfake.FaultHandle {
+			return s.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: s.parkedTopic(), Err: kerr.TopicAuthorizationFailed, Count: -1})
+		}
+		holding := s.cfg
+		holding.Failure.Then = troupe.Hold
+		run := func(cfg troupe.Config) {
+			s.feed(2, 1)
+			m := s.Start(cfg, troupe.Each(s.deliver))
+			s.await()
+			m.CatchUp()
+			m.Close()
+		}
+		hidden := hide()
+		run(holding) // a group that has never parked needs no right
+		hidden.Remove()
+		s.setBroken(true, 0)
+		run(s.cfg)
+
+		s.setBroken(false, 0)
+		s.feed(2, 1)
+		hidden = hide()
+		err := s.Start(holding, troupe.Each(s.deliver)).Result()
+		rig.Is(t, rig.ErrorAs[error](t, err, s.parkedTopic(), "grant"), kafka.TopicAuthorizationFailed)
+		rig.Equal(t, "the parked key's records", s.delivered(0), []int{0})
+		hidden.Remove()
+		run(holding)
+		s.exactly()
+
+		s.DeleteTopic(s.parkedTopic())
+		run(holding)
+		hide()
+		run(holding)
+		s.exactly()
+	})
+}
