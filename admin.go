@@ -92,6 +92,13 @@ func (c *Client) BrokerConfig(ctx context.Context, id int32) (map[string]string,
 	return admin.BrokerConfig(ctx, c.cluster, id)
 }
 
+// GroupConfig returns the settings that the brokers keep for a group, which need not exist. It needs Kafka 4.0.
+func (c *Client) GroupConfig(ctx context.Context, group string) (map[string]kafka.GroupSetting, error) {
+	ctx, cancel := c.withDeadline(ctx, 0)
+	defer cancel()
+	return admin.GroupConfig(ctx, c.cluster, group)
+}
+
 // Allowed asks whether the client's user has a right, and changes nothing. Where Kafka cannot say, the error is
 // [errors.ErrUnsupported]. IdempotentWrite is whether a producer id is granted, which from Kafka 2.8 Write on any topic does too.
 func (c *Client) Allowed(ctx context.Context, right kafka.Right) (bool, error) {

@@ -60,3 +60,10 @@ type StoredOffset struct {
 	// Rewind is set, in Save, when Next comes from a seek or a reset.
 	Rewind bool
 }
+
+// GroupSetting is one config of a group.
+type GroupSetting struct {
+	Value string
+	// Set says that the value is the group's own, and not a default.
+	Set bool
+}

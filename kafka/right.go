@@ -29,6 +29,7 @@ const (
 	Alter           Operation = "Alter"
 	Describe        Operation = "Describe"
 	DescribeConfigs Operation = "DescribeConfigs"
+	AlterConfigs    Operation = "AlterConfigs"
 	IdempotentWrite Operation = "IdempotentWrite"
 )
 

@@ -21,6 +21,7 @@ func (c *checker) rights(ctx context.Context, s *session, sources []string) {
 		c.need(ctx, s, "the consumer", kafka.GroupResource, app.Group, kafka.Read)
 		if s.shares() {
 			c.need(ctx, s, "a share group", kafka.GroupResource, app.Group, kafka.DescribeConfigs)
+			c.shareSetup(ctx, s)
 		}
 		for _, source := range sources {
 			view, _ := s.Metadata(ctx, source) // the source's own step has reported any fault

@@ -49,6 +49,8 @@ func tryRight(ctx context.Context, c *actors.Cluster, right kafka.Right, operati
 	case right.Resource == kafka.GroupResource && right.Operation == kafka.DescribeConfigs:
 		_, err := GroupConfig(ctx, c, right.Name) // not every server lists this right
 		return err
+	case right.Resource == kafka.GroupResource && right.Operation == kafka.AlterConfigs:
+		return alterGroupConfig(ctx, c.Any(), right.Name, nil) // likewise
 	case right.Resource == kafka.GroupResource:
 		return tryGroup(ctx, c, right.Name, operation)
 	case right.Resource == kafka.TransactionalIDResource:

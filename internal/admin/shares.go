@@ -137,26 +137,19 @@ func CheckReplayReaches(ctx context.Context, c *actors.Cluster, group string, tp
 		"stop all its members, and start one again", group, tp)
 }
 
-// GroupSetting is one config of a group.
-type GroupSetting struct {
-	Value string
-	// Set says that the value is the group's own, and not a default.
-	Set bool
-}
-
 // GroupConfig returns a group's configs. The group need not exist.
-func GroupConfig(ctx context.Context, c *actors.Cluster, group string) (map[string]GroupSetting, error) {
+func GroupConfig(ctx context.Context, c *actors.Cluster, group string) (map[string]kafka.GroupSetting, error) {
 	return groupConfigAt(ctx, c.Any(), group)
 }
 
-func groupConfigAt(ctx context.Context, to actors.Destination, group string) (map[string]GroupSetting, error) {
+func groupConfigAt(ctx context.Context, to actors.Destination, group string) (map[string]kafka.GroupSetting, error) {
 	described, err := describeResource(ctx, to, kmsg.ConfigResourceTypeGroupConfig, group)
 	if err != nil {
 		return nil, fmt.Errorf("reading the group's configs: %w", err)
 	}
-	configs := map[string]GroupSetting{}
+	configs := map[string]kafka.GroupSetting{}
 	for _, config := range described {
-		configs[config.Name] = GroupSetting{*cmp.Or(config.Value, new("")), config.Source == kmsg.ConfigSourceGroupConfig}
+		configs[config.Name] = kafka.GroupSetting{Value: *cmp.Or(config.Value, new("")), Set: config.Source == kmsg.ConfigSourceGroupConfig}
 	}
 	return configs, nil
 }
@@ -165,17 +158,8 @@ var errNotPropagated = errors.New("a broker has yet to hear of them")
 
 // SetGroupConfig sets configs of a group, and waits until every broker has them: each leader reads them for itself.
 func SetGroupConfig(ctx context.Context, c *actors.Cluster, group string, configs map[string]string) error {
-	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group}
-	for name, value := range configs {
-		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Op: kmsg.IncrementalAlterConfigOpSet, Value: &value})
-	}
 	err := atCoordinator(ctx, c, "setting the configs of", group, func(coordinator *actors.Coordinator) error {
-		req := &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}}
-		resp, err := actors.Ask[*kmsg.IncrementalAlterConfigsResponse](ctx, coordinator.On(nil), req)
-		if err != nil || len(resp.Resources) == 0 {
-			return cmp.Or(err, actors.ErrUnanswered)
-		}
-		return errorWithMessage(resp.Resources[0].ErrorCode, resp.Resources[0].ErrorMessage)
+		return alterGroupConfig(ctx, coordinator.On(nil), group, configs)
 	})
 	for _, broker := range c.View().Brokers {
 		if err != nil {
@@ -192,4 +176,18 @@ func SetGroupConfig(ctx context.Context, c *actors.Cluster, group string, config
 		})
 	}
 	return err
+}
+
+// alterGroupConfig with no configs only shows whether the client may set some.
+func alterGroupConfig(ctx context.Context, to actors.Destination, group string, configs map[string]string) error {
+	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group}
+	for name, value := range configs {
+		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Op: kmsg.IncrementalAlterConfigOpSet, Value: &value})
+	}
+	req := &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}, ValidateOnly: len(configs) == 0}
+	resp, err := actors.Ask[*kmsg.IncrementalAlterConfigsResponse](ctx, to, req)
+	if err != nil || len(resp.Resources) == 0 {
+		return cmp.Or(err, actors.ErrUnanswered)
+	}
+	return errorWithMessage(resp.Resources[0].ErrorCode, resp.Resources[0].ErrorMessage)
 }

@@ -1,21 +1,17 @@
 package share
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/admin"
-	"github.com/troupe-go/troupe/internal/envelope"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -93,16 +89,23 @@ func (c *Config) prepare(ctx context.Context) (*rules, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	changes, err := c.changes(configs, len(offsets) == 0)
-	if err != nil {
-		return nil, actors.Final(err)
+	topicConfig := func(ctx context.Context, topic string) (map[string]string, error) {
+		return admin.TopicConfig(ctx, c.Cluster, topic)
 	}
-	if err := c.ensureBackstop(ctx, configs, changes); err != nil {
+	plan, err := c.Setup.Plan(ctx, c.Group, configs, len(offsets) == 0, topicConfig)
+	if err != nil {
 		return nil, err
 	}
-	if len(changes) > 0 {
-		if err := admin.SetGroupConfig(ctx, c.Cluster, c.Group, changes); err != nil {
-			return nil, actors.Advise(err, "grant this principal AlterConfigs on the group, or run: "+c.command(changes))
+	if plan.CreateBackstop {
+		settings := map[string]string{enableConfig: "true", "max.message.bytes": strconv.Itoa(c.Setup.MaxBytes), "retention.ms": "-1"}
+		err := admin.CreateTopic(ctx, c.Cluster, kafka.TopicSpec{Name: plan.Backstop, Partitions: 1, Configs: settings})
+		if err != nil && !errors.Is(err, kafka.TopicAlreadyExists) { // another member may have been first
+			return nil, plan.backstopFailed(err)
+		}
+	}
+	if len(plan.Changes) > 0 {
+		if err := admin.SetGroupConfig(ctx, c.Cluster, c.Group, plan.Changes); err != nil {
+			return nil, actors.Advise(err, "grant this principal AlterConfigs on the group, or run: "+plan.command(plan.Changes))
 		}
 	}
 	limit := number(configs[limitConfig].Value, defaultLimit)
@@ -112,7 +115,7 @@ func (c *Config) prepare(ctx context.Context) (*rules, error) {
 		limit = roomyLimit
 	}
 	r := rulesFor(limit, number(configs[windowConfig].Value, usualWindow))
-	r.backstop = cmp.Or(changes[backstopConfig], configs[backstopConfig].Value)
+	r.backstop = plan.Backstop
 	return r, nil
 }
 
@@ -161,70 +164,4 @@ func number(text string, fallback int) int {
 		return n
 	}
 	return fallback
-}
-
-// changes returns the configs to set. Those of a group that has begun, and those that somebody has chosen, stay as they are.
-func (c *Config) changes(configs map[string]admin.GroupSetting, isNew bool) (map[string]string, error) {
-	if configs[renewConfig].Value == "false" {
-		return nil, fmt.Errorf("it forbids the renewal of locks, which handlers rely on; run: %s", c.command(map[string]string{renewConfig: "true"}))
-	}
-	changes := map[string]string{}
-	for _, s := range []struct{ setting, want, config, fallback string }{
-		{"start_at", c.Setup.StartAt, admin.ShareStartConfig, "latest"},
-		{"isolation", c.Setup.Isolation, isolationConfig, "read_uncommitted"},
-	} {
-		switch is := cmp.Or(configs[s.config].Value, s.fallback); {
-		case strings.EqualFold(is, s.want):
-		case isNew && !configs[s.config].Set:
-			changes[s.config] = s.want
-		default:
-			return nil, fmt.Errorf("%s is %s, but the group's %s is %.100q, and that applies to all members; change %s, or run: %s",
-				s.setting, s.want, s.config, is, s.setting, c.command(map[string]string{s.config: s.want}))
-		}
-	}
-	return changes, nil
-}
-
-// ensureBackstop makes sure that the broker has a topic for the records that run out of deliveries. It adds to changes
-// the configs that name a new one.
-func (c *Config) ensureBackstop(ctx context.Context, configs map[string]admin.GroupSetting, changes map[string]string) error {
-	const orElse = "set share: {allow_drops: true}"
-	named, supported := configs[backstopConfig]
-	switch {
-	case c.Setup.AllowDrops:
-		return nil
-	case !supported:
-		return actors.Final(errors.New("this cluster drops a record that has run out of deliveries, since it has no dead-letter topics " +
-			"for share groups (KIP-1191); upgrade it, or " + orElse))
-	}
-	topic := cmp.Or(named.Value, envelope.BackstopTopic(c.Group))
-	commands := fmt.Sprintf("kafka-topics.sh --bootstrap-server BROKER --create --topic %s --config %s=true", topic, enableConfig)
-	if named.Value == "" {
-		changes[backstopConfig], changes[copyConfig] = topic, strconv.FormatBool(c.Setup.CopyRecords)
-		commands += " && " + c.command(changes)
-	}
-	settings, err := admin.TopicConfig(ctx, c.Cluster, topic)
-	if errors.Is(err, kafka.UnknownTopicOrPartition) {
-		settings = map[string]string{enableConfig: "true", "max.message.bytes": strconv.Itoa(c.Setup.MaxBytes), "retention.ms": "-1"}
-		err = admin.CreateTopic(ctx, c.Cluster, kafka.TopicSpec{Name: topic, Partitions: 1, Configs: settings})
-	}
-	switch {
-	case errors.Is(err, kafka.TopicAlreadyExists), errors.Is(err, kafka.TopicAuthorizationFailed) && named.Value != "":
-		// Another member was first, or an operator has set up a topic that this principal need not see.
-	case err != nil:
-		return actors.Advise(fmt.Errorf("setting up the topic for records that run out of deliveries: %w", err), "run: "+commands+"; or "+orElse)
-	case settings[enableConfig] != "true":
-		return actors.Final(fmt.Errorf("the broker would drop records in place of writing them to %q; set that topic's %s to true, or %s", topic, enableConfig, orElse))
-	}
-	return nil
-}
-
-// command returns what an operator runs to set the group's configs.
-func (c *Config) command(configs map[string]string) string {
-	var pairs []string
-	for _, name := range slices.Sorted(maps.Keys(configs)) {
-		pairs = append(pairs, name+"="+configs[name])
-	}
-	return fmt.Sprintf("kafka-configs.sh --bootstrap-server BROKER --alter --entity-type groups --entity-name '%s' --add-config %s",
-		strings.ReplaceAll(c.Group, "'", `'\''`), strings.Join(pairs, ","))
 }
