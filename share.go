@@ -43,7 +43,7 @@ func (s *settings) checkShare(p *schema.Problems, given *Config) {
 	const (
 		noOffsets = "a share group acknowledges each record, and commits no offsets"
 		noOwner   = "no member owns a partition"
-		stalls    = "a record that is kept stalls its partition for every member; choose dead_letter"
+		stalls    = "a record that hold or park keeps stalls its partition for every member; choose dead_letter"
 	)
 	f, start := &s.Failure, Origin(strings.ToLower(string(s.StartAt)))
 	keeps := func(a Action) bool { return a == Hold || a == Park }

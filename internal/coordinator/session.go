@@ -56,6 +56,7 @@ func newSession(group Group, memberID string, manual bool) *session {
 	s := &session{Group: group, memberID: memberID, generation: -1, owned: map[kafka.TopicPartition]bool{}}
 	switch {
 	case manual:
+		s.InstanceID = "" // a commit that has one claims to be a member's
 		s.protocol = &manualAssignment{session: s}
 	case group.Share:
 		s.protocol = newShareProtocol(s)

@@ -10,7 +10,7 @@ import (
 // Ack finishes a record, or a batch, after its handler call has returned.
 type Ack call
 
-var errDeferWithReuse = core.Terminal(errors.New("reuse_buffers: records would be overwritten before a deferred ack; set it to false"))
+var errDeferWithReuse = core.Terminal(errors.New("reuse_buffers: records would be overwritten before a deferred ack; set it to false to use Defer"))
 
 // Defer makes the handler call in progress finish by the Ack, not by returning nil.
 func Defer(ctx context.Context) *Ack {

@@ -212,7 +212,8 @@ func Retries(ctx context.Context) int {
 
 var (
 	errEmitOutside   = core.Terminal(errors.New("troupe.Emit must be called with the context and a record of a Record or Batch call, or the context of a Cast, before that call has returned or its ack is done"))
-	errEmitWithReuse = core.Terminal(errors.New("reuse_buffers: records would be overwritten before their output is acknowledged; set it to false"))
+	errEmitWithReuse = core.Terminal(errors.New("reuse_buffers: records would be overwritten before their output is acknowledged; " +
+		"set it to false to use Emit or a pipeline, or set producer.transactional_id"))
 )
 
 // claim reports whether a stream's call is still about the record that ctx was given for, and keeps it so.
