@@ -78,10 +78,7 @@ func (r *bulkReader) readOrWait(fd uintptr) bool {
 	if r.errno != syscall.EAGAIN {
 		return true
 	}
-	wanted := 1
-	if r.due > readBufferSize {
-		wanted = min(r.due, maxLowWater)
-	}
+	wanted := min(max(r.due, 1), maxLowWater)
 	if wanted == r.lowWater || syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, wanted) != nil {
 		return false
 	}
