@@ -35,10 +35,10 @@ linters:
       # Imports point down the table of packages in docs/architecture.md. Each rule names files, and what they may not import.
       rules:
         lowest:
-          files: ["${base-path}/{kafka,sasl,telemetry,supervisor}/*.go", "${base-path}/internal/{rawheaders,apperr,brief,inbox,wire}/**", "!$test"]
+          files: ["${base-path}/{kafka,sasl,telemetry,supervisor}/*.go", "${base-path}/internal/{rawheaders,apperr,brief,goroutines,inbox,wire}/**", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/troupe-go/troupe, desc: &up imports point down the layers}]
-          allow: [github.com/troupe-go/troupe/kafka, github.com/troupe-go/troupe/internal/apperr, github.com/troupe-go/troupe/internal/inbox, github.com/troupe-go/troupe/internal/rawheaders]
+          allow: [github.com/troupe-go/troupe/kafka, github.com/troupe-go/troupe/internal/apperr, github.com/troupe-go/troupe/internal/goroutines, github.com/troupe-go/troupe/internal/inbox, github.com/troupe-go/troupe/internal/rawheaders]
         mechanisms:
           files: ["${base-path}/sasl/*/*.go", "!$test"]
           list-mode: lax

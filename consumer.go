@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-go/troupe/internal/control"
 	"github.com/troupe-go/troupe/internal/coordinator"
 	"github.com/troupe-go/troupe/internal/events"
+	"github.com/troupe-go/troupe/internal/goroutines"
 	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/partitionworker"
 	"github.com/troupe-go/troupe/internal/producer"
@@ -53,6 +54,8 @@ type Consumer struct {
 	tables     *state.Tables  // nil unless the handler is a keyed actor
 	control    *control.Agent // nil without group_control
 	tree       *supervisor.Tree
+	// runners has the goroutines that partitions work on.
+	runners goroutines.Pool
 	// inApp is nil unless the consumer is an App's.
 	inApp *appConsumer
 	// shares is nil unless the group is a share group.
@@ -117,6 +120,7 @@ func start(ctx context.Context, cfg Config, handler Handler, inApp *appConsumer)
 		defer unregister()
 		defer c.bus.Close()
 		defer closeSockets()
+		defer c.runners.Close()
 		defer context.AfterFunc(ctx, c.Stop)()
 		c.err = c.watch()
 	}()

@@ -44,6 +44,7 @@ func (c *Consumer) newWorkers(base context.Context, handlers route, fetchers *ac
 		Producer:       c.producer,
 		StartProducer:  startProducer,
 		Room:           c.outputRoom,
+		Goroutines:     &c.runners,
 		Fail:           c.fail,
 		Tables:         c.tables,
 		ShowKeys:       s.ShowKeys,

@@ -1,9 +1,6 @@
 package supervisor
 
-import (
-	"context"
-	"runtime/pprof"
-)
+import "github.com/troupe-go/troupe/internal/goroutines"
 
 // throughput is how many messages an actor handles before it yields its
 // thread; the value is protoactor's own.
@@ -13,12 +10,13 @@ const throughput = 300
 // goroutine away while it is marked as running, so that nothing would schedule
 // it again; the dispatcher carries on with a new goroutine.
 type dispatcher struct {
+	pool  *goroutines.Pool
 	drain func() // the mailbox calls Schedule only while it is idle, so there is no race
 	run   func() // keepDraining, bound once so that a wake-up does not allocate it
 }
 
-func newDispatcher() *dispatcher {
-	d := &dispatcher{}
+func newDispatcher(pool *goroutines.Pool) *dispatcher {
+	d := &dispatcher{pool: pool}
 	d.run = d.keepDraining
 	return d
 }
@@ -26,14 +24,12 @@ func newDispatcher() *dispatcher {
 // Schedule implements actor.Dispatcher.
 func (d *dispatcher) Schedule(drain func()) {
 	d.drain = drain
-	go d.run()
+	d.pool.Go(d.run)
 }
 
 // Throughput implements actor.Dispatcher.
 func (*dispatcher) Throughput() int { return throughput }
 
 func (d *dispatcher) keepDraining() {
-	// The goroutine has the profiler labels of whoever sent the message, and would pass them on.
-	pprof.SetGoroutineLabels(context.Background())
-	Guard(d.drain, func(error) { go d.run() })
+	Guard(d.drain, func(error) { d.pool.Go(d.run) })
 }

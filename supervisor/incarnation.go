@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe-go/troupe/internal/goroutines"
 )
 
 // parent is what an incarnation reports to: a supervisor, or the Tree.
@@ -35,12 +37,12 @@ type incarnation struct {
 
 // spawn starts the incarnation. It has no parent in protoactor's eyes, which
 // would stop its children all at once, and wait for a hung one for ever.
-func (in *incarnation) spawn(system *actor.ActorSystem) {
+func (in *incarnation) spawn(system *actor.ActorSystem, pool *goroutines.Pool) {
 	in.mailbox = actor.Unbounded()()
 	system.Root.SpawnPrefix(actor.PropsFromProducer(
 		func() actor.Actor { return in },
 		actor.WithMailbox(func() actor.Mailbox { return in.mailbox }),
-		actor.WithDispatcher(newDispatcher()),
+		actor.WithDispatcher(newDispatcher(pool)),
 	), in.spec.Name)
 }
 

@@ -128,7 +128,7 @@ func (o *overseer) start(ctx actor.Context, s *childState) {
 	if s.spec.nested != nil {
 		s.subtree = newOverseer(s.current, o.tree, o.pathOf(s))
 	}
-	s.current.spawn(ctx.ActorSystem())
+	s.current.spawn(ctx.ActorSystem(), &o.tree.pool)
 }
 
 func (o *overseer) restartDue(ctx actor.Context, s *childState) {

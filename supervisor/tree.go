@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe-go/troupe/internal/goroutines"
 )
 
 // Tree is a running root supervisor. Its methods are safe on any goroutine and
@@ -16,6 +18,8 @@ type Tree struct {
 	releaseStart func()
 	started      chan struct{}
 	done         chan struct{}
+	// pool runs the mailboxes of all its actors.
+	pool goroutines.Pool
 }
 
 // Logger takes what a tree has to say outside its events, such as a panic in a hook. The arguments are
@@ -55,7 +59,7 @@ func Launch(system *actor.ActorSystem, root *Supervisor, onEvent func(Event), lo
 	spec := root.Child(Policy{})
 	t.root = &incarnation{spec: &spec, parent: t, log: log}
 	newOverseer(t.root, t, root.name)
-	t.root.spawn(system)
+	t.root.spawn(system, &t.pool)
 	return t
 }
 
@@ -68,6 +72,7 @@ func (t *Tree) send(msg any) bool {
 	case childStarted:
 		t.releaseStart()
 	case childExited:
+		t.pool.Close()
 		close(t.done)
 		t.releaseStart()
 	}

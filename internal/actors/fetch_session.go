@@ -114,7 +114,7 @@ func (s *session) orderByNeed() {
 // fill puts into req what makes the session hold exactly the partitions that are ready, and need not wait.
 func (s *session) fill(req *kmsg.FetchRequest, c credit, scarce bool) {
 	s.takeTurns(c, scarce)
-	var asked []*fetchPartition
+	asked := s.stale[:0] // filtered in place
 	for _, fp := range s.stale {
 		fp.queued = false
 		if !fp.waits && fp.ready(c) {
@@ -139,10 +139,10 @@ func (s *session) fill(req *kmsg.FetchRequest, c credit, scarce bool) {
 			delete(s.partitions, fp.partition)
 		}
 	}
-	clear(s.stale)
-	s.stale = s.stale[:0]
 	req.SessionID, req.SessionEpoch = s.id, s.epoch
 	addPartitions(req, asked, c)
+	clear(s.stale)
+	s.stale = s.stale[:0]
 }
 
 // addPartitions lists partitions in a request. A broker fills a response in the
@@ -158,6 +158,9 @@ func addPartitions(req *kmsg.FetchRequest, partitions []*fetchPartition, c credi
 			i = len(req.Topics)
 			topics[fp.partition.Topic] = i
 			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: fp.partition.Topic, TopicID: fp.topicID})
+			if i == 0 { // most requests have one topic
+				req.Topics[i].Partitions = make([]kmsg.FetchRequestTopicPartition, 0, len(partitions))
+			}
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
 		p.Partition = fp.partition.Partition

@@ -9,6 +9,7 @@ import (
 	"github.com/troupe-go/troupe/internal/actors"
 	"github.com/troupe-go/troupe/internal/committer"
 	"github.com/troupe-go/troupe/internal/events"
+	"github.com/troupe-go/troupe/internal/goroutines"
 	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/producer"
@@ -61,6 +62,8 @@ type Config struct {
 	Tables *state.Tables
 	// Owned returns one of the consumer's partitions, once its start is known.
 	Owned func(context.Context, kafka.TopicPartition) (*Partition, error)
+	// Goroutines runs the turns of all partitions.
+	Goroutines *goroutines.Pool
 	// Fail stops the consumer cleanly, with an error. It must not block.
 	Fail func(error)
 }

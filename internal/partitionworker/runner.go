@@ -58,7 +58,7 @@ func newRunner(p *Partition, worker func(any)) *runner {
 	r := &runner{p: p, worker: worker, exited: make(chan struct{})}
 	r.markExited = sync.OnceFunc(func() { close(r.exited) })
 	r.ctx, r.cancel = context.WithCancelCause(labelled(cfg.Base, p.TopicPartition, ownerOf(r)))
-	r.turns.labels, r.turns.turn = r.ctx, r.turn
+	r.turns.init(r.ctx, r.turn, cfg.Goroutines)
 	r.host.init(r, cfg.Handler(p.aside.sourceTopic()))
 	r.pool.init(r)
 	r.memory.init(r)

@@ -167,7 +167,7 @@ func (s *session) carryOut(effects []core.Effect) {
 			s.calls = append(s.calls, e.Task)
 		case core.Stream:
 			s.acker.idle(false)
-			r.launch(newStream(s, e.Detail.Batch).run)
+			r.launch(newStream(s, *e.Batch).run)
 		case core.Recall:
 			s.recall()
 		case core.Write:

@@ -5,12 +5,14 @@ import (
 	"runtime/pprof"
 	"sync/atomic"
 	"time"
+
+	"github.com/troupe-go/troupe/internal/goroutines"
 )
 
 // job is a call into the application's code. It reports its result before it returns.
 type job func()
 
-// turns runs a runner's turns one at a time, on goroutines that exist only while there is something to do.
+// turns runs a runner's turns one at a time, on goroutines that it has only while there is something to do.
 //
 // A turn may start jobs. The goroutine that had the turn gives that up, runs the first job itself, and then tries
 // for the next turn. So records reach a handler with no hand-over between goroutines, and yet a job that blocks keeps
@@ -20,6 +22,9 @@ type turns struct {
 	labels context.Context
 	turn   func() job
 	state  atomic.Int32
+	pool   *goroutines.Pool
+	// runTurns is run with no job, bound once so that a wake-up does not allocate it.
+	runTurns func()
 
 	// soon is set while a timer from signalSoon is running.
 	soon atomic.Bool
@@ -38,10 +43,15 @@ const (
 // batchingDelay is how long results may gather while more calls are queued. A turn for each would cost more than the calls.
 const batchingDelay = 2 * time.Millisecond
 
+func (t *turns) init(labels context.Context, turn func() job, pool *goroutines.Pool) {
+	t.labels, t.turn, t.pool = labels, turn, pool
+	t.runTurns = func() { t.run(nil) }
+}
+
 // signal has a turn run soon. Any goroutine may call it.
 func (t *turns) signal() {
 	if t.take() {
-		go t.run(nil)
+		t.pool.Go(t.runTurns)
 	}
 }
 
@@ -104,7 +114,7 @@ func (t *turns) run(next job) {
 		case released && next == nil:
 			return
 		case !released && next != nil:
-			go t.run(nil)
+			t.pool.Go(t.runTurns)
 		}
 	}
 }

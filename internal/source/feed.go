@@ -15,8 +15,8 @@ type feed struct {
 	arrived  inbox.Inbox[actors.Delivery]
 	// awaited is set while the reader has nothing to do. A chunk wakes no reader that is busy.
 	awaited, closed atomic.Bool
-	// queue is the reader's.
-	queue []actors.Delivery
+	// queue is the reader's. It is the rest of taken, whose memory goes back to the inbox.
+	queue, taken []actors.Delivery
 }
 
 func openFeed(cfg *Config, from kafka.Position) *feed {
@@ -38,7 +38,10 @@ func (f *feed) deliver(d actors.Delivery) {
 }
 
 func (f *feed) holding() bool {
-	f.queue = append(f.queue, f.arrived.Take(nil)...)
+	if len(f.queue) == 0 {
+		f.taken = f.arrived.Take(f.taken)
+		f.queue = f.taken
+	}
 	return len(f.queue) > 0
 }
 
@@ -46,8 +49,7 @@ func (f *feed) holding() bool {
 func (f *feed) take() (d actors.Delivery, ok bool) {
 	if len(f.queue) == 0 {
 		f.awaited.Store(true) // before looking, so that no arrival is missed
-		f.queue = f.arrived.Take(nil)
-		if len(f.queue) == 0 {
+		if !f.holding() {
 			return d, false
 		}
 		f.awaited.Store(false)
@@ -60,7 +62,7 @@ func (f *feed) close() {
 	f.fetching.Close()
 	f.closed.Store(true)
 	discard(append(f.queue, f.arrived.Take(nil)...))
-	f.queue = nil
+	f.queue, f.taken = nil, nil
 }
 
 func discard(deliveries []actors.Delivery) {

@@ -44,8 +44,9 @@ type Log struct {
 	// at is where the next run begins.
 	at int64
 	// delivery is the chunk that decoder reads, and chunk its memory as the runs that point into it share it.
+	// chunk is nil between deliveries.
 	delivery actors.Delivery
-	decoder  *wire.Decoder
+	decoder  wire.Decoder
 	chunk    *Memory
 	// decoded is what has been decoded and not returned. Its Memory is nil if there is nothing.
 	decoded Run
@@ -72,7 +73,7 @@ func (*Log) Due() time.Time { return time.Time{} }
 
 // Holding implements Source.
 func (l *Log) Holding() bool {
-	return l.decoder != nil || l.decoded.Memory != nil || l.feed != nil && l.feed.holding()
+	return l.chunk != nil || l.decoded.Memory != nil || l.feed != nil && l.feed.holding()
 }
 
 // Starved implements Source.
@@ -136,7 +137,7 @@ func (l *Log) take(n int) Run {
 
 // advance takes one step towards decoded records, and reports whether it could.
 func (l *Log) advance(from kafka.Position) (bool, error) {
-	if l.decoder != nil {
+	if l.chunk != nil {
 		return l.decode()
 	}
 	if l.feed == nil {
@@ -147,7 +148,7 @@ func (l *Log) advance(from kafka.Position) (bool, error) {
 		return false, d.Err
 	}
 	l.delivery, l.chunk = d, &Memory{users: 1}
-	l.decoder = wire.NewDecoder(l.cfg.Partition, d.Chunk, d.From, wire.DecodeOptions{
+	l.decoder = *wire.NewDecoder(l.cfg.Partition, d.Chunk, d.From, wire.DecodeOptions{
 		ReadCommitted: l.fetch.ReadCommitted, Reuse: l.fetch.ReuseBuffers, MaxStored: l.fetch.MaxBatchBytes,
 	})
 	return true, nil
@@ -190,7 +191,7 @@ func (l *Log) decode() (bool, error) {
 
 // endChunk lets the feed bring another chunk. This one stays charged for as long as runs point into it.
 func (l *Log) endChunk() {
-	if l.decoder == nil {
+	if l.chunk == nil {
 		return
 	}
 	l.delivery.Chunk.Release()
@@ -199,5 +200,5 @@ func (l *Log) endChunk() {
 		l.chunk.lease.MoveToDecoded()
 	}
 	l.chunk.Release()
-	l.delivery, l.decoder, l.chunk = actors.Delivery{}, nil, nil
+	l.delivery, l.decoder, l.chunk = actors.Delivery{}, wire.Decoder{}, nil
 }

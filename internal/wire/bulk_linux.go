@@ -7,16 +7,21 @@ import (
 	"os"
 	"syscall"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 // maxLowWater is the most bytes that a reader waits to have gathered.
 const maxLowWater = 256 << 10
 
 // bulkReader reads a TCP socket with few wake-ups, which otherwise cost as much
-// as the copying. The rest of a response is known to be coming, so
-// the kernel is asked to wake the reader only once a good part of it has
-// arrived. The read itself cannot block, so it bypasses the scheduler,
-// which would hand the processor to another thread during a long copy.
+// as the copying. Even a small fetch response arrives in many pieces, since Kafka
+// writes each partition's records separately. The rest of a response is known to
+// be coming, so the kernel is asked to wake the reader only once all of it, or
+// maxLowWater, has arrived.
+//
+// Its system calls cannot block, so they bypass the scheduler. That would wake
+// its monitor thread, and hand the processor to another thread during a long copy.
 type bulkReader struct {
 	raw      syscall.RawConn
 	lowWater int
@@ -79,11 +84,16 @@ func (r *bulkReader) readOrWait(fd uintptr) bool {
 		return true
 	}
 	wanted := min(max(r.due, 1), maxLowWater)
-	if wanted == r.lowWater || syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, wanted) != nil {
+	if wanted == r.lowWater || !setLowWater(fd, int32(wanted)) {
 		return false
 	}
 	// Bytes that came just before the mark was lowered have woken nobody.
 	r.lowWater = wanted
 	r.read(fd)
 	return r.errno != syscall.EAGAIN
+}
+
+func setLowWater(fd uintptr, bytes int32) (ok bool) {
+	_, _, errno := syscall.RawSyscall6(unix.SYS_SETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_RCVLOWAT, uintptr(unsafe.Pointer(&bytes)), unsafe.Sizeof(bytes), 0)
+	return errno == 0
 }

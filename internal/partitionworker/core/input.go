@@ -27,6 +27,8 @@ type input struct {
 	wanted *Task
 
 	streaming, noStreams bool
+	// stream is the start of rest, while that is being streamed.
+	stream wire.Batch
 	// unsettled is the task that ended a stream, until the core hears how its call ended.
 	unsettled *Task
 	// streamEnded is set once a record of rest has ended a stream. Its neighbours are likely to do the same.
@@ -80,7 +82,7 @@ func (in *input) forget() {
 	if in.buffer != nil {
 		in.tasks.release(in.buffer)
 	}
-	in.rest, in.keys, in.buffer = wire.Batch{}, nil, nil
+	in.rest, in.stream, in.keys, in.buffer = wire.Batch{}, wire.Batch{}, nil, nil
 }
 
 // drop gives up the records that are not tasks yet, unless they are being streamed. They will be read again.
@@ -105,9 +107,9 @@ func (in *input) admit() bool {
 	case in.passInherited():
 		return true
 	case in.cfg.StreamLimit > 0 && !in.noStreams && ts.head == nil && ts.failures.histories == nil && !in.streamEnded:
-		records, _ := wire.Split(in.rest, min(in.cfg.StreamLimit, in.untilInherited()))
+		in.stream, _ = wire.Split(in.rest, min(in.cfg.StreamLimit, in.untilInherited()))
 		in.streaming = true
-		ts.emit(Effect{Kind: Stream, Detail: &Detail{Batch: records}})
+		ts.emit(Effect{Kind: Stream, Batch: &in.stream})
 		return false
 	case ts.loaded >= in.allowed:
 		in.crowded = true

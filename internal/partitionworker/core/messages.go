@@ -90,12 +90,13 @@ type Effect struct {
 	Kind   EffectKind
 	Task   *Task
 	Memory Memory
+	// Batch is valid until the next Step.
+	Batch  *wire.Batch
 	Detail *Detail
 }
 
 // Detail holds the fields of the effects that are rare.
 type Detail struct {
-	Batch   wire.Batch
 	History History
 	Action  Action
 	Event   telemetry.Event

@@ -411,7 +411,7 @@ func (m *model) carryOut(e core.Effect) {
 	}
 	m.check(e.Kind != core.Fail, "the consumer is stopped")
 	if e.Kind == core.Stream {
-		m.stream = e.Detail.Batch
+		m.stream = *e.Batch
 	}
 	if e.Kind == core.Report {
 		if skipped, ok := e.Detail.Event.(telemetry.RecordSkipped); ok {

@@ -245,7 +245,7 @@ func (s *script) print(effects []core.Effect) {
 			}
 			calls = append(calls, call)
 		case core.Stream:
-			s.stream = e.Detail.Batch
+			s.stream = *e.Batch
 			s.printf("stream %s", ranges(offsetsIn(s.stream)))
 		case core.Recall:
 			s.printf("recall")
