@@ -93,10 +93,11 @@ func (p Partition) Position() int64 { return p.control.Position() }
 // In a retry or replay topic it does nothing, since the offsets that a handler sees there are the source's.
 func (p Partition) SeekTo(offset int64) error { return p.control.SeekTo(offset) }
 
-// CommitAfter asks for a synchronous commit: once the call in progress has
-// returned, nothing more is delivered until the progress is committed. With
-// concurrency, the calls below the highest that has begun are finished first,
-// unless they are many and the commit can list what is finished past them.
+// CommitAfter asks for a synchronous commit. Once the current call has returned, nothing more is delivered until the
+// progress is committed.
+//
+// With concurrency, Troupe first finishes every record below the highest one that has begun. It does not if there are
+// many, and the commit can list the records that are finished past them.
 func (p Partition) CommitAfter() { p.control.CommitAfter() }
 
 // After sends msg to the Actor's Cast after d. Once stop has been called, it is not delivered.

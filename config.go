@@ -94,8 +94,8 @@ type Config struct {
 	TLS  *TLSConfig  `yaml:"tls,omitempty"`
 	SASL *SASLConfig `yaml:"sasl,omitempty"`
 
-	// Client, if set, lends a consumer its connections and its producer. The
-	// settings for those are then the client's. Brokers, TLS, SASL and APIVersions may repeat them, and not contradict them.
+	// Client, if set, shares its connections and its producer with the consumer, which then uses the client's settings
+	// for those. Brokers, TLS, SASL and APIVersions must be unset or agree with the client's.
 	Client *Client `yaml:"-"`
 	// Logger gets a line for each event. Without one, warnings and errors go to standard error.
 	Logger *zap.Logger `yaml:"-"`
@@ -172,7 +172,8 @@ type MembershipConfig struct {
 	RebalanceTimeout  time.Duration `yaml:"rebalance_timeout,omitempty"`
 	// InstanceID makes the member static: a restart within the session timeout causes no rebalance.
 	InstanceID string `yaml:"instance_id,omitempty"`
-	// Advertise is where other instances reach this one. They are told of it when they ask a keyed actor for a key that is here.
+	// Advertise is the address at which other instances reach this one. They get it in the error when they read keyed
+	// state that this instance owns.
 	Advertise string `yaml:"advertise,omitempty"`
 }
 
@@ -221,11 +222,11 @@ type Listeners struct {
 
 // FailureConfig says what becomes of a record that keeps failing.
 type FailureConfig struct {
-	// Attempts is how many calls it gets, Backoff apart, before Then applies.
+	// Attempts is how many calls a record gets before Then applies. Backoff is the wait between them.
 	Attempts int     `yaml:"attempts,omitempty"`
 	Backoff  Backoff `yaml:"backoff,omitempty"`
-	// RetryDelays gives it Attempts more after each delay, before Then applies. It
-	// waits in a retry topic while its partition goes on, so order is given up.
+	// RetryDelays gives the record another round of Attempts after each delay, before Then applies. The record waits in a
+	// retry topic while its partition goes on, so later records overtake it.
 	RetryDelays []time.Duration `yaml:"retry_delays,omitempty"`
 	Then        Action          `yaml:"then,omitempty"`
 	// OnDecode applies in place of Then to a record that is [Undecodable].

@@ -21,7 +21,8 @@ const (
 	Latest   Origin = "latest"
 )
 
-// None makes the consumer stop rather than choose an offset, as StartAt or OutOfRange. As a [Rate] it is no limit.
+// None, as StartAt or OutOfRange, makes the consumer stop rather than choose an offset. As a [Rate], it means no
+// limit.
 const None = "none"
 
 // At is the first record whose timestamp is t or later.
@@ -79,7 +80,8 @@ const (
 type Action string
 
 const (
-	// Hold keeps trying as the backoff grows, and never skips: as a failure's Then, or a restart's OnExhausted.
+	// Hold keeps trying, with a growing backoff, and never skips. It is a value of both a failure's Then and a restart's
+	// OnExhausted.
 	Hold = "hold"
 	// Stop stops the consumer, with the record uncommitted.
 	Stop Action = "stop"

@@ -100,11 +100,12 @@ func (c *Consumer) Commit(ctx context.Context) error {
 	}
 }
 
-// Release gets a partition or a key past the record that stops it, by setting that aside with action: Skip,
-// DeadLetter or DeadLetterAndStop. The offset is the one that the Snapshot, PartitionHeld and HandlerSlow give.
-// If a batch is held there, it is split, and only the records that fail alone are set aside.
-// A call that is running gets one more second to end, and is then cancelled as by handler_timeout.
-// For the oldest record of a parked key, with Skip or DeadLetter, it waits until the outcome is committed.
+// Release gives up on the record that stops a partition or a key, so that later records go on. action is Skip,
+// DeadLetter or DeadLetterAndStop. Take the offset from the Snapshot, or from a PartitionHeld or HandlerSlow event.
+//
+// If a batch is held there, it is split, and only the records that also fail alone are set aside. A call that is
+// running gets one more second, and is then cancelled as by handler_timeout. If the record is a parked key's oldest,
+// action must be Skip or DeadLetter, and Release waits until the outcome is committed.
 func (c *Consumer) Release(ctx context.Context, tp TopicPartition, offset int64, action Action) error {
 	p, err := c.member.Partition(ctx, tp)
 	if err != nil {

@@ -29,8 +29,9 @@ func (c *Consumer) SetRateLimit(limit Rate) error {
 	return errors.Join(p...)
 }
 
-// SetConcurrency replaces concurrency, for every call that has not begun. It never changes the order of calls, so it
-// cannot raise a concurrency that was 1 at the start, and at 1 other keys still pass one that fails.
+// SetConcurrency changes concurrency, for every call that has not begun. It never changes which records stay in
+// order. So it cannot raise a concurrency that was 1 at the start. And after it lowers concurrency to 1, other keys
+// can still overtake one that fails.
 func (c *Consumer) SetConcurrency(calls int) error {
 	var p schema.Problems
 	checkConcurrency(&p, calls)

@@ -83,8 +83,8 @@ func Each(handle func(ctx context.Context, r Record) error) Handler {
 	return stateless(Actor{Record: handle})
 }
 
-// Batches calls handle with consecutive records of one partition. A batch is
-// never empty, and one that fails is tried again unchanged.
+// Batches calls handle with consecutive records of one partition. A batch is never empty. One that fails is tried
+// again unchanged.
 func Batches(handle func(ctx context.Context, b Batch) error) Handler {
 	return stateless(Actor{Batch: handle})
 }
@@ -160,9 +160,8 @@ func (h Handler) modified(edit func(*topicHandler)) Handler {
 	}}
 }
 
-// OrderedBy makes key, in place of the record's own, what keeps records in order
-// when concurrency is above 1. Records whose key is nil or empty count as one key.
-// It is refused if the ordering is [Unordered].
+// OrderedBy keeps records in order by what key returns, in place of by their own Key, when concurrency is above 1.
+// Records for which it returns nil or an empty slice count as one key. It is refused if the ordering is [Unordered].
 func (h Handler) OrderedBy(key func(Record) []byte) Handler {
 	keyed := h.modified(func(h *topicHandler) { h.key = key })
 	return Handler{bind: func(b *binding) route {

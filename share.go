@@ -77,8 +77,9 @@ func (s *settings) checkShare(p *schema.Problems, given *Config) {
 	check.PinsAllow(p, s.dial.Pins, "a share group", "membership.protocol", wire.Pins{kmsg.Metadata: 10, kmsg.DescribeConfigs: 1})
 }
 
-// CheckReplay fails if a group would never be given a record that is now written to a partition of its replay topic, as a
-// share group that starts at Latest would not before it has a start there. Package deadletter asks before it replays.
+// CheckReplay returns an error if the group would never receive a record that is now written to this partition of its
+// replay topic. That is so for a share group that starts at Latest and has no start offset there yet. Package
+// deadletter calls it before a replay.
 func (c *Client) CheckReplay(ctx context.Context, group string, tp TopicPartition) error {
 	ctx, cancel := c.withDeadline(ctx, 0)
 	defer cancel()

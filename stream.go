@@ -44,8 +44,8 @@ type Fetched struct {
 	End int64
 }
 
-// Fetch reads one partition from an offset. A socket that is silent for the max
-// wait and request_timeout is given up; the call, after another request_timeout.
+// Fetch reads one partition from an offset. If a socket stays silent for MaxWait plus request_timeout, Fetch gives
+// that socket up and tries again. It fails after another request_timeout.
 func (c *Client) Fetch(ctx context.Context, tp TopicPartition, offset int64, opts FetchOptions) (Fetched, error) {
 	var p schema.Problems
 	schema.ApplyDefaults(&p, &opts, FetchOptions{MaxWait: c.settings.Fetch.MaxWait, MinBytes: c.settings.Fetch.MinBytes, MaxBytes: MiB})

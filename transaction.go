@@ -53,6 +53,6 @@ func (t *Transaction) Commit(ctx context.Context) error {
 	return (*producer.Transaction)(t).Commit(ctx)
 }
 
-// Abort undoes the transaction, and fails its unsent records. Like Commit it goes
-// on past ctx. After a Commit it returns nil if that failed, and [ErrTransactionEnded] if not.
+// Abort undoes the transaction, and fails its unsent records. As with Commit, the abort goes on if ctx ends first.
+// After a Commit that failed, Abort returns nil. After one that did not, it returns [ErrTransactionEnded].
 func (t *Transaction) Abort(ctx context.Context) error { return (*producer.Transaction)(t).Abort(ctx) }

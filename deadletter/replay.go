@@ -18,7 +18,7 @@ const maxInFlight = 4096
 type Result struct {
 	// Closed counts the entries that are no longer open.
 	Closed int
-	// Left counts the records that it passed over. Its error then wraps the [*EntryError] of the first.
+	// Left counts the records that the call could not close. The call's error then wraps the [*EntryError] of the first.
 	Left int
 }
 

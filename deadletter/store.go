@@ -1,8 +1,22 @@
-// Package deadletter lists, replays and resolves the entries of a dead-letter topic.
+// Package deadletter lists, replays and resolves dead letters: the records that a consumer gave up on. It does from
+// code what the command "troupe dlq" does. This gives a group all its dead letters again, after you have deployed a
+// fix:
 //
-// The topic is a log of entries and tombstones under stable keys. An entry is open
-// until a tombstone follows it. A [Store] keeps nothing between calls: each one
-// reads the topic, in bounded memory.
+//	letters, err := deadletter.Open(ctx, cfg, deadletter.Options{})
+//	if err != nil {
+//		return err
+//	}
+//	defer letters.Close(ctx)
+//	result, err := letters.Replay(ctx, deadletter.Filter{Group: cfg.Group})
+//
+// [Open] takes the consumer's config, and returns a [Store] for its dead-letter topic. Each dead letter is an
+// [Entry], which is open until it is replayed or resolved. [Store.Entries] lists the open entries that a [Filter]
+// picks. [Store.Replay] gives them back to their group, and [Store.Resolve] closes them for good.
+//
+// An entry is closed by a tombstone under its key. A Store keeps nothing between calls: each call reads the topic, in
+// bounded memory.
+//
+// docs/dead-letters.md is the guide.
 package deadletter
 
 import (

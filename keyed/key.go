@@ -9,7 +9,8 @@ import (
 	"github.com/troupe-go/troupe/internal/state"
 )
 
-// Key is one key, for the length of one call. What the call does to it counts only if the call returns nil.
+// Key gives a call its key's state and timers. It is valid only during that call, and changes to it take effect only
+// if the call returns nil.
 type Key[S any] struct {
 	// Key must not be changed, nor kept after the call.
 	Key []byte
@@ -36,8 +37,9 @@ func (k *Key[S]) hasState() bool {
 	return !none || !reflect.ValueOf(&k.State).Elem().IsZero()
 }
 
-// SetTimer has the actor's Timer called with name, at a time or as soon after it as may be. It replaces the key's timer
-// of that name. The call comes after the records that are stamped before that time, and before the key's later ones.
+// SetTimer schedules a call of the actor's Timer function with name, at that time or as soon after as possible. It
+// replaces the key's timer of that name. The call comes after the records whose timestamps are before that time, and
+// before the key's later records.
 func (k *Key[S]) SetTimer(name string, at time.Time) {
 	k.CancelTimer(name)
 	due := max(1, at.Add(time.Millisecond-1).UnixMilli()) // never early
@@ -59,8 +61,8 @@ func (k *Key[S]) Timer(name string) (at time.Time, ok bool) {
 	return at, false
 }
 
-// Emit copies m into the call's output, which is committed with its state. The error is ready for the actor to return,
-// as that of [troupe.Emit] is.
+// Emit sends a copy of m, in the same transaction as the call's state. The actor can return its error as it is, as
+// with [troupe.Emit].
 func (k *Key[S]) Emit(to troupe.Target, m troupe.Message) error {
 	return troupe.Emit(k.call, troupe.Record{}, to, m)
 }

@@ -15,13 +15,13 @@ import (
 	"github.com/troupe-go/troupe/serde"
 )
 
-// Actor is what a key does. One key's calls come one at a time. Those of different keys may run at once, so whatever
-// the functions share beyond the Key needs a lock.
+// Actor is the functions that are called for each key. One key's calls come one at a time. Calls for different keys
+// may run at once, so anything that the functions share beyond the Key needs a lock.
 type Actor[S any] struct {
 	// Record handles one of the key's records. Its error is that of any handler.
 	Record func(ctx context.Context, k *Key[S], r troupe.Record) error
-	// Timer handles one of the key's timers, which is no longer set. After an error it is set again, and is tried until
-	// it succeeds. It is needed only by an actor that sets timers.
+	// Timer is called when one of the key's timers is due. That timer is then no longer set. After an error it is set
+	// again, and tried until it succeeds. Only an actor that sets timers needs this function.
 	Timer func(ctx context.Context, k *Key[S], name string) error
 }
 
@@ -55,7 +55,8 @@ func WithPartitioner(p troupe.Partitioner) Option {
 	}}
 }
 
-// Actors is the actors of all keys. Its methods are safe to call from any goroutine.
+// Actors runs an [Actor] for every key, and reads the keys' state. Make one with [New]. Its methods are safe to call
+// from any goroutine.
 type Actors[S any] struct {
 	actor Actor[S]
 	codec serde.Codec[S]
@@ -68,7 +69,8 @@ type Actors[S any] struct {
 	running []*state.Tables
 }
 
-// New returns the actors of all keys. name is part of their state topic's, so another name is another state.
+// New returns a keyed actor: actor's functions, with a state of type S for each key, which codec stores. name becomes
+// part of the state topic's name, so changing it leaves the old state behind.
 func New[S any](name string, codec serde.Codec[S], actor Actor[S], options ...Option) *Actors[S] {
 	a := &Actors[S]{actor: actor, codec: codec}
 	a.spec = state.Actor{Name: name, Store: store.Memory(store.DefaultMemoryLimit), Timer: a.timer, Bind: a.bind}
@@ -78,8 +80,9 @@ func New[S any](name string, codec serde.Codec[S], actor Actor[S], options ...Op
 	return a
 }
 
-// Handler returns what runs the actors. It must be the consumer's whole handler, though middleware may wrap it. All of
-// the config's topics go to it, and they must be partitioned alike.
+// Handler returns the handler to give to a consumer. It must be the consumer's only handler, though middleware may
+// wrap it. It gets all of the config's topics, which must have the same number of partitions and place keys in the
+// same way.
 func (a *Actors[S]) Handler() troupe.Handler {
 	h := troupe.Each(a.record)
 	state.Put(&h, &a.spec)

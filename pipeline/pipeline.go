@@ -11,7 +11,7 @@ import (
 	"github.com/troupe-go/troupe/telemetry"
 )
 
-// Pipeline is a stream with its sink. It may be run any number of times, also at once.
+// Pipeline is a stream with its sink. It may be run any number of times, also concurrently.
 type Pipeline struct {
 	open func(context.Context) (chain, error)
 }

@@ -22,6 +22,8 @@ type overseer struct {
 
 	// Only the actor writes what follows. It holds mu while it does, and never
 	// while it calls a hook, so that Snapshot and Kill can read at any time.
+	// Locks are taken in this order: an overseer's, its parent first; then a
+	// Supervisor's or an incarnation's; then an inbox's. None is held while a hook runs.
 	mu       sync.Mutex
 	static   []*childState
 	dynamic  map[string]*childState

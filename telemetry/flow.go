@@ -8,7 +8,7 @@ import (
 	"github.com/troupe-go/troupe/kafka"
 )
 
-// Gate is what keeps a partition's next handler call from beginning.
+// Gate names what a partition's next handler call waits for.
 type Gate string
 
 // The gates, in the order in which a call passes them.

@@ -34,7 +34,8 @@ func (r Report) Age() time.Duration { return max(0, time.Since(r.At)) }
 // Quiet reports whether the member has missed several reports, so that this one may no longer be true.
 func (r Report) Quiet() bool { return r.Age() >= QuietAfter }
 
-// Scope is one partition, or with a Partition of -1 a topic, or with no Topic either a whole group.
+// Scope is what a pause covers: one partition, a whole topic if Partition is -1, or the whole group if Topic is empty
+// too.
 type Scope struct {
 	Topic     string `json:"topic,omitempty"`
 	Partition int32  `json:"partition"`

@@ -6,7 +6,7 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// Notice is an event, put into words.
+// Notice is an event as text, for a page or a report.
 type Notice struct {
 	At time.Time `json:"at"`
 	// Source is the name of the consumer or the client.

@@ -48,8 +48,8 @@ func onRepeats(giveUp func()) func(telemetry.Event) {
 	}
 }
 
-// Drive is [Cluster.Drive] under the default config, on a cluster of its own and on
-// virtual time. It makes its own synctest bubble, so do not call it inside one.
+// Drive gives a handler the messages, and returns what became of them. It is [Cluster.Drive] with the default config,
+// on a new cluster and in virtual time. It makes its own synctest bubble, so do not call it inside one.
 func Drive(t *testing.T, handler troupe.Handler, messages ...troupe.Message) (outcome Outcome) {
 	t.Helper()
 	Run(t, func(t *testing.T, k *Cluster) {

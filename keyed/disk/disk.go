@@ -1,13 +1,26 @@
-// Package disk keeps the state of keyed actors on a local disk, in Pebble. It holds more than memory does, and a
-// partition that is found there after a restart only has to catch up with its state topic.
+// Package disk keeps the state of keyed actors on a local disk, in Pebble. Use it when the state is larger than
+// memory, or takes too long to restore. After a restart, a partition found on disk reads only what it has missed from
+// Kafka.
 //
-// The disk is a copy, so nothing is lost with it. Files that are missing, damaged or of another version are rebuilt
-// from Kafka. Changes are written when memory is short, after a minute, and when a partition closes; after a crash,
-// the rest is read from Kafka again.
+//	func runOnDisk(counter keyed.Actor[int]) error {
+//		files, err := disk.Open("/var/lib/totals")
+//		if err != nil {
+//			return err
+//		}
+//		totals := keyed.New("totals", serde.JSON[int](), counter, keyed.WithStore(files))
+//		return errors.Join(troupe.Run(ctx, cfg, totals.Handler()), files.Close())
+//	}
 //
-// Each partition has a directory whose name ends in ".troupe", and nothing else in the store's directory is touched.
-// That of a partition that has moved away is kept in case it comes back. It is removed when the store next writes
-// after the [Retention] has passed, or sooner if the disk has less than a tenth and less than 4 GiB free.
+// [Open] returns the [Store]. [Memory] sets the size of its caches.
+//
+// The disk holds only a copy of the state topic, so losing it loses no state. Files that are missing, damaged or of
+// another version are rebuilt from Kafka. The store writes changes when memory is short, after a minute, and when a
+// partition closes. After a crash, it reads the rest from Kafka again.
+//
+// Each partition has a directory whose name ends in ".troupe". The store touches nothing else in its own directory.
+// When a partition moves to another instance, its files stay in case it comes back. They are removed at the store's
+// first write after the [Retention] has passed. They go sooner if the disk has less than a tenth, and less than 4
+// GiB, free.
 package disk
 
 import (

@@ -8,7 +8,7 @@ import (
 	"github.com/troupe-go/troupe/keyed/internal/table"
 )
 
-// DefaultMemoryLimit is that of the store that a keyed actor has unless it is given another.
+// DefaultMemoryLimit is the limit, in bytes, of a keyed actor's default store.
 const DefaultMemoryLimit = 1 << 30
 
 // Memory returns a store that keeps up to limit bytes in memory, for all its partitions. A key takes about 60 bytes

@@ -1,5 +1,12 @@
-// Package store is where keyed actors keep their committed state between calls: in [Memory], or with package
-// keyed/disk on disk. A store is only a copy of the state topic, so one that is lost costs a restore and nothing else.
+// Package store defines where keyed actors keep their committed state between calls. The default is [Memory], with
+// [DefaultMemoryLimit]. To change the limit, give keyed.New this option:
+//
+//	option := keyed.WithStore(store.Memory(4 << 30))
+//
+// Package keyed/disk has a store on disk. To write your own, implement [Store] and [Partition], and check them with
+// package storetest.
+//
+// A store is only a copy of the state topic. If it is lost, it is restored from Kafka.
 package store
 
 import "errors"
@@ -18,7 +25,7 @@ type Store interface {
 // methods, which are called one at a time. Nothing is called during or after Close. Nobody changes the bytes that are
 // passed in or out.
 type Partition interface {
-	// Mark returns that of the last Apply, or nil. It says how much of the state topic the partition has.
+	// Mark returns the mark that the last Apply was given, or nil. It says how much of the state topic the partition has.
 	Mark() []byte
 	// Apply makes the changes in order, and sets the mark. After a crash, the keys are as of the mark that is found.
 	Apply(changes []Change, mark []byte) error

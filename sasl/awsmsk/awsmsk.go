@@ -1,8 +1,9 @@
-// Package awsmsk links the SASL mechanism AWS_MSK_IAM into a program:
+// Package awsmsk lets a program authenticate to Amazon MSK with IAM. Import it:
 //
 //	import _ "github.com/troupe-go/troupe/sasl/awsmsk"
 //
-// Its settings are [sasl.AWSConfig].
+// Then turn on tls, and set sasl.mechanism to AWS_MSK_IAM. Credentials come from the AWS SDK's default chain, unless
+// [sasl.AWSConfig] says otherwise. [Provider] adapts a credentials provider of the SDK.
 package awsmsk
 
 import (

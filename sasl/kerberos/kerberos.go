@@ -1,8 +1,9 @@
-// Package kerberos links the SASL mechanism GSSAPI into a program:
+// Package kerberos lets a program authenticate to Kafka with Kerberos. Import it:
 //
 //	import _ "github.com/troupe-go/troupe/sasl/kerberos"
 //
-// Its settings are [sasl.KerberosConfig]. It needs no cgo and no Kerberos libraries on the machine.
+// Then set sasl.mechanism to GSSAPI. It uses the ticket cache that kinit fills, unless [sasl.KerberosConfig] names a
+// keytab. It needs no cgo, and no Kerberos libraries on the machine.
 package kerberos
 
 import (

@@ -1,6 +1,11 @@
-// Package dashboard is a live, read-only page of a [troupe.Monitor]: supervision
-// trees, partitions with their lag and rate over time, and recent failures and
-// rebalances. It fetches nothing from elsewhere, and shows no record's contents.
+// Package dashboard serves a live, read-only web page about the consumers of a [troupe.Monitor]:
+//
+//	cfg.Monitor = new(troupe.Monitor)
+//	mux.Handle("/troupe/", dashboard.Handler(ctx, cfg.Monitor, health.Options{}))
+//
+// The page shows the partitions with their lag and rate over time, the supervision trees, and recent failures and
+// rebalances. It loads nothing from other sites. It shows no record's value or headers, and keys only if show_keys is
+// set. [Handler] has no access control, so use an internal port.
 package dashboard
 
 import (

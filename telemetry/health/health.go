@@ -1,5 +1,14 @@
-// Package health tells whether the consumers of a [troupe.Monitor] are idle,
-// working, stalled or failing, and answers liveness and readiness probes.
+// Package health answers liveness and readiness probes for the consumers of a [troupe.Monitor]:
+//
+//	cfg.Monitor = new(troupe.Monitor)
+//	mux.Handle("/livez", health.Liveness(cfg.Monitor, health.Options{}))
+//	mux.Handle("/readyz", health.Readiness(cfg.Monitor, health.Options{}))
+//
+// [Liveness] and [Readiness] both answer with a [Report] as JSON. It gives each consumer a [Status], and lists each
+// partition that is not moving as a [Problem]. [Options.Check] returns the same report to your code.
+//
+// By default a failing record fails neither probe, since a restart would not mend it. [Options] can make readiness
+// stricter.
 package health
 
 import (

@@ -1,5 +1,11 @@
-// Package operator lets a person steer running consumers over HTTP: pause and resume partitions, release a held
-// record, deal with parked keys, and change limits.
+// Package operator lets a person steer running consumers over HTTP: pause and resume partitions, give up on a failing
+// record, deal with parked keys, and change limits. Mount [Handler] with your own access check:
+//
+//	cfg.Monitor = new(troupe.Monitor)
+//	mux.Handle("/operator/", operator.Handler(cfg.Monitor, authorize))
+//
+// A POST to /operator/pause with topic=orders then pauses that topic in this process. docs/observability.md lists the
+// commands.
 package operator
 
 import (

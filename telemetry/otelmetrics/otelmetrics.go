@@ -1,5 +1,11 @@
-// Package otelmetrics gives OpenTelemetry the metrics of a [troupe.Monitor], by the messaging conventions. Like package
-// prom, it reads the monitor's totals when they are collected, so it adds nothing to the cost of a record.
+// Package otelmetrics gives OpenTelemetry the metrics of a [troupe.Monitor], named by the messaging conventions. Give
+// [NewProducer] to your exporter's reader:
+//
+//	cfg.Monitor = new(troupe.Monitor)
+//	reader := metric.NewManualReader(metric.WithProducer(otelmetrics.NewProducer(cfg.Monitor)))
+//	provider := metric.NewMeterProvider(metric.WithReader(reader))
+//
+// It reads the monitor's counters at each collection, so it adds nothing to the cost of a record.
 package otelmetrics
 
 import (

@@ -1,6 +1,12 @@
-// Package prom is a Prometheus collector for the consumers and clients of a
-// [troupe.Monitor]. It reads their counters when it is scraped, so a partition's
-// series go away with it. alerts.yaml, beside this file, has rules for them.
+// Package prom gives Prometheus the metrics of the consumers and clients in a [troupe.Monitor]. Register
+// [NewCollector]:
+//
+//	cfg.Monitor = new(troupe.Monitor)
+//	prometheus.MustRegister(prom.NewCollector(cfg.Monitor))
+//	mux.Handle("/metrics", promhttp.Handler())
+//
+// The collector reads the counters at each scrape, so a partition's series disappear when the consumer gives it up.
+// alerts.yaml, in this directory, has alert rules. docs/observability.md lists the metrics.
 package prom
 
 import (

@@ -1,9 +1,19 @@
-// Package serve serves all that a [troupe.Monitor]'s operators need, in one call:
+// Package serve serves the metrics, health probes and dashboard of a [troupe.Monitor] over HTTP:
 //
-//	/livez, /readyz   the probes of package health
-//	/metrics          the monitor's metrics, and those of Prometheus's default registry
-//	/troupe/          the dashboard, to which / leads
-//	/operator/        the operator's handler
+//	cfg.Monitor = new(troupe.Monitor)
+//	endpoints := serve.Handler(ctx, cfg.Monitor, serve.Options{})
+//	go func() { log.Println(http.ListenAndServe("localhost:8080", endpoints)) }()
+//	err := troupe.Run(ctx, cfg, handler)
+//
+// The paths are:
+//
+//   - /livez and /readyz: the probes of package health.
+//   - /metrics: the monitor's metrics, and those of Prometheus's default registry.
+//   - /troupe/: the dashboard. / redirects to it.
+//   - /operator/: the commands of package operator. They are refused until you set [Options.Authorize].
+//
+// The other paths have no access control, so use an internal port. In a [troupe.App], run [Task] in place of
+// [Handler].
 package serve
 
 import (

@@ -1,8 +1,16 @@
-// Package tracing makes OpenTelemetry spans for sends and handler calls, by the
-// messaging conventions, and carries their context in records' headers.
+// Package tracing follows a record from its producer to its handler with OpenTelemetry spans. The trace's context
+// travels in the record's headers, and the spans follow the messaging conventions.
 //
-// It fails open. A propagator, sampler or exporter that panics costs a span, an
-// exporter that hangs costs those that do not fit its queue, and neither stops a record.
+//	tracer := tracing.New(tracing.Options{})
+//	cfg.Producer.Middleware = append(cfg.Producer.Middleware, tracer.Send)
+//	err := troupe.Run(ctx, cfg, handler.With(tracer.Handle))
+//	err = errors.Join(err, tracer.Flush(context.Background()))
+//
+// [New] returns a [Tracer]. [Tracer.Send] is its middleware for sends, and [Tracer.Handle] for handlers. Call
+// [Tracer.Flush] before you shut the provider down.
+//
+// Tracing never stops a record. If a propagator, sampler or exporter panics, that span is lost. If an exporter hangs,
+// spans are dropped once their queue is full.
 package tracing
 
 import (

@@ -1,12 +1,14 @@
-// Package docs_test checks the README and docs/: their Go compiles, and their links lead somewhere.
+// Package docs_test checks the README, docs/ and the package comments: their Go compiles, and their links lead somewhere.
 package docs_test
 
 import (
 	"encoding/json"
 	"fmt"
 	"go/ast"
+	"go/doc/comment"
 	"go/parser"
 	"go/token"
+	"maps"
 	"os"
 	"os/exec"
 	"path"
@@ -29,6 +31,28 @@ func pages(t *testing.T) map[string]string {
 		text, err := os.ReadFile(name)
 		rig.Is(t, err, nil)
 		texts[name] = string(text)
+	}
+	return texts
+}
+
+// packageComments returns the code blocks in the comments of the packages that users import, as the text of pages.
+func packageComments(t *testing.T) map[string]string {
+	texts := map[string]string{}
+	for _, pkg := range importable {
+		dir, ours := strings.CutPrefix(pkg, module)
+		if !ours {
+			continue
+		}
+		names, _ := filepath.Glob("../.." + dir + "/*.go")
+		for _, name := range names {
+			file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.PackageClauseOnly|parser.ParseComments)
+			rig.Is(t, err, nil)
+			for _, block := range new(comment.Parser).Parse(file.Doc.Text()).Content {
+				if code, ok := block.(*comment.Code); ok && !strings.HasPrefix(code.Text, "import ") {
+					texts["package-"+path.Base(pkg)] += "```go\n" + code.Text + "```\n"
+				}
+			}
+		}
 	}
 	return texts
 }
@@ -61,6 +85,7 @@ var importable = []string{
 	module + "/serde", module + "/serde/avro", module + "/serde/protobuf", module + "/serde/registry", module + "/test/serde/shop",
 	module + "/telemetry", module + "/telemetry/dashboard", module + "/telemetry/health",
 	module + "/telemetry/operator", module + "/telemetry/otelmetrics", module + "/telemetry/prom", module + "/telemetry/serve", module + "/telemetry/tracing",
+	module + "/telemetry/prom/dlqprom", module + "/keyed/store/storetest", module + "/sasl", module + "/supervisor",
 }
 
 // program makes a file of a snippet, which is a file already, or declarations, or statements.
@@ -92,7 +117,9 @@ func program(t *testing.T, snippet string) string {
 func TestEverySnippetCompiles(t *testing.T) {
 	dir, overlay := t.TempDir(), map[string]string{}
 	var packages []string
-	for name, text := range pages(t) {
+	texts := pages(t)
+	maps.Copy(texts, packageComments(t))
+	for name, text := range texts {
 		if name == tutorial {
 			continue // its snippets are the files of one program, which has a test of its own
 		}

@@ -1,4 +1,8 @@
-// Package storetest checks that a [store.Store] keeps the promises of its interface.
+// Package storetest checks that your own [store.Store] keeps the promises of its interface. Call [Run] from a test:
+//
+//	func TestStore(t *testing.T) {
+//		storetest.Run(t, func(*testing.T) store.Store { return store.Memory(store.DefaultMemoryLimit) })
+//	}
 package storetest
 
 import (

@@ -1,6 +1,14 @@
-// Package dlqprom is a Prometheus collector of what a program does with a
-// [deadletter.Store]. It stands apart from package prom, which counts the dead
-// letters that consumers write, so that a consumer need not link the store.
+// Package dlqprom gives Prometheus the counts of what a program has replayed and resolved with a [deadletter.Store].
+// Register [NewCollector]:
+//
+//	letters, err := deadletter.Open(ctx, cfg, deadletter.Options{})
+//	if err != nil {
+//		return err
+//	}
+//	prometheus.MustRegister(dlqprom.NewCollector(letters))
+//
+// To count the dead letters that consumers write, use package prom. The two are separate so that a consumer need not
+// link the store.
 package dlqprom
 
 import (
