@@ -10,8 +10,8 @@ const mostKeys = 128
 
 // mayResetField reports whether the valid JSON b may set a field and then, under a duplicate key, reset it with null
 // or an empty array. go-json keeps some of the first value then, and encoding/json does not.
-func mayResetField(b []byte) bool {
-	return (bytes.Contains(b, []byte("null")) || hasEmptyArray(b)) && mayRepeatKey(b)
+func (r route) mayResetField(b []byte) bool {
+	return (r.ignoresNull && bytes.Contains(b, []byte("null")) || hasEmptyArray(b)) && mayRepeatKey(b)
 }
 
 func hasEmptyArray(b []byte) bool {

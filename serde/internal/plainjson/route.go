@@ -13,7 +13,11 @@ import (
 
 // A route says when one Go type may take go-json, which is several times as fast as encoding/json. It may not where
 // the two are known to differ, and each rule below names one such difference.
-type route struct{ decodes, encodes bool }
+type route struct {
+	decodes, encodes bool
+	// ignoresNull is set if the type has a part that go-json leaves as it is for null, where encoding/json clears it.
+	ignoresNull bool
+}
 
 var routes sync.Map // of route, by reflect.Type
 
@@ -21,7 +25,7 @@ func routeOf(t reflect.Type) route {
 	if known, ok := routes.Load(t); ok {
 		return known.(route)
 	}
-	r := route{decodes: !holds(t, decodesDifferently), encodes: !holds(t, encodesDifferently)}
+	r := route{decodes: !holds(t, decodesDifferently), encodes: !holds(t, encodesDifferently), ignoresNull: holds(t, isReadFromString)}
 	routes.Store(t, r)
 	return r
 }
@@ -30,7 +34,7 @@ func routeOf(t reflect.Type) route {
 // Whatever go-json refuses is decoded again, so every error is that of encoding/json.
 func (r route) unmarshal(b []byte, v any) error {
 	if r.decodes {
-		if gojson.Unmarshal(b, v) == nil && !mayResetField(b) {
+		if gojson.Unmarshal(b, v) == nil && !r.mayResetField(b) {
 			return nil
 		}
 		reflect.ValueOf(v).Elem().SetZero()
@@ -110,8 +114,15 @@ func has[Method any](t reflect.Type) bool {
 
 func isInteger(t reflect.Type) bool { return reflect.Int <= t.Kind() && t.Kind() <= reflect.Uintptr }
 
-func canKeepBytes(t reflect.Type) bool {
-	return t.Kind() == reflect.Interface || t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8
+func isBytes(t reflect.Type) bool {
+	return t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8
+}
+
+func canKeepBytes(t reflect.Type) bool { return isBytes(t) || t.Kind() == reflect.Interface }
+
+// isReadFromString reports whether t is a slice or a map that a JSON string sets.
+func isReadFromString(t reflect.Type) bool {
+	return isBytes(t) || (t.Kind() == reflect.Slice || t.Kind() == reflect.Map) && has[encoding.TextUnmarshaler](t)
 }
 
 // holds reports whether t, or any type that it is made of, matches.

@@ -58,7 +58,7 @@ func TestRandomTypesGiveTheResultsOfEncodingJSON(t *testing.T) {
 		for range each {
 			doc := g.document(goType)
 			valid, err := decodeBoth(goType, doc)
-			if valid && routeOf(goType).decodes && !mayResetField(doc) {
+			if valid && routeOf(goType).decodes && !routeOf(goType).mayResetField(doc) {
 				validAndFast++
 			}
 			if value := reflect.New(goType); err == nil {
@@ -137,7 +137,7 @@ func TestOnlyDuplicateKeysMakeNullAndEmptyArraysSlow(t *testing.T) {
 		`[{"a":1,"\u0061":[]}]`:     true,
 		"{\"k\":1,\"\u212a\":[\n]}": true,
 	} {
-		if got := mayResetField([]byte(doc)); got != want {
+		if got := routeOf(reflect.TypeFor[event]()).mayResetField([]byte(doc)); got != want {
 			t.Errorf("%s: %v, want %v", doc, got, want)
 		}
 	}
