@@ -1,4 +1,5 @@
 import com.fasterxml.jackson.databind.JsonNode;
+import java.lang.management.ManagementFactory;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
@@ -9,20 +10,26 @@ import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 
 /** Reads a topic with KafkaConsumer. The work and the timing are those of internal/child/consume.go. */
 final class Consume {
-    /** How often the whole topic is read before the read that counts, so that the JIT compiler has done its work. */
-    private static final int WARM_UPS = 2;
+    /** A read is warm if the JIT compiler took less than this share of its CPU time. */
+    private static final double MOST_COMPILING = 0.05;
+    private static final int MOST_READS = 6;
 
     /** What the handler saw of one partition. */
     public static final class Totals {
         public long records, valueBytes, headerBytes;
     }
 
+    /** Reads the whole topic again and again, each time as a new group, and returns the first read that is warm. */
     static Map<String, ?> run(JsonNode job) {
-        String group = job.get("Group").asText();
-        for (int i = 0; i < WARM_UPS; i++) {
-            read(job, group + "-warm-" + i);
+        var compiler = ManagementFactory.getCompilationMXBean();
+        for (int reads = 1; ; reads++) {
+            long before = compiler.getTotalCompilationTime();
+            var result = read(job, job.get("Group").asText() + "-" + reads);
+            long compiling = Duration.ofMillis(compiler.getTotalCompilationTime() - before).toNanos();
+            if (reads == MOST_READS || reads > 1 && compiling < MOST_COMPILING * (Long) result.get("CPU")) {
+                return result;
+            }
         }
-        return read(job, group);
     }
 
     private static Map<String, ?> read(JsonNode job, String group) {
