@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	gojson "github.com/goccy/go-json"
 	avrolib "github.com/twmb/avro"
 	"google.golang.org/protobuf/proto"
 
@@ -19,7 +20,9 @@ import (
 // payload and calls the codec's library itself.
 func BenchmarkTypedDecoding(b *testing.B) {
 	c := newRegistry(b).client
-	fromJSON := func(payload []byte) (o order, err error) { return o, json.Unmarshal(payload, &o) }
+	fromJSON := func(payload []byte) (o order, err error) { return o, gojson.Unmarshal(payload, &o) }
+	standard := func(payload []byte) (o order, err error) { return o, json.Unmarshal(payload, &o) }
+	b.Run("json-beside-encoding-json", func(b *testing.B) { compare(b, serde.JSON[order](), sample(), 0, standard) })
 	b.Run("json", func(b *testing.B) { compare(b, serde.JSON[order](), sample(), 0, fromJSON) })
 	b.Run("jsonschema", func(b *testing.B) { compare(b, jsonOrders(c, always, false), sample(), 5, fromJSON) })
 	b.Run("avro", func(b *testing.B) {
@@ -37,6 +40,20 @@ func BenchmarkTypedDecoding(b *testing.B) {
 			return o, proto.Unmarshal(payload, o)
 		})
 	})
+}
+
+func BenchmarkJSONEncoding(b *testing.B) {
+	for name, encode := range map[string]serde.EncoderFunc[order]{
+		"serde":         must(serde.JSON[order]().Prepare(b.Context(), serde.Target{})),
+		"encoding-json": func(o order) ([]byte, error) { return json.Marshal(&o) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			o := sample()
+			for b.Loop() {
+				must(encode(o))
+			}
+		})
+	}
 }
 
 // compare runs the two in short turns and takes medians, so that noise falls on both alike.
