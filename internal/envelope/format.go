@@ -35,7 +35,12 @@ var ErrMalformed = errors.New("not a retry or dead-letter entry")
 
 // Encode returns an entry's stored form. Its Payload must be set.
 func Encode(e Entry) []byte {
-	b := appendIdentity(make([]byte, 0, 256+len(e.Key)+len(e.Value)+len(e.Sealed)), &e)
+	return Append(make([]byte, 0, 256+len(e.Key)+len(e.Value)+len(e.Sealed)), e)
+}
+
+// Append is Encode into a buffer.
+func Append(b []byte, e Entry) []byte {
+	b = appendIdentity(b, &e)
 	b = appendBytes(b, truncate(e.Stage, maxName))
 	var due int64
 	if !e.Due.IsZero() {

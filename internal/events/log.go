@@ -67,7 +67,7 @@ func (l *Log) add(level zapcore.Level, e telemetry.Event) {
 	if level >= zap.ErrorLevel {
 		room *= 2 // a flood of warnings, one for each failed record, must not hide why the consumer stopped
 	}
-	if queued := l.outlet.offer(line{e, time.Now()}, room); !queued {
+	if l.outlet.pending.Load() >= room || !l.outlet.offer(line{e, time.Now()}, room) { // a flood need not read the clock
 		l.unreported.Add(1)
 		l.count("log_lines_dropped")
 	}

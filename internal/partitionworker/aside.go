@@ -1,9 +1,11 @@
 package partitionworker
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -145,6 +147,11 @@ func (a *setAside) entryOf(t *core.Task, h *core.History) envelope.Entry {
 	return e
 }
 
+// scratch is room to encode an entry of the usual size in, until it has been copied into its output.
+type scratch [2 << 10]byte
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
 // store begins to write a task's record. The session hears how that ended.
 func (a *setAside) store(s *session, t *core.Task, d *core.Detail) {
 	if s.tickets != nil {
@@ -156,33 +163,37 @@ func (a *setAside) store(s *session, t *core.Task, d *core.Detail) {
 		a.p.Parked.park(s, t, e, cause)
 		return
 	}
-	w := entryWrite{a: a, s: s, task: t, history: &d.History}
+	w := &entryWrite{a: a, s: s, task: t, history: &d.History}
+	room := scratches.Get().(*scratch)
+	defer scratches.Put(room)
 	if d.Action == core.RetryLater {
 		delay := a.Queues.Delays[a.queue.Retry]
 		e.Retries, e.Due = a.queue.Retry+1, s.r.now.Add(delay)
 		topic := a.Queues.StoredName(envelope.RetryTopic(e.Group, a.sourceTopic(), e.Retries))
 		w.event = telemetry.RetryScheduled{TopicPartition: tp, Offset: offset, Key: a.shownKey(t.FirstRecord()), To: topic, Retry: e.Retries, Delay: delay, Attempts: e.Attempts, Err: cause}
 		// A retry topic mirrors its source, so the entry belongs in the partition of the same number.
-		w.send(producer.To(topic).Partition(tp.Partition), &kafka.Message{Value: envelope.Encode(a.Protection.Apply(e))})
+		w.send(producer.To(topic).Partition(tp.Partition), &kafka.Message{Value: envelope.Append(room[:0], a.Protection.Apply(e))})
 		return
 	}
-	event, m := a.deadLetter(a.Protection.Apply(e), offset, cause)
+	event, m := a.deadLetter(room[:0], a.Protection.Apply(e), offset, cause)
 	event.Key = a.shownKey(t.FirstRecord())
 	w.event, w.deadLetter = event, true
 	switch {
 	case a.Sink != nil:
-		go func() { w.end(a.giveToSink(s.r.ctx, offset, m.Value), false) }()
+		encoded := bytes.Clone(m.Value)
+		go func() { w.end(a.giveToSink(s.r.ctx, offset, encoded), false) }()
 	case a.topicExists.Load():
 		w.send(producer.To(event.To), &m)
 	default:
-		go w.ensureTopicAndSend(m)
+		go w.ensureTopicAndSend(kafka.Message{Key: m.Key, Value: bytes.Clone(m.Value)})
 	}
 }
 
 // deadLetter returns the message for an entry that is protected, and the event for when that has been written.
-func (a *setAside) deadLetter(e envelope.Entry, offset int64, cause error) (telemetry.DeadLettered, kafka.Message) {
+// The message's value is appended to room.
+func (a *setAside) deadLetter(room []byte, e envelope.Entry, offset int64, cause error) (telemetry.DeadLettered, kafka.Message) {
 	event := telemetry.DeadLettered{TopicPartition: a.p.TopicPartition, Offset: offset, To: a.deadLetterTopic(), ID: e.ID(), Stage: e.Stage, Attempts: e.Attempts, Err: cause}
-	return event, kafka.Message{Key: []byte(event.ID), Value: envelope.Encode(e)}
+	return event, kafka.Message{Key: []byte(event.ID), Value: envelope.Append(room, e)}
 }
 
 func (a *setAside) ensureDeadLetters(ctx context.Context) error {
@@ -217,7 +228,7 @@ type entryWrite struct {
 	deadLetter bool
 }
 
-func (w entryWrite) ensureTopicAndSend(m kafka.Message) {
+func (w *entryWrite) ensureTopicAndSend(m kafka.Message) {
 	if err := w.a.ensureDeadLetters(w.s.r.ctx); err != nil {
 		w.end(err, false)
 	} else {
@@ -225,7 +236,7 @@ func (w entryWrite) ensureTopicAndSend(m kafka.Message) {
 	}
 }
 
-func (w entryWrite) send(to producer.Target, m *kafka.Message) {
+func (w *entryWrite) send(to producer.Target, m *kafka.Message) {
 	a := w.a
 	to = producer.Verbatim(to)
 	if err := a.Producer.Check(&to, m); err != nil {
@@ -248,7 +259,7 @@ func (w entryWrite) send(to producer.Target, m *kafka.Message) {
 	}
 }
 
-func (w entryWrite) end(err error, staged bool) {
+func (w *entryWrite) end(err error, staged bool) {
 	if w.deadLetter {
 		w.a.topicExists.Store(err == nil)
 	}

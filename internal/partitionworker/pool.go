@@ -33,6 +33,8 @@ type pool struct {
 	starting bool
 	// strict is set if only the first of the queued tasks may begin, and draining while the session drains.
 	strict, draining bool
+	// overlapsStores is set while a record that is being stored holds back no call.
+	overlapsStores bool
 	// evicted is set from an eviction while a call waited for time, until the queued tasks have begun or one probes.
 	evicted bool
 	// highest is the highest offset whose call has begun. Batches by key interleave, so it may lie past a later one.
@@ -66,7 +68,7 @@ func (p *pool) resume(s *session) {
 		p.session, p.highest, p.strict = s, -1, s.core.Strict()
 	}
 	p.admission.apply(s.mode.limits)
-	p.draining = s.mode.draining
+	p.draining, p.overlapsStores = s.mode.draining, s.core.OverlapsStores()
 	for _, t := range s.calls {
 		p.queue.Put(t, t.First)
 	}
@@ -265,7 +267,7 @@ func (p *pool) finish(c *caller, res result) (more bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.results = append(p.results, res)
-	if res.outcome != nil {
+	if res.outcome != nil && !p.goesOnAfter(c.task, res.outcome) {
 		p.r.interrupts.urgent()
 	}
 	if !p.open() || p.free() < 0 {
@@ -277,4 +279,14 @@ func (p *pool) finish(c *caller, res result) (more bool) {
 		p.r.turns.signalSoon() // the next call may be a long one
 	}
 	return more
+}
+
+// goesOnAfter reports whether a failure is sure to hold back no queued call, so that those need not wait for a turn
+// to say so. A run of bad records then shares its turns, as a run of good ones does. It needs the lock.
+func (p *pool) goesOnAfter(t *core.Task, o *core.Outcome) bool {
+	partition := p.r.p
+	if !p.overlapsStores || t.Count > 1 || t.Released || partition.isSide || partition.keyed != nil {
+		return false
+	}
+	return partition.aside.policy().StoresAtOnce(o)
 }

@@ -180,7 +180,7 @@ func (s *session) carryOut(effects []core.Effect) {
 			s.reader.source.Drop()
 		case core.Report:
 			if s.tickets == nil { // the lot or the table reports those, and not by a ticket's number
-				r.p.workers.Bus.Emit(e.Detail.Event)
+				r.p.workers.Bus.Emit(e.Event)
 			}
 		case core.Refund:
 			r.worker(refund{e.Detail.N})

@@ -236,7 +236,7 @@ func (ts *tries) deadLetter(e envelope.Entry, cause error, out *output.Output) (
 		opened.Error = cause.Error()
 		e = a.Protection.Apply(opened)
 	}
-	event, m := a.deadLetter(e, e.Offset, cause)
+	event, m := a.deadLetter(nil, e, e.Offset, cause)
 	event.Key = key
 	if a.Sink != nil {
 		return event, a.giveToSink(ts.s.r.ctx, e.Offset, m.Value)

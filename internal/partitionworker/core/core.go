@@ -308,6 +308,9 @@ func (c *Core) HasTask(key uint64) bool {
 // Strict reports whether tasks have to be called in the order of their offsets.
 func (c *Core) Strict() bool { return c.tasks.scheduler.Strict() }
 
+// OverlapsStores reports whether the calls that are queued would go on after a record was sent to be stored.
+func (c *Core) OverlapsStores() bool { return c.failing.overlapsStores() }
+
 // Closed reports whether the core's epoch has ended.
 func (c *Core) Closed() bool { return c.mode.closed }
 
@@ -430,4 +433,4 @@ func (c *Core) Awaiting(offset int64) *Task {
 	return nil
 }
 
-func report(e telemetry.Event) Effect { return Effect{Kind: Report, Detail: &Detail{Event: e}} }
+func report(e telemetry.Event) Effect { return Effect{Kind: Report, Event: e} }

@@ -41,6 +41,10 @@ type failing struct {
 
 func (f *failing) blocksCalls() bool { return f.blocker != nil }
 
+// overlapsStores reports whether calls may go on while a record is being stored. Going on past a store that then
+// fails would repeat those records after a stop.
+func (f *failing) overlapsStores() bool { return f.cfg.OverlapStores && f.storesWork }
+
 func (f *failing) succeeded() {
 	f.batchLimit *= 2
 	if f.batchLimit >= largeBatch {
@@ -238,8 +242,7 @@ func (f *failing) setAside(t *Task, h History, action Action) {
 	ts.failures.set(h)
 	ts.setState(t, settingAside)
 	ts.emit(Effect{Kind: Store, Task: t, Detail: &Detail{History: h, Action: action}})
-	// Going on past a store that then fails would repeat those records after a stop.
-	overlaps := f.cfg.OverlapStores && f.storesWork && action != DeadLetterAndStop
+	overlaps := f.overlapsStores() && action != DeadLetterAndStop
 	if !overlaps && f.blocker == nil && ts.scheduler.Strict() {
 		f.blocker = t
 		f.recallIfStrict()

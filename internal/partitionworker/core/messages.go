@@ -90,6 +90,7 @@ type Effect struct {
 	Kind   EffectKind
 	Task   *Task
 	Memory Memory
+	Event  telemetry.Event
 	// Batch is valid until the next Step.
 	Batch  *wire.Batch
 	Detail *Detail
@@ -99,7 +100,6 @@ type Effect struct {
 type Detail struct {
 	History History
 	Action  Action
-	Event   telemetry.Event
 	Offset  int64
 	Err     error
 	N       int

@@ -91,3 +91,13 @@ func Decide(h History, o *Outcome, p Policy) Decision {
 		return Decision{Next: SetAside, Action: action}
 	}
 }
+
+// StoresAtOnce reports whether a single record with this outcome goes straight to a retry or dead-letter topic, unless
+// an operator has released it.
+func (p Policy) StoresAtOnce(o *Outcome) bool {
+	if o.Crashed || o.Untried {
+		return false
+	}
+	d := Decide(History{}.after(o, time.Time{}, p), o, p)
+	return d.Next == SetAside && (d.Action == DeadLetter || d.Action == RetryLater)
+}

@@ -102,3 +102,30 @@ func TestClassify(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAFailureWithNoAttemptLeftIsStoredAtOnce(t *testing.T) {
+	poison := core.Classify(core.Poison(errBoom))
+	for name, c := range map[string]struct {
+		outcome  *core.Outcome
+		attempts int
+		then     core.Action
+		want     bool
+	}{
+		"poison":                     {poison, 3, core.DeadLetter, true},
+		"the only attempt":           {core.Classify(errBoom), 1, core.DeadLetter, true},
+		"the first of two":           {core.Classify(errBoom), 2, core.DeadLetter, false},
+		"poison that stops":          {poison, 3, core.DeadLetterAndStop, false},
+		"poison that parks":          {poison, 3, core.Park, false},
+		"undecodable, which is held": {core.Classify(core.Undecodable(errBoom)), 1, core.DeadLetter, false},
+		"a panic":                    {core.Crash(core.Poison(errBoom)), 1, core.DeadLetter, false},
+		"terminal":                   {core.Classify(core.Terminal(errBoom)), 1, core.DeadLetter, false},
+		"an outage":                  {core.Classify(core.Outage(0, errBoom)), 1, core.DeadLetter, false},
+		"a wait":                     {core.Classify(core.RetryAfter(0, errBoom)), 1, core.DeadLetter, false},
+		"not tried":                  {core.Classify(core.ErrUntried), 1, core.DeadLetter, false},
+	} {
+		policy := core.Policy{Attempts: c.attempts, Then: c.then, OnDecode: core.Hold, Backoff: func(int) time.Duration { return time.Second }}
+		if got := policy.StoresAtOnce(c.outcome); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

@@ -414,7 +414,7 @@ func (m *model) carryOut(e core.Effect) {
 		m.stream = *e.Batch
 	}
 	if e.Kind == core.Report {
-		if skipped, ok := e.Detail.Event.(telemetry.RecordSkipped); ok {
+		if skipped, ok := e.Event.(telemetry.RecordSkipped); ok {
 			m.log("  skipped %d", skipped.Offset)
 			m.check(m.stages[skipped.Offset] == unfinished, "%d is skipped in stage %d", skipped.Offset, m.stages[skipped.Offset])
 			m.stages[skipped.Offset] = setAside

@@ -258,7 +258,7 @@ func (s *script) print(effects []core.Effect) {
 		case core.StopReading:
 			s.printf("stop reading")
 		case core.Report:
-			s.printReport(e.Detail.Event)
+			s.printReport(e.Event)
 		case core.Refund:
 			s.printf("refund %d restarts", e.Detail.N)
 		case core.Fail:
