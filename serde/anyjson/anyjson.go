@@ -1,5 +1,13 @@
-// Package anyjson shows any registry-framed value as JSON, without Go types. It
-// is for tools, and links both the Avro and the Protobuf libraries.
+// Package anyjson shows an Avro, Protobuf or JSON Schema value as JSON, with no Go types. It is for tools, such as this
+// one, which prints a topic:
+//
+//	return troupe.Run(ctx, cfg, serde.Each(anyjson.New(schemas), func(ctx context.Context, r serde.Record[json.RawMessage]) error {
+//		fmt.Printf("%s\n", r.Value)
+//		return nil
+//	}))
+//
+// Here schemas is a [registry.Client]. The package links both the Avro and the Protobuf libraries. docs/serde.md says
+// how each type is shown.
 package anyjson
 
 import (

@@ -1,5 +1,16 @@
-// Package avro is Avro through a schema registry. Go types map to schemas by the
-// rules, and the `avro` struct tags, of github.com/twmb/avro.
+// Package avro reads and writes Avro whose schemas are in a schema registry. [New] returns a codec, which goes wherever
+// package serde takes one:
+//
+//	orders, err := avro.New[Order](schemas, registry.Schema{Text: orderSchema}, registry.Options{})
+//	if err != nil {
+//		return err
+//	}
+//	return troupe.Run(ctx, cfg, serde.Each(orders, billOrder))
+//
+// Here schemas is a [registry.Client]. Each value names the schema that wrote it, and the codec resolves that against
+// its own. So producers may add or remove fields without waiting for you.
+//
+// Go types map to schemas by the rules, and the `avro` struct tags, of github.com/twmb/avro. docs/serde.md is the guide.
 package avro
 
 import (

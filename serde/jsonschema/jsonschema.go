@@ -1,5 +1,15 @@
-// Package jsonschema is JSON through a schema registry, validated on request.
-// Go types map to JSON by the rules of encoding/json.
+// Package jsonschema reads and writes JSON whose schemas are in a schema registry. [New] returns a codec, which goes
+// wherever package serde takes one:
+//
+//	orders, err := jsonschema.New[Order](schemas, registry.Schema{Text: orderSchema}, jsonschema.Options{Validate: true})
+//	if err != nil {
+//		return err
+//	}
+//	return troupe.Run(ctx, cfg, serde.Each(orders, billOrder))
+//
+// Here schemas is a [registry.Client]. With Validate, each value is checked against the schema that it names.
+//
+// Go types map to JSON by the rules of encoding/json. For JSON with no registry, use serde.JSON. docs/serde.md is the guide.
 package jsonschema
 
 import (

@@ -1,4 +1,17 @@
-// Package protobuf is Protobuf through a schema registry, for the types that protoc-gen-go generates.
+// Package protobuf reads and writes Protobuf whose schemas are in a schema registry. [New] returns a codec for a type
+// that protoc-gen-go has generated, which goes wherever package serde takes one:
+//
+//	prices, err := protobuf.New[shop.Money](schemas, registry.Options{})
+//	if err != nil {
+//		return err
+//	}
+//	return troupe.Run(ctx, cfg, serde.Each(prices, func(ctx context.Context, r serde.Record[*shop.Money]) error {
+//		fmt.Println(r.Value)
+//		return nil
+//	}))
+//
+// Here schemas is a [registry.Client]. To send through a registry that matches only .proto text, as Apicurio and Karapace
+// do, use [ReadSource] and [FromSource]. docs/serde.md is the guide.
 package protobuf
 
 import (

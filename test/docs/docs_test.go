@@ -69,6 +69,10 @@ var (
 	bill      func(context.Context, troupe.Record) error
 	newTotals func() *keyed.Actors[int]
 	authorize func(*http.Request) error
+
+	schemas     *registry.Client
+	orderSchema string
+	billOrder   func(context.Context, serde.Record[Order]) error
 )
 
 type (
@@ -82,7 +86,8 @@ var importable = []string{
 	"github.com/asynkron/protoactor-go/actor", "go.opentelemetry.io/otel/sdk/metric",
 	"github.com/prometheus/client_golang/prometheus", "github.com/prometheus/client_golang/prometheus/promhttp",
 	module, module + "/deadletter", module + "/kafka", module + "/keyed", module + "/keyed/disk", module + "/keyed/store", module + "/pipeline", module + "/troupetest",
-	module + "/serde", module + "/serde/avro", module + "/serde/protobuf", module + "/serde/registry", module + "/test/serde/shop",
+	module + "/serde", module + "/serde/anyjson", module + "/serde/avro", module + "/serde/jsonschema", module + "/serde/protobuf",
+	module + "/serde/registry", module + "/test/serde/shop",
 	module + "/telemetry", module + "/telemetry/dashboard", module + "/telemetry/health",
 	module + "/telemetry/operator", module + "/telemetry/otelmetrics", module + "/telemetry/prom", module + "/telemetry/serve", module + "/telemetry/tracing",
 	module + "/telemetry/prom/dlqprom", module + "/keyed/store/storetest", module + "/sasl", module + "/supervisor",
