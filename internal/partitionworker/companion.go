@@ -222,7 +222,7 @@ func (cs *companions) restart(companion *runner) {
 		case companion.ctx.Err() != nil:
 		case culprit != nil && culprit.from == companion:
 			culprit.session.charge(culprit.offset, culprit.offset, o, "")
-			companion.crash(o, ErrFenced, false)
+			companion.crashAt(culprit.offset, o, ErrFenced, false)
 		default:
 			companion.crash(core.Crash(errLinkedRestart), ErrFenced, true)
 		}

@@ -310,11 +310,16 @@ func (r *runner) rest() {
 
 // crash ends the incarnation, with cause as that of the handler's context. With replace, the worker starts another runner, and no restart is spent.
 func (r *runner) crash(o *core.Outcome, cause error, replace bool) {
+	r.crashAt(r.p.Position(), o, cause, replace)
+}
+
+// crashAt is crash for the fault of one call, which need not be the oldest.
+func (r *runner) crashAt(offset int64, o *core.Outcome, cause error, replace bool) {
 	if r.crashed {
 		return
 	}
 	r.crashed = true
-	r.worker(crashed{r, supervisor.Reason{Kind: supervisor.Crash, Err: o.Err}, replace})
+	r.worker(crashed{r, supervisor.Reason{Kind: supervisor.Crash, Err: r.p.errorAt(offset, o.Err)}, replace})
 	r.p.fence(r, cause)
 }
 
@@ -324,7 +329,7 @@ func (r *runner) callCrashed(o *core.Outcome, first, last int64, reported bool) 
 		tp, offset := r.p.locate(first)
 		r.p.workers.Bus.Emit(telemetry.HandlerFailed{TopicPartition: tp, Offset: offset, LastOffset: offset + last - first, Err: o.Err})
 	}
-	r.crash(o, ErrFenced, false)
+	r.crashAt(first, o, ErrFenced, false)
 }
 
 // outstanding finds the call, ack or write for the records from offset on. There may be no runner.

@@ -173,7 +173,7 @@ func (d *watchdog) look() {
 	if cfg.HandlerTimeout > 0 && !deadline.After(r.now) || oldest.released && age >= cfg.SlowAfter {
 		o := r.pool.admission.judgeTimeout(oldest, core.Crash(ErrHandlerTimeout))
 		oldest.session.charge(oldest.first, oldest.last, o, "")
-		r.crash(o, ErrHandlerTimeout, cfg.HandlerTimeout == 0)
+		r.crashAt(oldest.first, o, ErrHandlerTimeout, cfg.HandlerTimeout == 0)
 	} else if age >= cfg.SlowAfter<<oldest.watch.Reports {
 		oldest.watch.Reports++
 		tp, offset := r.p.locate(oldest.first)

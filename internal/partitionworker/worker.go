@@ -83,9 +83,7 @@ func (w *worker) finish(ctx actor.Context) {
 		w.detach(false)
 		w.start(ctx)
 	default:
-		reason := crash.reason
-		reason.Err = w.p.errorAt(w.p.Position(), reason.Err)
-		supervisor.Exit(ctx, reason)
+		supervisor.Exit(ctx, crash.reason)
 		w.detach(true)
 	}
 }

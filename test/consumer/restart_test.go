@@ -40,6 +40,24 @@ func TestAPanicOrGoexitRestartsOnlyItsPartitionAtTheSameRecord(t *testing.T) {
 	}
 }
 
+func TestARestartNamesTheRecordThatPanickedAndNotAnOlderOneInFlight(t *testing.T) {
+	r := fed(t, 1, 3)
+	cfg := r.Config()
+	cfg.Concurrency, cfg.Ordering = 4, troupe.Unordered
+	var crashed atomic.Bool
+	m := r.Start(cfg, troupe.Each(func(ctx context.Context, r troupe.Record) error {
+		if r.Offset == 2 && !crashed.Swap(true) {
+			return panics()
+		}
+		if !crashed.Load() {
+			<-ctx.Done()
+		}
+		return ctx.Err()
+	}))
+	equal(t, "offset", rig.ErrorAs[*troupe.RecordError](t, rig.Await[telemetry.ActorRestarted](m, 1).Err).Offset, 2)
+	m.Close()
+}
+
 func TestAWorkerThatIsNotRestartedStopsTheConsumer(t *testing.T) {
 	for name, c := range map[string]struct {
 		policy troupe.RestartPolicy
