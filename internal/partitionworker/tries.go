@@ -231,7 +231,7 @@ func (ts *tries) setAside(attempt *parking.Attempt) {
 func (ts *tries) deadLetter(e envelope.Entry, cause error, out *output.Output) (telemetry.Event, error) {
 	a := &ts.source.aside
 	key := a.shownKeyOf(e)
-	e.Due = time.Time{}
+	e.FailedAt, e.Due = time.Now(), time.Time{}
 	if opened, err := a.Protection.Keys.Open(e); err == nil {
 		opened.Error = cause.Error()
 		e = a.Protection.Apply(opened)

@@ -17,11 +17,12 @@ import (
 	"github.com/troupe-go/troupe/telemetry"
 )
 
+// deadLetters lists those that were made just now.
 func (s *scene) deadLetters() (values []string) {
 	store, err := deadletter.Open(s.T.Context(), s.cfg, deadletter.Options{})
 	rig.Is(s.T, err, nil)
 	defer store.Close(context.Background())
-	for e, err := range store.Entries(s.T.Context(), deadletter.Filter{}) {
+	for e, err := range store.Entries(s.T.Context(), deadletter.Filter{Since: time.Now().Add(-time.Minute)}) {
 		rig.Is(s.T, err, nil)
 		values = append(values, string(e.Value)+": "+e.Error)
 	}
