@@ -77,8 +77,10 @@ func (n Node) decode(p *Problems, path string, v reflect.Value, setting bool) {
 		n.decodeMap(p, path, v)
 	case n.mapping != nil && kind == reflect.Struct && !parses:
 		n.decodeStruct(p, path, v)
-	case kind == reflect.Map || kind == reflect.Struct && !parses:
-		p.Add(cmp.Or(path, "the file"), "write it as key: value pairs")
+	case kind == reflect.Map:
+		p.Add(path, "write it as key: value pairs")
+	case kind == reflect.Struct && !parses:
+		p.Add(cmp.Or(path, "the file"), "write it as key: value pairs; "+listKeys(v.Type()))
 	case kind == reflect.Slice:
 		p.Add(path, "write it as a list, such as [a, b]")
 	default:
@@ -110,13 +112,13 @@ func (n Node) decodeStruct(p *Problems, path string, v reflect.Value) {
 			// Between { and }, what follows a comma in a password is read as a key.
 			p.Add(path, "has an unknown key with no value; put a space after each colon, and quotes around a value with a comma")
 		case i < 0:
-			known := make([]string, len(settings))
-			for i, f := range settings {
-				known[i] = f.key
+			advice := listKeys(v.Type())
+			if sections := sectionsWith(v.Type(), path, name); len(sections) > 0 {
+				advice = "it belongs under " + strings.Join(sections, " or ")
 			}
 			// A password typed without its colon's space ends up in the key.
 			name, _, _ = strings.Cut(name, ":")
-			p.Add(join(path, strings.Trim(strconv.Quote(name), `"`)), "unknown key; the keys here are "+strings.Join(known, ", "))
+			p.Add(join(path, strings.Trim(strconv.Quote(name), `"`)), "unknown key; "+advice)
 		case seen[i]:
 			p.Add(join(path, settings[i].key), "is given twice")
 		default:
@@ -124,6 +126,30 @@ func (n Node) decodeStruct(p *Problems, path string, v reflect.Value) {
 			n.mapping[name].decode(p, join(path, settings[i].key), v.FieldByIndex(settings[i].index), true)
 		}
 	}
+}
+
+func listKeys(section reflect.Type) string {
+	var keys []string
+	for _, f := range fields(section) {
+		keys = append(keys, f.key)
+	}
+	return "the keys here are " + strings.Join(keys, ", ")
+}
+
+// sectionsWith returns the paths of the sections that have a key, from the one at path down.
+func sectionsWith(section reflect.Type, path, key string) (paths []string) {
+	if section.Kind() == reflect.Pointer {
+		section = section.Elem()
+	}
+	for _, f := range fields(section) {
+		if strings.EqualFold(f.key, key) {
+			paths = append(paths, path)
+		}
+		if inner := section.FieldByIndex(f.index).Type; isSection(inner) {
+			paths = append(paths, sectionsWith(inner, join(path, f.key), key)...)
+		}
+	}
+	return paths
 }
 
 func holdsSecret(t reflect.Type) bool {
