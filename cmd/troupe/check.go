@@ -214,6 +214,8 @@ func (c *checker) reading(ctx context.Context, s *session, topics []string) {
 	c.rights(ctx, s, topics)
 }
 
+const missingTopicFix = "correct its name, or create it with 'troupe topics create'"
+
 func checkTopic(ctx context.Context, s *session, topic string) finding {
 	partitions, err := s.partitionsOf(ctx, []string{topic}, s.app.Assign[topic])
 	var ends offsets
@@ -230,7 +232,7 @@ func checkTopic(ctx context.Context, s *session, topic string) finding {
 	case errors.Is(err, kafka.TopicAuthorizationFailed):
 		return failed("topic", topic, err, "grant this user Read on the topic")
 	case errors.Is(err, kafka.UnknownTopicOrPartition):
-		return failed("topic", topic, err, "correct its name, or create it with 'troupe topics create'")
+		return failed("topic", topic, err, missingTopicFix)
 	}
 	return failed("topic", topic, err, "see its partitions and their leaders with 'troupe topics show'")
 }

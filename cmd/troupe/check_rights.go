@@ -40,6 +40,9 @@ func (c *checker) rights(ctx context.Context, s *session, sources []string) {
 		c.ownTopicRights(ctx, s, "dead letters", cmp.Or(app.Failure.DeadLetterTopic, envelope.DeadLetterTopic(app.Group)), 1, 0, kafka.Write)
 	}
 	for _, topic := range c.written {
+		if view, _ := s.Metadata(ctx, topic); errors.Is(view.Topics[topic].Err, kafka.UnknownTopicOrPartition) {
+			c.report(failed("topic", topic, view.Topics[topic].Err, missingTopicFix))
+		}
 		c.need(ctx, s, "sends", kafka.TopicResource, topic, kafka.Write)
 	}
 	acksAll := p.Acks == "" || strings.EqualFold(string(p.Acks), string(troupe.AcksAll))

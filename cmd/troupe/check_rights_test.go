@@ -47,6 +47,12 @@ func TestCheckSaysWhichRightsAnOldBrokerCannotShow(t *testing.T) {
 	rig.Equal(t, "missing", missing, []string{"Create on topic g.troupe.dlq"})
 }
 
+func TestCheckFailsForAnOutputTopicThatDoesNotExist(t *testing.T) {
+	c := testcluster.Fake(t, kfake.NumBrokers(1), kfake.SeedTopics(1, "invoices"))
+	runWith(t, "", "check", "-b", c.Brokers()[0], "--write", "invoices").exits(0)
+	runWith(t, "", "check", "-b", c.Brokers()[0], "--write", "invoices,invoces").exits(1, "FAIL topic invoces", "troupe topics create")
+}
+
 func TestCheckKnowsWhatParkingNeeds(t *testing.T) {
 	c := testcluster.Fake(t, kfake.NumBrokers(1), kfake.SeedTopics(2, "orders"))
 	config := fmt.Sprintf("brokers: %s\ntopics: orders\n", c.Brokers()[0])

@@ -76,8 +76,11 @@ func (f *stateFlags) withActor(run func(context.Context, *keyedActor) error) fun
 			return err
 		}
 		a := &keyedActor{group: cmp.Or(f.group, app.Group), name: f.actor, topics: f.topics}
-		if a.group == "" || a.name == "" {
-			return usagef("name the group with --group, and its keyed actor with --actor")
+		if a.group == "" {
+			return usagef("name the group with --group, or in the config")
+		}
+		if a.name == "" {
+			return usagef("name the keyed actor with --actor")
 		}
 		if len(a.topics) == 0 && (app.Group == "" || app.Group == a.group) {
 			a.topics = app.Topics

@@ -60,7 +60,7 @@ func (c *candidates) narrow(to Placements) bool {
 	}
 }
 
-var errNoKey = errors.New("the record has no key, so no keyed actor is its own; give it one, or pass it over in a middleware")
+var errNoKey = errors.New("the record has no key, and a keyed actor needs one to find its state; give it a key, or pass it over in a middleware")
 
 // checkPlace fails unless a key belongs in the table's partition. One that has state is known to fit the usual partitioners.
 func (t *Table) checkPlace(ctx context.Context, key []byte, isNew bool) error {
