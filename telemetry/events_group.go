@@ -31,6 +31,17 @@ func (RebalanceStarted) Kind() Kind {
 	return Kind{"rebalance_started", zap.InfoLevel, "joining the group"}
 }
 
+// JoinSlow reports that the coordinator of a classic group has not answered a join yet. It answers once every member has
+// joined, or has been put out.
+type JoinSlow struct {
+	Waited time.Duration
+}
+
+// Kind implements Event.
+func (JoinSlow) Kind() Kind {
+	return Kind{"join_slow", zap.WarnLevel, "the group is waiting for another member; one that was killed counts until its session_timeout has passed"}
+}
+
 // Joined reports the end of a rebalance. Under the consumer protocol,
 // Generation is the member epoch.
 type Joined struct {

@@ -71,7 +71,8 @@ func (OutageBegan) Kind() Kind {
 	return Kind{"outage_began", zap.WarnLevel, "the downstream is failing; handler calls wait until a probe passes"}
 }
 
-// OutageEnded reports that a probe has passed, after so many that failed.
+// OutageEnded reports that a probe has passed, after so many that failed. It is logged as a warning, so that a log
+// that shows the outage also shows its end.
 type OutageEnded struct {
 	Lasted time.Duration
 	Probes int
@@ -79,5 +80,5 @@ type OutageEnded struct {
 
 // Kind implements Event.
 func (OutageEnded) Kind() Kind {
-	return Kind{"outage_ended", zap.InfoLevel, "a probe has passed; handler calls go on"}
+	return Kind{"outage_ended", zap.WarnLevel, "a probe has passed; handler calls go on"}
 }

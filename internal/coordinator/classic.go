@@ -10,12 +10,15 @@ import (
 
 	"github.com/troupe-go/troupe/internal/coordinator/assignor"
 	"github.com/troupe-go/troupe/kafka"
+	"github.com/troupe-go/troupe/telemetry"
 )
 
 const (
 	protocolType = "consumer"
 	// joinGrace is how long past the rebalance timeout a join may stay unanswered.
 	joinGrace = 5 * time.Second
+	// slowJoin is how long a join may stay unanswered before that is reported. A new group's first takes 3 s.
+	slowJoin = 10 * time.Second
 	// firstBeat is the first heartbeat interval after a rebalance; it doubles up to
 	// the configured one. A cooperative hand-over takes a second rebalance, which
 	// the members that give nothing up hear of only by a heartbeat.
@@ -32,6 +35,8 @@ type classic struct {
 	joining bool // from JoinGroup until SyncGroup is answered
 	// joinPending says that a JoinGroup is out, and that commits are waiting for it.
 	joinPending bool
+	// slowAt is when that join counts as slow, or zero once that has been reported.
+	slowAt time.Time
 
 	// joinedWith and claimed are the topics and the partitions that the latest join named.
 	joinedWith []string
@@ -125,6 +130,10 @@ func (c *classic) advance() {
 		c.noticeChanges()
 		c.auditIfDue()
 		c.joinIfNeeded()
+	}
+	if c.joinPending && !c.slowAt.IsZero() && c.due(c.slowAt) {
+		c.slowAt = time.Time{}
+		c.do(report{telemetry.JoinSlow{Waited: slowJoin}})
 	}
 	// Heartbeats go on during a join. They are what shows that a member that
 	// still handles its partitions has not been dropped meanwhile.

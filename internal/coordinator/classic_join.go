@@ -50,7 +50,7 @@ func (c *classic) join() {
 	}
 	c.round++
 	c.joining, c.rejoin, c.joinedWith, c.dealt = true, "", c.topics, nil
-	c.joinPending = true
+	c.joinPending, c.slowAt = true, c.now.Add(slowJoin)
 	c.suspend()
 	// To wait for the same transaction at each try could use up the rebalance timeout.
 	c.do(send{request: req, timeout: c.RebalanceTimeout + joinGrace, round: c.round, at: c.now, afterTransaction: first})

@@ -1,12 +1,14 @@
 package groups_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/rig"
 	"github.com/troupe-go/troupe/telemetry"
+	"github.com/troupe-go/troupe/troupetest"
 )
 
 const (
@@ -134,5 +136,21 @@ func TestATopicThatAppearsDuringARestartIsReadFromItsBeginning(t *testing.T) {
 		s.Fill(s.Topic+".new", 1, fed)
 		release()
 		s.sink.Exactly(t, 1, fed)
+	})
+}
+
+func TestAMemberThatWaitsForADeadOneSaysSoOnce(t *testing.T) {
+	troupetest.Run(t, func(t *testing.T, k *troupetest.Cluster) {
+		k.Feed("orders", "a")
+		cfg := troupe.Config{Group: "billing", Topics: []string{"orders"}}
+		cfg.Membership = troupe.MembershipConfig{Protocol: troupe.ClassicProtocol, SessionTimeout: 45 * time.Second}
+		handler := troupe.Each(func(context.Context, troupe.Record) error { return nil })
+		dead := k.Start(cfg, handler)
+		dead.WaitHandled()
+		dead.Crash()
+		next := k.Start(cfg, handler)
+		troupetest.WaitEvent[telemetry.Assigned](next)
+		rig.Equal(t, "reports by the first member", len(troupetest.Events[telemetry.JoinSlow](dead)), 0)
+		rig.Equal(t, "reports by the next", len(troupetest.Events[telemetry.JoinSlow](next)), 1)
 	})
 }
