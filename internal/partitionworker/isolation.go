@@ -164,9 +164,12 @@ func (m *memory) review(s *session) {
 		}
 	}
 	// Tasks that wait may have the memory that another one, or other keys, need. So a partition can be in its own way.
-	needsRoom := s.status.Rereading || s.status.Awaiting == 0 && !s.status.Due.IsZero()
-	if needsRoom && s.status.Calling == 0 && (s.reader.source.Starved() || m.claim.Waiting()) && m.madeRoomAt != m.moves.Load() {
+	// That includes tasks that wait for room for their output, which only an older record may be able to free.
+	needsRoom := s.status.Calling == 0 && (s.status.Rereading || s.status.Awaiting == 0 && !s.status.Due.IsZero()) ||
+		s.status.Rereading && r.pool.waitsForOutput()
+	if needsRoom && (s.reader.source.Starved() || m.claim.Waiting()) && m.madeRoomAt != m.moves.Load() {
 		m.madeRoomAt = m.moves.Load()
+		s.recall()
 		s.add(core.Event{Kind: core.Evicted})
 		s.flush()
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/partitionworker/gate"
 	"github.com/troupe-go/troupe/internal/ranked"
+	"github.com/troupe-go/troupe/telemetry"
 )
 
 // pool calls the handler for tasks, oldest first, on as many goroutines as the limits allow calls.
@@ -118,6 +119,11 @@ func (p *pool) running() bool {
 	return len(p.callers) > 0 || len(p.results) > 0
 }
 
+// waitsForOutput reports whether tasks are queued for room for their output, and no call is running.
+func (p *pool) waitsForOutput() bool {
+	return p.admission.waiting() == telemetry.OutputGate && !p.running()
+}
+
 func (p *pool) lastSeen() interruptsSeen {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -192,7 +198,8 @@ func (p *pool) next(c *caller) bool {
 func (p *pool) admit(c *caller, t *core.Task) bool {
 	a := &p.admission
 	c.gates, c.admitted = a.gates, a.describe(t)
-	c.admitted.Overtaken, c.admitted.Only = t.First <= p.highest, p.strict || p.queue.Len() == 1
+	c.admitted.Awaited = t.First <= p.highest && (p.draining || p.r.p.workers.exactlyOnce())
+	c.admitted.Only = p.strict || p.queue.Len() == 1
 	if k := p.r.p.triesOf; k != nil && a.limits.rate {
 		c.admitted.Records = k.lot.Tries.Size(t.First)
 	}

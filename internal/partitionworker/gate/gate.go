@@ -15,8 +15,8 @@ type Call struct {
 	Offset int64
 	// Records counts the records of its task. For Done, it counts those that the handler was really given.
 	Records int
-	// Overtaken is set if a later record's call has begun, whose result may be waiting for this one.
-	Overtaken bool
+	// Awaited is set if a later record's call has begun, and its staged output or a drain waits for this one.
+	Awaited bool
 	// Only is set if order lets the runner make no other call in its place.
 	Only bool
 	// Counts is set if its failure would count towards the breaker, as one of Key.
@@ -97,8 +97,8 @@ type Output struct {
 func (Output) Name() telemetry.Gate { return telemetry.OutputGate }
 
 // Ready implements Gate. Staged output gives its room back only once every earlier record is finished, so a call
-// that was overtaken is always admitted.
-func (g Output) Ready(c *Call) bool { return c.Overtaken || g.Quota.Admit(g.Wake) }
+// that is awaited is always admitted. Other retries wait like new calls, or they could keep the room full for good.
+func (g Output) Ready(c *Call) bool { return c.Awaited || g.Quota.Admit(g.Wake) }
 
 // Begin implements Gate.
 func (Output) Begin(*Call) {}

@@ -18,7 +18,7 @@ func runners(calls int) (a, b, c gate.Gate, woken *string) {
 func admit(g gate.Gate, overtaken bool) bool { return admitAll(gate.All{g}, overtaken) }
 
 func admitAll(all gate.All, overtaken bool) bool {
-	return all.Admit(&gate.Call{Records: 1, Overtaken: overtaken}) == ""
+	return all.Admit(&gate.Call{Records: 1, Awaited: overtaken}) == ""
 }
 
 func expect[T comparable](t *testing.T, got, want T) {
