@@ -55,6 +55,11 @@ func (c *Checker) committed(p *partition, e Event) {
 			c.report.breach(CommitOrder, e, "%d was committed before", before)
 		}
 		p.rewinds = max(p.rewinds-1, 0)
+		for _, next := range p.owners {
+			if !next.sought && !next.begun && len(next.stages) == 0 { // its offset fetch may have waited for this transaction
+				next.floor = min(next.floor, e.Offset)
+			}
+		}
 		p.commits = append(p.commits, commit{e.At, e.Offset})
 	} else if e.Offset > p.committedBy(e.At) {
 		p.commits = append(p.commits, commit{e.At, e.Offset})

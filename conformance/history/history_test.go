@@ -76,6 +76,7 @@ func check(script string, byKey bool, opts history.Options) history.Report {
 const overtaken = "a assigned; a handled 0; a released; - fault; b assigned; b handled 0 1; b committed 2; "
 
 func TestEachPlantedViolationIsCaughtAndItsLawfulTwinPasses(t *testing.T) {
+	const lateSeek = "a assigned; a handled 0 1; a committed 2; a seeked 1; a released; b assigned; a committed 1; "
 	const handedOver = "a assigned; a handled 0 1; a committed 1; a released; b assigned; "
 	const waiting = "a assigned; - produced 0 1; "
 	const unfinished = "a assigned; a started 0; a deferred 0; a started 1; a failed 1; a truncated 2; "
@@ -151,6 +152,7 @@ func TestEachPlantedViolationIsCaughtAndItsLawfulTwinPasses(t *testing.T) {
 		{name: "reset commits past an open ack", rule: history.ResetSafety, planted: unfinished + "a handled 1; a committed 2", lawful: unfinished + "a handled 1; a settled 0; a committed 2"},
 		{name: "repeat below a truncation", rule: history.Order, planted: "a assigned; a handled 0 1 2; a truncated 2; a handled 1", lawful: "a assigned; a handled 0 1 2; a committed 3; a truncated 1; a handled 1; a committed 2"},
 		{name: "commit goes back past a truncation", rule: history.CommitOrder, planted: "a assigned; a handled 0 1 2; a committed 3; a truncated 2; a committed 1", lawful: "a assigned; a handled 0 1 2; a committed 3; a truncated 2; a committed 2"},
+		{name: "resumes below a seek that was committed late", rule: history.Resume, planted: lateSeek + "b handled 0", lawful: lateSeek + "b handled 1"},
 		{name: "seek back ignored", rule: history.Order, planted: "a assigned; a handled 0 1; a seeked 0; a handled 2", lawful: "a assigned; a handled 0 1; a seeked 0; a handled 0"},
 		{name: "seek forward ignored", rule: history.Resume, byKey: true, planted: "a assigned; a seeked 2; a handled 0", lawful: "- produced 0 1 2; a assigned; a seeked 2; a handled 2; a committed 3"},
 		{name: "old position committed after a seek", rule: history.CommitSafety, planted: "a assigned; a handled 0 1; a seeked 0; wait; a committed 2", lawful: "a assigned; a handled 0 1; a seeked 0; a committed 2; wait; a handled 0; a committed 1"},
