@@ -102,17 +102,16 @@ func (k *Parked) invoke(c *call, t *core.Task) error {
 }
 
 // around returns a stream's handle, for the records whose key is not parked. A stream passes no gate, so it ends
-// once what it parks has filled the room for output.
+// once the room for output is short. It does that first: a record that it had parked would wait for room that it takes itself.
 func (k *Parked) around(s *session, handle func(context.Context, kafka.Record) error) func(context.Context, kafka.Record) error {
 	return func(ctx context.Context, record kafka.Record) error {
-		followed, err := k.follow(s, &record)
-		switch {
-		case !followed:
-			return handle(ctx, record)
-		case err == nil && k.source.workers.Room.Tight():
+		if k.source.workers.Room.Tight() {
 			return core.ErrUntried
 		}
-		return err
+		if followed, err := k.follow(s, &record); followed {
+			return err
+		}
+		return handle(ctx, record)
 	}
 }
 

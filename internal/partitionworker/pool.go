@@ -138,11 +138,12 @@ func (p *pool) noteEviction() {
 }
 
 // hasEnough reports whether reading would only fetch again what an eviction has dropped, to wait at a gate and be
-// dropped again. A probe's failure lets the runner look further, for a better record to probe with.
+// dropped again. A probe's failure lets the runner look further, for a better record to probe with. So does a wait
+// for room for output, which only an older record may be able to free.
 func (p *pool) hasEnough(s *session) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.evicted = p.evicted && p.queue.Len()+len(s.calls) > 0
+	p.evicted = p.evicted && p.queue.Len()+len(s.calls) > 0 && p.admission.waiting() != telemetry.OutputGate
 	return p.evicted
 }
 
