@@ -21,7 +21,7 @@ const (
 	Latest   Origin = "latest"
 )
 
-// None, as StartAt or OutOfRange, makes the consumer stop rather than choose an offset. As a [Rate], it means no
+// None makes the consumer stop rather than choose an offset, as StartAt or OutOfRange. As a [Rate], it means no
 // limit.
 const None = "none"
 

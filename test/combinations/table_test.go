@@ -187,7 +187,7 @@ func TestEveryOtherPairSurvivesAFailingRecordAndARestart(t *testing.T) {
 		s.play()
 		var ignored []string
 		for _, feature := range s.features {
-			if tb.says[pairOf(feature, s.kind)] == "ignored" && !(feature == "ordering: none" && s.has("protocol: share")) {
+			if tb.says[pairOf(feature, s.kind)] == "ignored" && (feature != "ordering: none" || !s.has("protocol: share")) {
 				ignored = append(ignored, keyOf(feature))
 			}
 		}

@@ -30,7 +30,7 @@ func decodeBoth(t reflect.Type, doc []byte) (valid bool, difference error) {
 	clear(record)
 	_ = gojson.Unmarshal(record, new(int))
 	if fmt.Sprint(gotErr) != fmt.Sprint(wantErr) || !reflect.DeepEqual(got.Interface(), want.Interface()) {
-		return false, fmt.Errorf("%.2000q into %v\ngives %+v, %v\nwant  %+v, %v", doc, t, got.Elem(), gotErr, want.Elem(), wantErr)
+		return false, fmt.Errorf("%.2000q into %v\ngives %+v, %w\nwant  %+v, %w", doc, t, got.Elem(), gotErr, want.Elem(), wantErr)
 	}
 	return wantErr == nil, encodeBoth(got) // this also tells -0 from 0
 }
@@ -40,7 +40,7 @@ func encodeBoth(pointer reflect.Value) error {
 	want, wantErr := json.Marshal(pointer.Interface())
 	got, gotErr := routeOf(t).marshal(pointer.Interface())
 	if fmt.Sprint(gotErr) != fmt.Sprint(wantErr) || !bytes.Equal(got, want) {
-		return fmt.Errorf("a %v\ngives %.2000q, %v\nwant  %.2000q, %v", t, got, gotErr, want, wantErr)
+		return fmt.Errorf("a %v\ngives %.2000q, %w\nwant  %.2000q, %w", t, got, gotErr, want, wantErr)
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package plainjson
 
 import (
-	"context"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -12,6 +11,8 @@ import (
 	"reflect"
 	"strings"
 	"time"
+
+	gojson "github.com/goccy/go-json"
 )
 
 // Types with methods of their own, which reflect cannot make.
@@ -40,8 +41,15 @@ type (
 	both string
 	// optional has its own idea of zero.
 	optional struct{ N int }
-	// withContext has methods that encoding/json does not know.
-	withContext struct{ N int }
+	// withContext has methods that encoding/json does not know. A call of either panics.
+	withContext struct {
+		N int
+		contextMethods
+	}
+	contextMethods interface {
+		gojson.MarshalerContext
+		gojson.UnmarshalerContext
+	}
 )
 
 func (l level) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "<%d>", int(l)), nil }
@@ -81,12 +89,6 @@ func (b *both) UnmarshalText(v []byte) error { *b = "text " + both(v); return ni
 
 func (o optional) IsZero() bool { return o.N < 0 }
 
-//nolint:govet // the signatures are another library's
-func (withContext) MarshalJSON(context.Context) ([]byte, error) { return []byte("1"), nil }
-
-//nolint:govet // as above
-func (w *withContext) UnmarshalJSON(context.Context, []byte) error { w.N = -1; return nil }
-
 // Types that embed others, or themselves.
 type (
 	Base struct {
@@ -103,7 +105,7 @@ type (
 		*Base
 		hidden
 		Count
-		private int
+		private int //nolint:unused // The decoders must pass it over.
 	}
 	hiddenPointer struct {
 		*hidden
@@ -115,9 +117,9 @@ type (
 	}
 	// twoMethods embeds two types with the same methods, and so has none of them.
 	twoMethods struct {
-		level
-		shout
-		A int
+		level //nolint:unused // It is here for its methods.
+		shout //nolint:unused // So is this.
+		A     int
 	}
 	tree struct {
 		A        int
