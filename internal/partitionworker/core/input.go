@@ -60,7 +60,7 @@ func (in *input) read(run *Run) {
 		var old wire.Batch
 		old, in.rest = wire.Split(run.Batch, again)
 		in.keys = in.keys[min(again, len(in.keys)):]
-		in.refill(slices.Collect(old.All()), run, b)
+		in.refill(old, run, b)
 	}
 	in.advance(0, in.rest)
 }
@@ -253,7 +253,7 @@ func (in *input) reload(t *Task) {
 }
 
 // refill gives the tasks that were dropped their records, of which a run has brought these.
-func (in *input) refill(records []kafka.Record, run *Run, b *buffer) {
+func (in *input) refill(old wire.Batch, run *Run, b *buffer) {
 	var dropped []*Task
 	for t := range in.tasks.all {
 		if t.First >= run.Next {
@@ -263,6 +263,10 @@ func (in *input) refill(records []kafka.Record, run *Run, b *buffer) {
 			dropped = append(dropped, t)
 		}
 	}
+	if len(dropped) == 0 {
+		return
+	}
+	records := slices.AppendSeq(make([]kafka.Record, 0, old.Len()), old.All())
 	for _, t := range dropped {
 		in.refillTask(t, t.own(records), run.Next, b)
 	}
