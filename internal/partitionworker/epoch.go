@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/offsetmap"
 	"github.com/troupe-go/troupe/kafka"
 )
 
@@ -21,8 +22,10 @@ func (e *Epoch) Stale() bool { return e.stale.Load() }
 
 // acker is told what is finished, as the core learns it.
 type acker interface {
-	// finished says that all before position is finished, and that so many more records are.
-	finished(position int64, records int)
+	// reached says that all before position is finished, and that so many more records are.
+	reached(position int64, records int)
+	// finished lists offsets that are finished, though earlier ones may not be.
+	finished([]offsetmap.Range)
 	// idle says whether nothing will be finished before the next call of idle.
 	idle(bool)
 }
@@ -35,7 +38,7 @@ type offsetAcker struct {
 	isIdle   bool
 }
 
-func (a *offsetAcker) finished(position int64, records int) {
+func (a *offsetAcker) reached(position int64, records int) {
 	if position != a.counter.Next() {
 		a.idle(false)
 		a.counter.Set(position)
@@ -44,6 +47,8 @@ func (a *offsetAcker) finished(position int64, records int) {
 		a.ledger.Finished(records)
 	}
 }
+
+func (a *offsetAcker) finished(offsets []offsetmap.Range) { a.counter.Finish(offsets) }
 
 func (a *offsetAcker) idle(idle bool) {
 	if idle != a.isIdle {

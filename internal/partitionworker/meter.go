@@ -124,6 +124,17 @@ func (m *meter) moving(now time.Time) bool {
 	return now.Sub(m.moved) < movingFor
 }
 
+// progress counts the records that have been handled, and returns the timestamp of the oldest unfinished one.
+func (m *meter) progress() (handled int64, oldest time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	oldest = time.UnixMilli(m.oldest.Load())
+	if m.streaming != nil {
+		handled, oldest = m.countStream()
+	}
+	return handled + m.handled.Load(), oldest
+}
+
 // read fills in what follows from the snapshot's position.
 func (m *meter) read(s *telemetry.Partition) {
 	s.End, s.Lag, s.Kept = m.end.Load(), -1, int(m.kept.Load())
@@ -133,13 +144,8 @@ func (m *meter) read(s *telemetry.Partition) {
 	now := time.Now()
 	s.Stalled, s.Calling = m.stalled(now, s.Position, s.Lag > 0), time.Duration(m.calling.Load())
 	s.Moving = m.moving(now)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	oldest := time.UnixMilli(m.oldest.Load())
-	if m.streaming != nil {
-		s.Handled, oldest = m.countStream()
-	}
-	s.Handled += m.handled.Load()
+	var oldest time.Time
+	s.Handled, oldest = m.progress()
 	due := m.due.Load()
 	s.LagTime = s.Stalled
 	if s.Lag > 0 && oldest.UnixMilli() > 0 {

@@ -164,6 +164,7 @@ func (r *runner) turn() (next job) {
 	r.seen, r.now = r.interrupts.read(), time.Now()
 	r.takeMessages()
 	if s := r.session; s != nil {
+		s.sharing.shortenStream()
 		s.sharing.cancelIfLost()
 	}
 	r.obey()

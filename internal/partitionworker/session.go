@@ -153,9 +153,9 @@ func (s *session) publish() {
 		s.r.memory.moves.Add(1)
 	}
 	if position, known := s.core.Position(); known {
-		s.acker.finished(position, s.status.Finished-was.Finished)
+		s.acker.reached(position, s.status.Finished-was.Finished)
 	}
-	s.epoch.counter.Finish(s.core.TakeFinished())
+	s.acker.finished(s.core.TakeFinished())
 }
 
 // carryOut must not step the core, which would overwrite the effects.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe/internal/committer"
+	"github.com/troupe-go/troupe/internal/offsetmap"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
 	"github.com/troupe-go/troupe/internal/share"
 	"github.com/troupe-go/troupe/internal/source"
@@ -62,7 +63,8 @@ func (sh *Shared) reached(offset int64) bool {
 func (sh *Shared) snapshot(m *meter, s *telemetry.Partition) {
 	g, holding, now := cmp.Or(sh.progress.Load(), &GroupProgress{-1, -1, -1}), sh.locks.Holding(), time.Now()
 	s.Position, s.Committed, s.End, s.Lag, s.Locked = g.Start, g.Start, g.End, g.Lag, holding.Records
-	s.Handled, s.Calling = m.handled.Load(), time.Duration(m.calling.Load())
+	s.Handled, _ = m.progress()
+	s.Calling = time.Duration(m.calling.Load())
 	// Lag includes what other members are working on. With none of its own, this one is stuck only if it can get none.
 	waiting := holding.Records > 0 || g.Lag > 0 && (holding.Failing || g.End-g.Start > holding.Window)
 	s.Stalled = m.stalled(now, max(0, g.End-g.Lag)+s.Handled, waiting)
@@ -87,7 +89,7 @@ type sharing struct {
 }
 
 func newSharing(s *session, shape *core.Config) *sharing {
-	shape.Shared, shape.Unordered, shape.StreamLimit = true, true, 0
+	shape.Shared, shape.Unordered = true, true
 	sh := &sharing{Reader: s.r.p.Shared.locks.Read(s.r.turns.signal), s: s}
 	if shape.Batches {
 		sh.batch = cmp.Or(shape.MaxBatch, share.UsualBatch)
@@ -103,14 +105,27 @@ func (*sharing) describe(read *core.Run, run source.Run) {
 	}
 }
 
-func (sh *sharing) finished(position int64, _ int) {
-	sh.s.epoch.counter.Set(position)
-	if finished := sh.s.core.TakeFinished(); len(finished) > 0 {
-		sh.Accept(sh.s.r.now, finished)
+func (sh *sharing) reached(position int64, _ int) { sh.s.epoch.counter.Set(position) }
+
+func (sh *sharing) finished(offsets []offsetmap.Range) {
+	if len(offsets) > 0 {
+		sh.Accept(sh.s.r.now, offsets)
 	}
 }
 
 func (*sharing) idle(bool) {}
+
+// shortenStream has a stream that is still running end with its current call, which may be a slow one.
+func (sh *sharing) shortenStream() {
+	if sh == nil || sh.s.status.Streaming <= 1 {
+		return
+	}
+	s := sh.s
+	// A stream moves the counter, and then looks for an interrupt. So it calls no record past the one that is read here.
+	s.r.interrupts.urgent()
+	s.add(core.Event{Kind: core.Shortened, N: int(s.epoch.counter.Next() - s.status.Next)})
+	s.flush()
+}
 
 // cancelIfLost ends the incarnation once a lock is lost, and spends no restart. A call can be cancelled only with all
 // others. The next incarnation gets the records that are still locked.
@@ -144,6 +159,9 @@ func (sh *sharing) rest() {
 	} else if sh.pausedAt.IsZero() {
 		sh.pausedAt = r.now
 	}
+	if s.status.Streaming > 1 {
+		r.turns.signalAt(r.now.Add(batchingDelay), r.now)
+	}
 	load := sh.load()
 	sh.arrivedAt = sh.Report(r.now, load)
 	switch {
@@ -175,6 +193,7 @@ func (sh *sharing) overdue(since time.Time) bool {
 
 func (sh *sharing) handBack(all bool) {
 	s := sh.s
+	sh.shortenStream()
 	s.recall()
 	s.add(core.Event{Kind: core.Withdrawn, Flag: all})
 	s.flush()
@@ -184,8 +203,9 @@ func (sh *sharing) handBack(all bool) {
 
 func (sh *sharing) load() share.Load {
 	s, admission := sh.s, &sh.s.r.pool.admission
+	inHand := min(1, s.status.Streaming)
 	return share.Load{
-		Slots: s.mode.limits.calls, Batch: sh.batch, Calling: s.status.Calling, Awaiting: s.status.Awaiting, Unread: s.core.Unread(),
+		Slots: s.mode.limits.calls, Batch: sh.batch, Calling: s.status.Calling + inHand, Awaiting: s.status.Awaiting, Unread: s.core.Unread() - inHand,
 		Begun: s.status.Finished + s.status.Awaiting, Paused: s.mode.paused, Draining: sh.draining, Ended: s.mode.draining,
 		Gated: admission.waitsForTime() || admission.waiting() == telemetry.OutputGate,
 	}

@@ -156,8 +156,27 @@ func TestRecordsQueuedBehindAJobThatTurnsOutSlowGoToOthers(t *testing.T) {
 		q.start(q.config(), atOnce)
 		time.Sleep(10 * time.Second)
 		rig.Equal(t, "records finished", len(q.done.All()), 999)
+		own := q.source(first)
+		rig.Equal(t, "locked by the first member", own.Locked, 1)
+		atMost(t, "records before the slow one that it does not show as handled", 500-int(own.Handled), 0)
 		first.CatchUp()
 		rig.Equal(t, "calls", len(q.calls.All()), 1000)
+	})
+}
+
+func TestRecordsQueuedBehindJobsThatHaveAllBecomeSlowAreHandedBack(t *testing.T) {
+	virtual(t, 1, func(t *testing.T, q *queue) {
+		q.Feed(1000)
+		m := q.start(q.config(), func(ctx context.Context, r troupe.Record) error {
+			if r.Offset < 500 {
+				return nil
+			}
+			return taking(500*time.Millisecond)(ctx, r)
+		})
+		rig.Await[telemetry.RecordsHandedBack](m, 1)
+		atMost(t, "slow jobs begun by then", len(q.calls.All())-500, 6)
+		m.Close()
+		rig.Equal(t, "calls", len(q.calls.All()), len(distinct(q.done.All())))
 	})
 }
 

@@ -108,6 +108,8 @@ func (c *Core) apply(e *Event) {
 		c.input.read(e.Run)
 	case Streamed:
 		c.input.streamed(e.N, e.Task)
+	case Shortened:
+		c.input.shorten(e.N)
 	case Deferred:
 		c.tasks.highest = max(c.tasks.highest, e.Task.Last)
 		e.Task.Watch.Exempt, c.collected = e.Flag, e.Flag
@@ -337,6 +339,8 @@ type Status struct {
 	Due time.Time
 	// Calling counts the tasks that are in a call or queued for one, and Awaiting those that await an ack or a write.
 	Calling, Awaiting int
+	// Streaming counts the records that a stream has yet to finish, as far as the core has heard.
+	Streaming int
 	// HeldByAcks is set if tasks wait for acks under KeyOrder, and no call is running.
 	HeldByAcks bool
 	// Writing counts those of Awaiting whose output is on its way.
@@ -367,7 +371,7 @@ func (c *Core) Status() Status {
 		ReadFrom: -1, Rereading: in.wanted != nil, Next: in.next, Calling: ts.in[calling], Awaiting: ts.in[awaitingAck] + ts.in[writingOutput] + ts.in[settingAside],
 		Loaded: ts.loaded, Spares: len(ts.spare.tasks), Crowded: in.crowded, Kept: ts.keptBytes(), Ahead: max(0, ts.span()-ts.unfinished),
 		Writing: ts.in[writingOutput], Handled: ts.handled, Finished: ts.finished, Empty: ts.head == nil && in.buffer == nil,
-		Unfinished: ts.unfinished, MapFull: ts.mapFull,
+		Unfinished: ts.unfinished, MapFull: ts.mapFull, Streaming: in.stream.Len(),
 	}
 	s.HeldByAcks = s.Calling == 0 && ts.in[pending] > 0 && c.keyAwaitsAck()
 	if c.wantsRecords() {

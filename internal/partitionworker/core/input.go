@@ -27,8 +27,9 @@ type input struct {
 	wanted *Task
 
 	streaming, noStreams bool
-	// stream is the start of rest, while that is being streamed.
-	stream wire.Batch
+	// stream is the start of rest, while that is being streamed. counted is the records that were cut from its front.
+	stream  wire.Batch
+	counted int
 	// unsettled is the task that ended a stream, until the core hears how its call ended.
 	unsettled *Task
 	// streamEnded is set once a record of rest has ended a stream. Its neighbours are likely to do the same.
@@ -88,8 +89,8 @@ func (in *input) forget() {
 // drop gives up the records that are not tasks yet, unless they are being streamed. They will be read again.
 func (in *input) drop() {
 	in.tasks.emit(Effect{Kind: StopReading})
-	if in.cfg.Shared && in.rest.Len() > 0 {
-		in.tasks.withdrawn = append(in.tasks.withdrawn, offsetmap.Range{From: in.rest.FirstOffset(), To: in.rest.LastOffset() + 1})
+	if in.cfg.Shared {
+		in.withdrawRest()
 	}
 	if !in.streaming {
 		in.forget()
@@ -106,7 +107,7 @@ func (in *input) admit() bool {
 		return false
 	case in.passInherited():
 		return true
-	case in.cfg.StreamLimit > 0 && !in.noStreams && ts.head == nil && ts.failures.histories == nil && !in.streamEnded:
+	case in.mayStream():
 		in.stream, _ = wire.Split(in.rest, min(in.cfg.StreamLimit, in.untilInherited()))
 		in.streaming = true
 		ts.emit(Effect{Kind: Stream, Batch: &in.stream})
@@ -134,6 +135,12 @@ func (in *input) admit() bool {
 	}
 	ts.mapFull = n == 0
 	return n > 0
+}
+
+// mayStream reports whether the next records can do without tasks. A stream's calls count no retries.
+func (in *input) mayStream() bool {
+	ts := in.tasks
+	return in.cfg.StreamLimit > 0 && !in.noStreams && !in.streamEnded && ts.head == nil && len(ts.failures.histories) == 0 && ts.redelivered == 0
 }
 
 // waitsToWiden raises the concurrency that batches are made for, and reports whether records have to wait for that.
@@ -223,8 +230,9 @@ func (in *input) dealBatches(n int) {
 // streamed ends a stream that finished n records. last, unless nil, is the next record, whose call did something else.
 func (in *input) streamed(n int, last *Task) {
 	ts := in.tasks
-	in.streaming = false
-	ts.finished += n
+	n -= in.counted
+	in.finishStreamed(n)
+	in.streaming, in.stream, in.counted = false, wire.Batch{}, 0
 	if last != nil {
 		last.state, last.index = calling, ts.read+n
 		if in.cfg.ByKey() {
@@ -238,6 +246,15 @@ func (in *input) streamed(n int, last *Task) {
 	_, rest := wire.Split(in.rest, n)
 	ts.evictable = true
 	in.advance(n, rest)
+}
+
+// finishStreamed counts the first n records of the stream as finished.
+func (in *input) finishStreamed(n int) {
+	ts := in.tasks
+	ts.finished += n
+	if first := in.stream.FirstOffset(); ts.shared && n > 0 {
+		ts.done = offsetmap.Append(ts.done, offsetmap.Range{From: first, To: first + int64(n)})
+	}
 }
 
 // worthSeeking is how many offsets ahead a task must be for a new fetch to cost less than reading on.

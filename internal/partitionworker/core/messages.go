@@ -49,6 +49,8 @@ const (
 	Read
 	// Streamed ends a Stream effect: N records are finished. Task, if set, is the next, which was called too.
 	Streamed
+	// Shortened says that a shared core's stream has finished N records, and will end with the next at the latest.
+	Shortened
 	// Deferred says that the call for Task has returned, and that an ack will follow. Flag exempts it from the watchdog.
 	Deferred
 	// Returned brings the Outcome of Task's call or ack, and the Output of its records that are done.

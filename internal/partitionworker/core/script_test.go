@@ -105,6 +105,8 @@ func (s *script) command(name string, args arguments) {
 		s.read(args)
 	case "streamed":
 		s.streamed(args.numbers()[0], args.has("called"))
+	case "shortened":
+		s.step(core.Event{Kind: core.Shortened, N: int(args.numbers()[0])})
 	case "ok", "fail", "deferred", "recalled", "written", "unwritten":
 		for _, offset := range args.numbers() {
 			s.result(name, offset, args)
@@ -134,12 +136,13 @@ var plainEvents = map[string]core.Event{
 	"pause": {Kind: core.Paused, Flag: true}, "resume": {Kind: core.Paused},
 	"commit": {Kind: core.Committing, Flag: true}, "committed": {Kind: core.Committing},
 	"drain": {Kind: core.Draining}, "hurry": {Kind: core.Draining, Flag: true},
-	"evict": {Kind: core.Evicted}, "close": {Kind: core.Closed},
+	"withdraw": {Kind: core.Withdrawn}, "evict": {Kind: core.Evicted}, "close": {Kind: core.Closed},
 }
 
 func (s *script) configure(args arguments) {
 	s.cfg = core.Config{
-		Batches: args.has("batches"), OverlapStores: args.has("overlap"), Unordered: args.has("unordered"),
+		Batches: args.has("batches"), OverlapStores: args.has("overlap"),
+		Unordered: args.has("unordered") || args.has("shared"), Shared: args.has("shared"),
 		Concurrency: args.number("concurrency", 1), StreamLimit: args.number("stream", 0),
 		LookAhead: core.LookAhead{MapChars: args.number("map", 0)},
 	}
@@ -160,6 +163,7 @@ func (s *script) start(from int64) {
 func (s *script) read(args arguments) {
 	offsets := args.numbers()
 	run := &core.Run{From: offsets[0], Next: offsets[len(offsets)-1] + 1, Memory: named("run " + args[0])}
+	run.Redelivered = int32(args.number("redelivered", 0))
 	if run.OtherLog = args.has("other_log"); run.OtherLog {
 		s.done = nil
 	}
@@ -299,14 +303,14 @@ func (s *script) printStatus() {
 	note(!known, "streaming")
 	note(state != telemetry.Running, "%s", state)
 	note(status.Ahead > 0, "%d ahead", status.Ahead)
-	s.done = offsetmap.Merge(append(s.done, s.core.TakeFinished()...), position)
-	var done []int64
-	for _, r := range s.done {
-		for offset := r.From; offset < r.To; offset++ {
-			done = append(done, offset)
-		}
+	if finished := s.core.TakeFinished(); s.cfg.Shared {
+		withdrawn := s.core.TakeWithdrawn()
+		note(len(finished) > 0, "finished %s", ranges(offsetsOf(finished)))
+		note(len(withdrawn) > 0, "withdrawn %s", ranges(offsetsOf(withdrawn)))
+	} else {
+		s.done = offsetmap.Merge(append(s.done, finished...), position)
+		note(len(s.done) > 0, "map %s", ranges(offsetsOf(s.done)))
 	}
-	note(len(done) > 0, "map %s", ranges(done))
 	note(status.MapFull, "map full")
 	note(!status.Due.IsZero(), "due in %v", status.Due.Sub(s.now))
 	note(status.ReadFrom >= 0, "wants %d", status.ReadFrom)
@@ -337,6 +341,15 @@ func describe(t *core.Task) string {
 func offsetsIn(b wire.Batch) (offsets []int64) {
 	for r := range b.All() {
 		offsets = append(offsets, r.Offset)
+	}
+	return offsets
+}
+
+func offsetsOf(all []offsetmap.Range) (offsets []int64) {
+	for _, r := range all {
+		for offset := r.From; offset < r.To; offset++ {
+			offsets = append(offsets, offset)
+		}
 	}
 	return offsets
 }

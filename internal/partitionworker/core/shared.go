@@ -1,10 +1,13 @@
 package core
 
-import "github.com/troupe-go/troupe/internal/offsetmap"
+import (
+	"github.com/troupe-go/troupe/internal/offsetmap"
+	"github.com/troupe-go/troupe/internal/wire"
+)
 
 // A core with Config.Shared handles a partition of a share group. Its runs are records that the broker has locked for
-// this member. They come in any order and cannot be read again, so nothing is evicted. The position means nothing to
-// the broker: each finished record is listed, for an ack of its own.
+// this member. They come in any order, have no gaps, and cannot be read again, so nothing is evicted. The position
+// means nothing to the broker: each finished record is listed, for an ack of its own.
 
 // shared is the scheduler of such a core. The broker bounds how far others go past an unfinished record.
 type shared struct{ unordered }
@@ -24,6 +27,25 @@ func (in *input) readShared(run *Run, f *failing) {
 			h.Release = DeadLetter // another stop would spend its last delivery
 		}
 		in.tasks.failures.set(h)
+	}
+}
+
+// shorten leaves a stream with only the record that follows its first n. Those can then be acknowledged, and the
+// later ones withdrawn, however long that record's call takes.
+func (in *input) shorten(n int) {
+	n = min(n, in.stream.Len()-1) // the stream keeps its memory until it has ended
+	in.finishStreamed(n)
+	_, rest := wire.Split(in.rest, n)
+	in.advance(n, rest)
+	in.stream, _ = wire.Split(rest, 1)
+	in.counted = n
+}
+
+// withdrawRest takes out the records that are neither tasks nor being streamed.
+func (in *input) withdrawRest() {
+	var unread wire.Batch
+	if in.rest, unread = wire.Split(in.rest, in.stream.Len()); unread.Len() > 0 {
+		in.tasks.withdrawn = append(in.tasks.withdrawn, offsetmap.Range{From: unread.FirstOffset(), To: unread.LastOffset() + 1})
 	}
 }
 
