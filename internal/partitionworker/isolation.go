@@ -163,11 +163,7 @@ func (m *memory) review(s *session) {
 			s.reader.source.Drop()
 		}
 	}
-	// Tasks that wait may have the memory that another one, or other keys, need. So a partition can be in its own way.
-	// That includes tasks that wait for room for their output, which only an older record may be able to free.
-	needsRoom := s.status.Calling == 0 && (s.status.Rereading || s.status.Awaiting == 0 && !s.status.Due.IsZero()) ||
-		s.status.Rereading && r.pool.waitsForOutput()
-	if needsRoom && (s.reader.source.Starved() || m.claim.Waiting()) && m.madeRoomAt != m.moves.Load() {
+	if m.needsOwnRoom(&s.status) && (s.reader.source.Starved() || m.claim.Waiting()) && m.madeRoomAt != m.moves.Load() {
 		m.madeRoomAt = m.moves.Load()
 		s.recall()
 		s.add(core.Event{Kind: core.Evicted})
@@ -187,6 +183,16 @@ func (m *memory) review(s *session) {
 	if r.ctx.Err() == nil {
 		r.p.meter.kept.Store(int64(s.status.Kept))
 	}
+}
+
+// needsOwnRoom reports whether the partition may be in its own way: tasks that wait have the memory that another one,
+// or other keys, need. Tasks that wait for room for their output give way only to an older record, which may be able
+// to free that room. If they gave way to a newer one, the two would evict each other without end.
+func (m *memory) needsOwnRoom(s *core.Status) bool {
+	if s.Calling > 0 {
+		return s.Rereading != nil && m.r.pool.waitsForOutputPast(s.Rereading.First)
+	}
+	return s.Rereading != nil || s.Awaiting == 0 && !s.Due.IsZero()
 }
 
 // trim gives back what finished tasks were charged, once that is worth taking the budget's lock for.

@@ -119,9 +119,12 @@ func (p *pool) running() bool {
 	return len(p.callers) > 0 || len(p.results) > 0
 }
 
-// waitsForOutput reports whether tasks are queued for room for their output, and no call is running.
-func (p *pool) waitsForOutput() bool {
-	return p.admission.waiting() == telemetry.OutputGate && !p.running()
+// waitsForOutputPast reports whether no call is running, and tasks past an offset are first in line for room for their output.
+func (p *pool) waitsForOutputPast(offset int64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	first := p.queue.First()
+	return p.admission.waiting() == telemetry.OutputGate && len(p.callers)+len(p.results) == 0 && first != nil && first.First > offset
 }
 
 func (p *pool) lastSeen() interruptsSeen {

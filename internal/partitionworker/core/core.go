@@ -331,8 +331,8 @@ func (c *Core) Position() (offset int64, known bool) {
 type Status struct {
 	// ReadFrom is where the next Run must begin, or -1 if none is wanted.
 	ReadFrom int64
-	// Rereading is set if the task whose turn it is waits for that.
-	Rereading bool
+	// Rereading is the task whose turn it is, if it waits for that Run.
+	Rereading *Task
 	// Next follows the newest record that has been taken from a run.
 	Next int64
 	// Due is when time alone gives the core something to do, or zero.
@@ -368,7 +368,7 @@ type Status struct {
 func (c *Core) Status() Status {
 	ts, in := &c.tasks, &c.input
 	s := Status{
-		ReadFrom: -1, Rereading: in.wanted != nil, Next: in.next, Calling: ts.in[calling], Awaiting: ts.in[awaitingAck] + ts.in[writingOutput] + ts.in[settingAside],
+		ReadFrom: -1, Rereading: in.wanted, Next: in.next, Calling: ts.in[calling], Awaiting: ts.in[awaitingAck] + ts.in[writingOutput] + ts.in[settingAside],
 		Loaded: ts.loaded, Spares: len(ts.spare.tasks), Crowded: in.crowded, Kept: ts.keptBytes(), Ahead: max(0, ts.span()-ts.unfinished),
 		Writing: ts.in[writingOutput], Handled: ts.handled, Finished: ts.finished, Empty: ts.head == nil && in.buffer == nil,
 		Unfinished: ts.unfinished, MapFull: ts.mapFull, Streaming: in.stream.Len(),
