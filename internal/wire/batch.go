@@ -75,9 +75,8 @@ func Split(b Batch, n int) (head, tail Batch) {
 	}
 	var r kafka.Record
 	c := NewCursor(b)
-	for range n {
-		c.Next(&r)
-	}
+	c.skip(n - 1)
+	c.Next(&r)
 	head = b
 	head.data, head.count, head.last = b.data[:c.at], n, r.Offset
 	return head, Rest(b, &c)
@@ -101,6 +100,9 @@ func Rest(b Batch, cursor *Cursor) Batch {
 
 // CountBelow returns how many records of b lie below offset.
 func CountBelow(b Batch, offset int64) (n int) {
+	if gapless := b.last-b.first == int64(b.count-1); gapless && b.count > 0 {
+		return int(min(max(offset, b.first)-b.first, int64(b.count)))
+	}
 	var r kafka.Record
 	for c := NewCursor(b); c.Next(&r) && r.Offset < offset; {
 		n++

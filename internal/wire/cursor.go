@@ -100,6 +100,19 @@ func (c *Cursor) Fill(room []kafka.Record) []kafka.Record {
 	return room
 }
 
+// skip passes n records, which must be there, by their lengths alone.
+func (c *Cursor) skip(n int) {
+	c.remaining -= n
+	for range n {
+		if c.left == 0 {
+			c.enter()
+		}
+		c.left--
+		length, p := uvarint(c.data, c.at)
+		c.at = p + int(length>>1)
+	}
+}
+
 // field returns the bytes at data[p] that have the given zigzag length, and their end.
 func field(data []byte, p int, length uint64) ([]byte, int) {
 	if length&1 != 0 {
