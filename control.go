@@ -93,11 +93,14 @@ func (c *Consumer) Commit(ctx context.Context) error {
 	case <-c.member.Stopped():
 		return ErrStopped
 	default:
-		if c.shares != nil {
-			return c.shares.Flush(ctx)
-		}
-		return c.ledger.Commit(ctx, c.member.Owned()...)
 	}
+	for _, p := range c.member.Started() {
+		p.UpdateProgress()
+	}
+	if c.shares != nil {
+		return c.shares.Flush(ctx)
+	}
+	return c.ledger.Commit(ctx, c.member.Owned()...)
 }
 
 // Release gives up on the record that stops a partition or a key, so that later records go on. action is Skip,

@@ -178,6 +178,16 @@ func (p *Partition) seek(offset int64, by *runner) (err error) {
 	return err
 }
 
+// UpdateProgress returns once the progress counts all calls and acks that have ended. Their results may gather otherwise.
+func (p *Partition) UpdateProgress() {
+	if r := p.currentRunner(); r == nil || r.idle.Load() {
+		return
+	}
+	for range 2 { // the first turn may be under way, and have taken its results already
+		p.inTurn(func(*runner) {})
+	}
+}
+
 // inTurn runs f in a turn of the runner, and waits for that. Between incarnations it calls f with nil.
 func (p *Partition) inTurn(f func(*runner)) {
 	r := p.currentRunner()

@@ -147,6 +147,7 @@ func (r *runner) background(work func() (then func())) {
 
 // launch has a job run after the turn.
 func (r *runner) launch(j job) {
+	r.idle.Store(false)
 	if r.job == nil {
 		r.job = j
 	} else {

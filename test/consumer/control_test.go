@@ -188,6 +188,31 @@ func TestManualCommitsHappenOnlyWhenAsked(t *testing.T) {
 	is(t, m.Commit(t.Context()), troupe.ErrStopped)
 }
 
+func TestACommitHasEveryCallAndAckThatHasEnded(t *testing.T) {
+	for name, finish := range map[string]func(context.Context){
+		"calls": func(context.Context) {},
+		"acks":  func(ctx context.Context) { troupe.Defer(ctx).Done(nil) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			virtual(t, 1, 100, func(t *testing.T, r *rig.Rig) {
+				cfg := r.Config()
+				cfg.Commit.Manual, cfg.MaxConcurrency = true, 1 // the limit makes each record a task
+				var committed rig.Log[int64]
+				r.Start(cfg, troupe.Each(func(ctx context.Context, rec troupe.Record) error {
+					if rec.Offset == 50 {
+						is(t, troupe.ConsumerOf(ctx).Commit(ctx), nil)
+						committed.Add(r.Offsets()[0])
+					}
+					finish(ctx)
+					return nil
+				}))
+				committed.WaitLen(t, 1)
+				equal(t, "committed", committed.All()[0], 50)
+			})
+		})
+	}
+}
+
 func TestWaitCaughtUpCopesWithEmptyPartitionsAndTrailingMarkers(t *testing.T) {
 	r := fed(t, 3, 0)
 	producer := r.Client(kgo.TransactionalID(r.Name("tx")))

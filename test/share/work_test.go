@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/deadletter"
@@ -177,6 +178,30 @@ func TestRecordsQueuedBehindJobsThatHaveAllBecomeSlowAreHandedBack(t *testing.T)
 		atMost(t, "slow jobs begun by then", len(q.calls.All())-500, 6)
 		m.Close()
 		rig.Equal(t, "calls", len(q.calls.All()), len(distinct(q.done.All())))
+	})
+}
+
+func TestACommitWaitsForTheAcksOfAllThatIsFinished(t *testing.T) {
+	virtual(t, 1, func(t *testing.T, q *queue) {
+		q.Feed(1000)
+		p := &plug{dial: q.Dial}
+		cfg := q.config()
+		cfg.Dialer, cfg.Logger = p.Dial, zap.NewNop()
+		died := make(chan struct{})
+		first := q.start(cfg, func(ctx context.Context, r troupe.Record) error {
+			if r.Offset == 500 {
+				rig.Is(t, troupe.ConsumerOf(ctx).Commit(ctx), nil)
+				p.cut(true)
+				close(died)
+				<-ctx.Done()
+			}
+			return ctx.Err()
+		})
+		<-died
+		first.Stop()
+		q.start(q.config(), atOnce).CatchUp()
+		rig.Equal(t, "records finished", len(distinct(q.done.All())), 1000)
+		rig.Equal(t, "with repeats", len(q.done.All()), 1000)
 	})
 }
 
