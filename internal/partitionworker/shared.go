@@ -84,8 +84,8 @@ type sharing struct {
 	pausedAt, trimmed time.Time
 	// arrivedAt is when records last came.
 	arrivedAt time.Time
-	// draining is set once a drain has begun.
-	draining bool
+	// draining is set once a drain has begun, and handedBack once that has let go of all first deliveries.
+	draining, handedBack bool
 }
 
 func newSharing(s *session, shape *core.Config) *sharing {
@@ -143,9 +143,10 @@ func (sh *sharing) delaysDrain() bool {
 	if sh == nil || sh.s.mode.draining {
 		return false
 	}
-	if !sh.draining {
+	if !sh.handedBack {
 		sh.draining = true
 		sh.handBack(false)
+		sh.handedBack = sh.s.status.Streaming == 0 // a stream may end before the record that it was left
 	}
 	load := sh.load()
 	return (load.Calling+load.Unread > 0 || sh.Expecting()) && !load.Paused && !sh.overdue(sh.s.r.drainingSince)
