@@ -81,8 +81,6 @@ type memory struct {
 	tasks  actors.Lease
 	claim  *actors.Claim
 	closed bool
-	// madeRoomAt is the count of moves at which the runner last evicted for its own sake.
-	madeRoomAt int64
 }
 
 func (m *memory) init(r *runner) {
@@ -163,11 +161,8 @@ func (m *memory) review(s *session) {
 			s.reader.source.Drop()
 		}
 	}
-	if m.needsOwnRoom(&s.status) && (s.reader.source.Starved() || m.claim.Waiting()) && m.madeRoomAt != m.moves.Load() {
-		m.madeRoomAt = m.moves.Load()
-		s.recall()
-		s.add(core.Event{Kind: core.Evicted})
-		s.flush()
+	if m.needsOwnRoom(&s.status) {
+		m.makeOwnRoom(s)
 	}
 	m.trim(s, evicting)
 	if evicting {
@@ -193,6 +188,23 @@ func (m *memory) needsOwnRoom(s *core.Status) bool {
 		return s.Rereading != nil && m.r.pool.waitsForOutputPast(s.Rereading.First)
 	}
 	return s.Rereading != nil || s.Awaiting == 0 && !s.Due.IsZero()
+}
+
+// makeOwnRoom frees what the budget has refused: memory to decode in, or for more tasks.
+func (m *memory) makeOwnRoom(s *session) {
+	switch loaded := s.status.Loaded; {
+	case m.claim.Waiting():
+		// The run stays. Dropping it would end the want of tasks, until it had been fetched again.
+		s.add(core.Event{Kind: core.Unloaded})
+		s.flush()
+		if s.status.Loaded < loaded {
+			m.r.turns.signal()
+		}
+	case s.reader.source.Starved() && s.status.Evictable:
+		s.recall()
+		s.add(core.Event{Kind: core.Evicted})
+		s.flush()
+	}
 }
 
 // trim gives back what finished tasks were charged, once that is worth taking the budget's lock for.

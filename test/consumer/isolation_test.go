@@ -2,12 +2,15 @@ package consumer_test
 
 import (
 	"context"
+	"encoding/binary"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
 	"github.com/troupe-go/troupe"
@@ -19,11 +22,15 @@ const keysPerPartition = 8
 
 // feedBatch writes n records of a size to a partition, in one uncompressed batch.
 func feedBatch(r *rig.Rig, partition int32, n, size int) {
-	client := r.Client(kgo.ManualFlushing(), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	feedBatchOfKeys(r, partition, keysPerPartition, n, size)
+}
+
+func feedBatchOfKeys(r *rig.Rig, partition int32, keys, n, size int) {
+	client := r.Client(kgo.ManualFlushing(), kgo.MaxBufferedRecords(n), kgo.ProducerBatchCompression(kgo.NoCompression()))
 	defer client.Close()
 	value := make([]byte, size)
 	for i := range n {
-		client.Produce(r.T.Context(), &kgo.Record{Topic: r.Topic, Partition: partition, Key: []byte{byte(i % keysPerPartition)}, Value: value}, nil)
+		client.Produce(r.T.Context(), &kgo.Record{Topic: r.Topic, Partition: partition, Key: binary.AppendUvarint(nil, uint64(i%keys)), Value: value}, nil)
 	}
 	rig.Is(r.T, client.Flush(r.T.Context()), nil)
 }
@@ -145,6 +152,59 @@ func TestALargeBatchGetsItsTurnDuringABacklog(t *testing.T) {
 		m.CatchUp()
 		if at := slices.IndexFunc(sink.All(), func(rec troupe.Record) bool { return rec.Partition == 0 }); at < 0 || at > busy*each/2 {
 			t.Fatalf("the large record came as number %d of %d", at, busy*each)
+		}
+	})
+}
+
+// Record 0 is too large to be kept, and is due while the acks of the others have all the memory. Then those fail too.
+func TestRecordsWhoseAcksFailGiveWayToAnOlderOne(t *testing.T) {
+	const records = 20
+	virtual(t, 1, 0, func(t *testing.T, r *rig.Rig) {
+		for i := range records {
+			r.Produce(&kgo.Record{Topic: r.Topic, Key: []byte{byte(i)}, Value: make([]byte, 100<<10)})
+		}
+		cfg := r.Config()
+		cfg.MemoryLimit, cfg.Concurrency, cfg.Logger = troupe.MiB, 4, zap.NewNop()
+		m := r.Start(cfg, troupe.Each(func(ctx context.Context, rec troupe.Record) error {
+			switch {
+			case troupe.Retries(ctx) > 0:
+			case rec.Offset == 0:
+				return troupe.RetryAfter(2*time.Second, errBoom)
+			default:
+				ack := troupe.Defer(ctx)
+				time.AfterFunc(5*time.Second, func() { ack.Done(errBoom) })
+			}
+			return nil
+		}))
+		m.CatchUp()
+		m.Close()
+		equal(t, "committed", r.Offsets()[0], records)
+	})
+}
+
+// The batch leaves the budget no room for more tasks than are free.
+func TestKeysThatWaitMakeRoomForOthersWithNoFetch(t *testing.T) {
+	virtual(t, 1, 0, func(t *testing.T, r *rig.Rig) {
+		for range 3 {
+			feedBatchOfKeys(r, 0, 16_000, 16_000, 16)
+		}
+		cfg := r.Config()
+		cfg.MemoryLimit, cfg.Concurrency, cfg.Logger = troupe.MiB, 4, zap.NewNop()
+		var fetches, calls atomic.Int64
+		r.Fake.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+			r.Fake.KeepControl()
+			if fetches.Add(1) > 100 {
+				r.Fake.SleepControl(func() { time.Sleep(time.Second) }) // or a loop would stop the clock
+			}
+			return nil, nil, false
+		})
+		r.Start(cfg, troupe.Each(func(context.Context, troupe.Record) error {
+			calls.Add(1)
+			return troupe.RetryAfter(time.Hour, errBoom)
+		}))
+		rig.Eventually(t, "500 keys have had a call", func() bool { return calls.Load() >= 500 })
+		if n := fetches.Load(); n > 20 {
+			t.Fatalf("that took %d fetches", n)
 		}
 	})
 }

@@ -151,6 +151,8 @@ func (c *Core) apply(e *Event) {
 		c.mode.gaveUp = true
 	case Evicted:
 		c.evict()
+	case Unloaded:
+		c.tasks.dropPending()
 	case Withdrawn:
 		c.withdraw(e.Flag)
 	case Idle:
@@ -348,6 +350,8 @@ type Status struct {
 	// Loaded counts the tasks whose records are in memory, and Crowded is set if more would be if Allowed.
 	Loaded  int
 	Crowded bool
+	// Evictable is set if records have been read, or tasks have come back, since the last eviction.
+	Evictable bool
 	// Spares counts the finished tasks that are kept for reuse.
 	Spares int
 	// Kept is the bytes that the core holds outside any Run's Memory.
@@ -371,7 +375,7 @@ func (c *Core) Status() Status {
 		ReadFrom: -1, Rereading: in.wanted, Next: in.next, Calling: ts.in[calling], Awaiting: ts.in[awaitingAck] + ts.in[writingOutput] + ts.in[settingAside],
 		Loaded: ts.loaded, Spares: len(ts.spare.tasks), Crowded: in.crowded, Kept: ts.keptBytes(), Ahead: max(0, ts.span()-ts.unfinished),
 		Writing: ts.in[writingOutput], Handled: ts.handled, Finished: ts.finished, Empty: ts.head == nil && in.buffer == nil,
-		Unfinished: ts.unfinished, MapFull: ts.mapFull, Streaming: in.stream.Len(),
+		Unfinished: ts.unfinished, MapFull: ts.mapFull, Streaming: in.stream.Len(), Evictable: ts.evictable || ts.offered > 0,
 	}
 	s.HeldByAcks = s.Calling == 0 && ts.in[pending] > 0 && c.keyAwaitsAck()
 	if c.wantsRecords() {

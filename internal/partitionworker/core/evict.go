@@ -91,6 +91,15 @@ func (ts *tasks) newCopy(size int) *buffer {
 	return &buffer{users: 1, size: size}
 }
 
+// dropPending takes the records of all tasks that wait for a call, unless they cannot be read again.
+func (ts *tasks) dropPending() {
+	for t := range ts.all {
+		if t.state == pending && t.Payload != nil && !ts.shared {
+			ts.drop(t)
+		}
+	}
+}
+
 // drop takes a task's records away.
 func (ts *tasks) drop(t *Task) {
 	if ts.interleaved && t.Batch.Len() > 1 {

@@ -79,6 +79,8 @@ const (
 	GaveUp
 	// Evicted gives up all the memory that can be given up.
 	Evicted
+	// Unloaded drops the records of the tasks that wait, so that others may be loaded in their place.
+	Unloaded
 	// Withdrawn lets go of a shared core's records that wait for their first call, or with Flag for any call.
 	Withdrawn
 	// Idle says that no records are expected soon, so that spare tasks need not be kept.

@@ -151,11 +151,13 @@ func (m *model) tasks(in ...stage) []*core.Task {
 
 func (m *model) disturb() {
 	offset := min(m.position()+m.rand.Int64N(8), logEnd-1)
-	action := pick(m, "evict", "evict", "evict", "pause", "commit", "allow", "lose", "release", "restart")
+	action := pick(m, "evict", "evict", "evict", "unload", "pause", "commit", "allow", "lose", "release", "restart")
 	m.log("%s (%d)", action, offset)
 	switch action {
 	case "evict":
 		m.step(append(m.recall(), core.Event{Kind: core.Evicted})...)
+	case "unload":
+		m.step(core.Event{Kind: core.Unloaded})
 	case "pause":
 		m.step(append(m.recall(), core.Event{Kind: core.Paused, Flag: true}, core.Event{Kind: core.Tick})...)
 		m.step(core.Event{Kind: core.Paused, Flag: m.oneIn(8)})
