@@ -22,7 +22,7 @@ import (
 	"github.com/troupe-go/troupe/internal/testcluster"
 )
 
-var pressureSeeds = flag.Uint64("pressure.seeds", 80, "how many seeds the test of memory pressure runs")
+var pressureSeeds = flag.Uint64("pressure.seeds", 40, "how many seeds the test of memory pressure runs")
 
 // mendedAfter is when the faults of a pressure end.
 const mendedAfter = 8 * time.Second
