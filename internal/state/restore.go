@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +18,9 @@ import (
 
 // restoreBatch is about how many bytes a restore gives the store at once.
 const restoreBatch = 1 << 20
+
+// storePatience is how long a restore keeps what it has fetched while it waits for its store, and others for memory.
+const storePatience = 200 * time.Millisecond
 
 // restorer brings a table's store up to the end of its partition of the state topic.
 type restorer struct {
@@ -193,6 +197,9 @@ func (r *restorer) read(ctx context.Context, from, end int64) error {
 		if ok {
 			at, err = run.Next, r.take(run)
 		}
+		if err == nil && r.bytes >= restoreBatch {
+			err = r.flushGivingWay(log, account)
+		}
 		switch {
 		case errors.As(err, new(*actors.TruncatedError)), errors.Is(err, kafka.OffsetOutOfRange), errors.Is(err, actors.ErrTopicReplaced):
 			return rebuild{err}
@@ -225,9 +232,28 @@ func (r *restorer) take(run source.Run) error {
 			r.bytes, r.records, r.mark.Offset = r.bytes+len(key)+len(value)+entryBytes, r.records+1, record.Offset
 		}
 	}
-	if r.bytes < restoreBatch {
-		return nil
-	}
+	return nil
+}
+
+// flushGivingWay is flush during a read. No reclaimer looks at a restore, so it gives its memory up by itself.
+func (r *restorer) flushGivingWay(log *source.Log, account *actors.Account) error {
+	flushed := make(chan struct{})
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer close(flushed)
+	watcher.Go(func() {
+		for {
+			select {
+			case <-flushed:
+				return
+			case <-time.After(storePatience):
+			}
+			if r.cfg.Fetchers.Config().Budget.Waiting(account) {
+				log.Drop()
+				return
+			}
+		}
+	})
 	return r.flush()
 }
 

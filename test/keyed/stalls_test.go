@@ -95,6 +95,54 @@ func TestAStoreThatLagsHoldsBackEveryKindOfCall(t *testing.T) {
 	}
 }
 
+// stuckStore slows only the first partition that is written to.
+type stuckStore struct {
+	store.Store
+	stuck atomic.Pointer[int32]
+	until <-chan struct{}
+}
+
+func (s *stuckStore) Open(topic string, partition int32) (store.Partition, error) {
+	p, err := s.Store.Open(topic, partition)
+	return slowPartition{p, func() {
+		if s.stuck.CompareAndSwap(nil, &partition); *s.stuck.Load() == partition {
+			<-s.until
+		}
+	}}, err
+}
+
+// Each state is larger than the budget has room for, and only one partition at a time may exceed that.
+func TestARestoreThatWaitsForItsStoreKeepsNoMemoryFromOthers(t *testing.T) {
+	const partitions, keys = 3, 24
+	virtual(t, partitions, func(t *testing.T, s *scene) {
+		large := strings.Repeat("x", 700<<10)
+		actor := keyed.Actor[string]{Record: func(_ context.Context, k *keyed.Key[string], _ troupe.Record) error {
+			k.State = large
+			return nil
+		}}
+		s.feed(keys, 1)
+		m := s.Start(s.cfg, keyed.New("totals", serde.String(), actor).Handler())
+		m.CatchUp()
+		m.Close()
+
+		s.cfg.MemoryLimit = troupe.MiB
+		stuck, mend := context.WithCancel(t.Context())
+		defer mend()
+		files := &stuckStore{Store: store.Memory(store.DefaultMemoryLimit), until: stuck.Done()}
+		actors := keyed.New("totals", serde.String(), actor, keyed.WithStore(files))
+		m = s.Start(s.cfg, actors.Handler())
+		passTime(time.Minute)
+		rig.Equal(t, "the partitions that are restored", len(rig.Events[telemetry.StateRestored](m)), partitions-1)
+		mend()
+		rig.Await[telemetry.StateRestored](m, partitions)
+		for n := range keys {
+			state, _, err := actors.Get(t.Context(), []byte(name(n)))
+			rig.Is(t, err, nil)
+			rig.Equal(t, "the state is whole", state == large, true)
+		}
+	})
+}
+
 func TestAScanThatStallsHoldsUpNoRestore(t *testing.T) {
 	virtual(t, 1, func(t *testing.T, s *scene) {
 		s.feed(5000, 1)
