@@ -202,7 +202,9 @@ func (p *pool) next(c *caller) bool {
 func (p *pool) admit(c *caller, t *core.Task) bool {
 	a := &p.admission
 	c.gates, c.admitted = a.gates, a.describe(t)
-	c.admitted.Awaited = t.First <= p.highest && (p.draining || p.r.p.workers.exactlyOnce())
+	// A keyed actor's output is committed as soon as its call is applied, and waits for no earlier record.
+	stagesInOrder := p.r.p.workers.exactlyOnce() && p.r.p.keyed == nil && p.r.p.timersOf == nil
+	c.admitted.Awaited = t.First <= p.highest && (p.draining || stagesInOrder)
 	c.admitted.Only = p.strict || p.queue.Len() == 1
 	if k := p.r.p.triesOf; k != nil && a.limits.rate {
 		c.admitted.Records = k.lot.Tries.Size(t.First)
