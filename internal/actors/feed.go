@@ -120,6 +120,8 @@ type Feed struct {
 	fetchers *Fetchers
 
 	closed atomic.Bool
+	// answered is set from a broker's answer for the partition, until a fetch fails.
+	answered atomic.Bool
 	// prefetched is the bytes delivered and not yet released. It is the feed's credit.
 	prefetched atomic.Int64
 	// starved is set by a fetcher that waits to hear of credit.
@@ -147,6 +149,15 @@ func (f *Fetchers) Open(spec FeedSpec) *Feed {
 	f.mu.Unlock()
 	feed.handTo(&f.router, route{feed: feed})
 	return feed
+}
+
+// Answered reports whether fetches keep End up to date. EndMoved is told of a change.
+func (feed *Feed) Answered() bool { return feed.answered.Load() && !feed.closed.Load() }
+
+func (feed *Feed) setAnswered(answered bool) {
+	if feed.answered.Swap(answered) != answered && feed.EndMoved != nil {
+		feed.EndMoved()
+	}
 }
 
 // Close stops the feed. A delivery already on its way may still arrive.

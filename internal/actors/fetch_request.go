@@ -32,6 +32,8 @@ type fetchRequest struct {
 	full     bool           // it depends on no earlier request
 	longPoll bool           // it may sit at the broker for the whole max wait
 	spoiled  bool           // the session must start anew after it
+	// unanswered are those whose feed has had no answer. A session's response leaves out a partition with no news.
+	unanswered []*fetchPartition
 
 	// These belong to the socket's reader until the reply.
 	lease Lease
@@ -103,7 +105,7 @@ func (f *fetcher) sendMain(c credit) {
 	out := &fetchRequest{poller: &f.main, full: f.session.epoch == 0, lease: lease, room: lease.Size()}
 	req := kmsg.NewPtrFetchRequest()
 	req.MinBytes = 1
-	f.session.fill(req, c, scarce)
+	out.unanswered = f.session.fill(req, c, scarce)
 	// During a backlog the chunks may add up to less than min_bytes, and each would wait in vain.
 	out.longPoll = f.session.behind == 0
 	if out.longPoll {

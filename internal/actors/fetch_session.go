@@ -112,7 +112,8 @@ func (s *session) orderByNeed() {
 }
 
 // fill puts into req what makes the session hold exactly the partitions that are ready, and need not wait.
-func (s *session) fill(req *kmsg.FetchRequest, c credit, scarce bool) {
+// It returns those of the request whose feed has had no answer yet.
+func (s *session) fill(req *kmsg.FetchRequest, c credit, scarce bool) (unanswered []*fetchPartition) {
 	s.takeTurns(c, scarce)
 	asked := s.stale[:0] // filtered in place
 	for _, fp := range s.stale {
@@ -124,6 +125,9 @@ func (s *session) fill(req *kmsg.FetchRequest, c credit, scarce bool) {
 			fp.inSession, fp.asked = true, fp.feed
 			s.setBehind(fp, fp.lags())
 			asked = append(asked, fp)
+			if !fp.feed.Answered() {
+				unanswered = append(unanswered, fp)
+			}
 			continue
 		}
 		if fp.inSession {
@@ -143,6 +147,7 @@ func (s *session) fill(req *kmsg.FetchRequest, c credit, scarce bool) {
 	addPartitions(req, asked, c)
 	clear(s.stale)
 	s.stale = s.stale[:0]
+	return unanswered
 }
 
 // addPartitions lists partitions in a request. A broker fills a response in the

@@ -180,6 +180,7 @@ func (f *fetcher) useRoom(msg reserved) {
 func (f *fetcher) giveBack(fp *fetchPartition, err error) {
 	feed := fp.feed
 	f.vacate(fp)
+	feed.setAnswered(false)
 	if err != nil && feed.follower >= 0 {
 		// Only the leader's word is final. A follower may just be behind.
 		feed.follower = -1
@@ -226,6 +227,11 @@ func (f *fetcher) take(req *fetchRequest, reply wire.Reply) {
 			f.sideWait = minSideWait
 		}
 		return
+	}
+	for _, fp := range req.unanswered {
+		if req.covers(fp) {
+			fp.feed.setAnswered(true)
+		}
 	}
 	f.turnBytes = nextTurnBytes(turns, turnBytes)
 	f.session.answered(resp.SessionID)
@@ -279,6 +285,7 @@ func (f *fetcher) takePartition(req *fetchRequest, fp *fetchPartition, p *wire.F
 	if previousEnd != end && feed.EndMoved != nil {
 		feed.EndMoved()
 	}
+	feed.setAnswered(true)
 	if sent := p.Chunk.Len() + p.Refused; sent > fp.chunkBytes {
 		f.growChunks(sent)
 	}

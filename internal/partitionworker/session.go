@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/output"
 	"github.com/troupe-go/troupe/internal/partitionworker/core"
+	"github.com/troupe-go/troupe/internal/source"
 	"github.com/troupe-go/troupe/telemetry"
 )
 
@@ -314,8 +315,9 @@ func (s *session) rest(idle bool) {
 		s.events, s.spare, s.calls = nil, nil, nil
 	}
 	if p := s.r.p; p.keyed != nil && !p.isSide {
+		log, isLog := s.reader.source.(*source.Log)
 		end := m.end.Load()
-		p.keyed.input.SetCaughtUp(end >= 0 && s.status.Next >= end)
+		p.keyed.input.SetCaughtUp(isLog && log.KnowsEnd() && end >= 0 && s.status.Next >= end)
 	}
 	s.acker.idle(s.status.Empty)
 	if s.sharing != nil {

@@ -79,6 +79,9 @@ func (l *Log) Holding() bool {
 // Starved implements Source.
 func (l *Log) Starved() bool { return l.claim.Waiting() }
 
+// KnowsEnd reports whether fetches keep End up to date.
+func (l *Log) KnowsEnd() bool { return l.feed != nil && l.feed.fetching.Answered() }
+
 // Rest implements Source.
 func (l *Log) Rest() { l.claim.Cancel() }
 
