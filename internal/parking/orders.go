@@ -128,6 +128,7 @@ func (l *Lot) obey(q *queue, o order) {
 		os.byQueue, os.overdue = map[*queue][]order{}, map[int64]time.Time{}
 	}
 	os.byQueue[q] = append(os.byQueue[q], o)
+	l.loader.takeBack() // the queue may have been passed over for an earlier order
 	l.makeDue(q, false)
 	switch a := q.work.try; {
 	case a == nil || a.Action != "":

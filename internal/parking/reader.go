@@ -223,8 +223,7 @@ func (rd *Reader) wanted(now time.Time) (*work, int64) {
 	}
 	if now.Sub(rd.fullSince) >= stuckAfter {
 		rd.fullSince = now
-		// A key with no try and no oldest entry has only later ones, which were kept as they were parked.
-		ld.forget(func(w *work) bool { return w.try != nil && w.try.begun || w.try == nil && w.next == w.q.first })
+		ld.forget(l.mustGiveWay)
 		rd.wake()
 	} else if ld.sweep.Len()+ld.nextSweep.Len()+len(ld.passedOver) > 0 {
 		rd.dueBy(rd.fullSince.Add(stuckAfter))
@@ -240,6 +239,17 @@ func (rd *Reader) wanted(now time.Time) (*work, int64) {
 		ld.passOver()
 	}
 	return nil, 0
+}
+
+// mustGiveWay reports whether work loses its entries once the cache has stayed full.
+func (l *Lot) mustGiveWay(w *work) bool {
+	switch {
+	case len(l.orders.byQueue) > 0 && len(l.orders.byQueue[w.q]) == 0:
+		return true // it may be waiting for a call, which an order does not need
+	case w.try != nil:
+		return w.try.begun
+	}
+	return w.next == w.q.first // it has only later entries, which were kept as they were parked
 }
 
 // Next implements source.Source.

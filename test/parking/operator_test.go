@@ -8,8 +8,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/deadletter"
@@ -158,5 +161,53 @@ func TestKeysAreRestoredAgainWhenTheirTopicIsDeleted(t *testing.T) {
 		s.setBroken(false, 0)
 		s.await()
 		rig.Equal(t, "delivered", s.delivered(0), upTo(3, 5))
+	})
+}
+
+func (s *scene) skip(m *rig.Member, offset int64) {
+	s.T.Helper()
+	ctx, cancel := context.WithTimeout(s.T.Context(), rig.Patience)
+	defer cancel()
+	rig.Is(s.T, m.ReleaseParked(ctx, s.TP(0), offset, troupe.Skip), nil)
+}
+
+func TestOneKeyAfterAnotherIsSkippedWhileThePartitionIsPaused(t *testing.T) {
+	virtual(t, 1, func(t *testing.T, s *scene) {
+		s.setBroken(true, 0, 1, 2)
+		s.feed(3, 2)
+		m := s.Start(s.cfg, troupe.Each(s.deliver))
+		awaitParked(t, m, 3, 6)
+		m.Pause()
+		time.Sleep(5 * time.Minute) // every key is due
+		for offset := range int64(3) {
+			s.skip(m, offset)
+		}
+		awaitParked(t, m, 0, 0)
+	})
+}
+
+// The first key's second record waits for the rate limit, and its third has been read ahead and fills the cache.
+func TestAKeyIsSkippedWhileAnotherWaitsWithAllTheMemoryForTries(t *testing.T) {
+	virtual(t, 1, func(t *testing.T, s *scene) {
+		s.cfg.MemoryLimit, s.cfg.Failure.Attempts = troupe.MiB, 1
+		for _, size := range []int{1, 1, 300 << 10} {
+			s.Produce(&kgo.Record{Topic: s.Topic, Key: []byte("first"), Value: make([]byte, size)})
+		}
+		s.Produce(&kgo.Record{Topic: s.Topic, Key: []byte("second")})
+		var mended atomic.Bool
+		m := s.Start(s.cfg, troupe.Each(func(context.Context, troupe.Record) error {
+			if mended.Load() {
+				return nil
+			}
+			return errBroken
+		}))
+		awaitParked(t, m, 2, 4)
+		time.Sleep(5 * time.Minute)
+		rig.Is(t, m.SetRateLimit("1/h"), nil)
+		mended.Store(true)
+		rig.Is(t, m.TryParked(t.Context(), s.TP(0), 0), nil)
+		awaitParked(t, m, 2, 3)
+		time.Sleep(time.Second)
+		s.skip(m, 3)
 	})
 }
