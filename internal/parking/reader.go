@@ -32,12 +32,13 @@ type Reader struct {
 	// Batch is the most records that the handler takes in one call.
 	Batch int
 
-	lot    *Lot
-	cursor cursor
-	budget *actors.Budget
-	lease  actors.Lease
-	end    atomic.Int64
-	wake   func()
+	lot     *Lot
+	cursor  cursor
+	budget  *actors.Budget
+	account *actors.Account
+	lease   actors.Lease
+	end     atomic.Int64
+	wake    func()
 
 	// tailTo is the offset up to which the topic is read before any more entries are read back.
 	tailTo int64
@@ -49,7 +50,7 @@ type Reader struct {
 
 // NewReader returns a reader of the topic that cfg names.
 func NewReader(lot *Lot, cfg source.Config) *Reader {
-	rd := &Reader{lot: lot, budget: cfg.Fetchers.Config().Budget, lease: cfg.Account.Charge(0), wake: cfg.Wake, Batch: 1}
+	rd := &Reader{lot: lot, budget: cfg.Fetchers.Config().Budget, account: cfg.Account, lease: cfg.Account.Charge(0), wake: cfg.Wake, Batch: 1}
 	cfg.End, cfg.EndMoved = &rd.end, nil
 	rd.cursor.log = source.NewLog(cfg)
 	lot.mu.Lock()
@@ -82,6 +83,11 @@ func (rd *Reader) Poll(now time.Time) (p Polled, err error) {
 		rd.due = time.Time{}
 		if l.closed {
 			return
+		}
+		if l.loader.bytes == 0 {
+			// A lease that was written off stays so, and what is read from now on has to count.
+			rd.lease.Release()
+			rd.lease = rd.account.Charge(0)
 		}
 		l.loader.limit = min(max(rd.budget.FairPart()/2, minCache), maxCache)
 		for q := l.index.nextDue(); q != nil && q.due <= now.UnixMilli(); q = l.index.nextDue() {
