@@ -49,13 +49,14 @@ func oneOf[T comparable](rng *rand.Rand, choices ...T) T { return choices[rng.In
 func drawPressure(seed uint64) pressure {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	coin := func() bool { return rng.IntN(2) == 0 }
+	rarely := func() bool { return rng.IntN(2) == 0 && coin() }
 	p := pressure{
 		Partitions: oneOf(rng, 1, 1, 3, 6), BatchBytes: (50 + rng.IntN(850)) << 10, RecordBytes: oneOf(rng, 4<<10, 20<<10, 100<<10, 300<<10),
 		Keys: oneOf(rng, 2, 4, 40, 200), Concurrency: oneOf(rng, 1, 4), OutputBytes: oneOf(rng, 0, 1<<10, 8<<10),
 		BrokenEvery: oneOf(rng, 1, 2, 1<<20), Attempts: oneOf(rng, 1, 1, 2), Handler: oneOf(rng, "each", "acks", "batches", "actors", "collect"),
 		Wait: oneOf(rng, 500*time.Millisecond, 3*time.Second), AckAfter: oneOf(rng, time.Millisecond, 50*time.Millisecond),
 		JoinAfter: oneOf(rng, 0, 0, 2*time.Second, stallEnds+500*time.Millisecond),
-		Snappy:    coin(), RetryTopic: coin() && coin(), OutputStalls: coin() && coin(), ExactlyOnce: coin(), Restarts: coin(),
+		Snappy:    coin(), RetryTopic: rarely(), OutputStalls: rarely(), ExactlyOnce: coin(), Restarts: coin(),
 		Release: oneOf(rng, "", "", troupe.Skip, troupe.DeadLetter), Obstacle: oneOf(rng, "", "pause", "rate"),
 		Pauses: coin(), Slow: coin(), BufferKiB: oneOf(rng, 256, 1024, 8192),
 	}

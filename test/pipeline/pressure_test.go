@@ -41,12 +41,13 @@ func oneOf[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(
 func drawPressure(seed uint64) pressure {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	coin := func() bool { return rng.IntN(2) == 0 }
+	rarely := func() bool { return rng.IntN(2) == 0 && coin() }
 	return pressure{
 		Partitions: oneOf(rng, 1, 1, 3), BatchBytes: (50 + rng.IntN(450)) << 10, RecordBytes: oneOf(rng, 300, 8<<10, 100<<10),
 		Keys: oneOf(rng, 4, 1<<20), Concurrency: oneOf(rng, 1, 4, 4), OutputBytes: oneOf(rng, 0, 1<<10, 8<<10),
 		FailEvery: oneOf[int64](rng, 0, 1, 7, 1<<20), DeferEvery: oneOf[int64](rng, 0, 0, 1, 2),
 		Wait: oneOf(rng, 500*time.Millisecond, 3*time.Second), AckAfter: oneOf(rng, 100*time.Millisecond, 5*time.Second),
-		Snappy: coin(), Batches: coin() && coin(), AcksFail: coin(), OutputStalls: coin() && coin(), ExactlyOnce: coin() && coin(),
+		Snappy: coin(), Batches: rarely(), AcksFail: coin(), OutputStalls: rarely(), ExactlyOnce: rarely(),
 	}
 }
 
