@@ -73,6 +73,13 @@ func (f *fates) count(what string) {
 	f.counts[what]++
 }
 
+// saw reports whether something has been counted so far.
+func (f *fates) saw(what string) bool {
+	f.noting.Lock()
+	defer f.noting.Unlock()
+	return f.counts[what] > 0
+}
+
 // complain fails the run for something that the history's rules do not cover.
 func (w *world) complain(format string, args ...any) {
 	w.complainAt(history.Event{At: time.Now().Add(time.Millisecond).UnixNano()}, format, args...)

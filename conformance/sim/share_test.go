@@ -102,7 +102,7 @@ func (w *world) witnessAcks(member string, key kmsg.Key, request []byte) {
 }
 
 // witnessDeliveries notes the records that the broker has delivered so often that a member may set them aside. Only a
-// fault or a pause can excuse that: members that come and go must not.
+// fault, a pause or an outage can excuse that: members that come and go must not.
 func (w *world) witnessDeliveries(member string, request, reply []byte) {
 	_, resp, _ := decode(request, reply)
 	fetched, _ := resp.(*kmsg.ShareFetchResponse)
@@ -118,7 +118,7 @@ func (w *world) witnessDeliveries(member string, request, reply []byte) {
 				}})
 				for offset := r.FirstOffset; offset <= r.LastOffset && r.DeliveryCount >= deliveryLimit-1; offset++ {
 					w.count(fmt.Sprint("records at delivery ", r.DeliveryCount))
-					if !w.faultless() || w.Pauses {
+					if !w.faultless() || w.Pauses || w.saw("outages") {
 						w.mark(origin{tp, offset}, blamed)
 					}
 				}

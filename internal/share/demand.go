@@ -134,6 +134,9 @@ func (g *Group) demand(b *broker, partitions []*Partition, now time.Time, probe 
 			least = records(p)
 		}
 	}
+	if least > 0 && b.probed {
+		probe = false // a broker's turns may be so far apart that a probe is due at each
+	}
 	if least == 0 && slices.ContainsFunc(partitions, func(p *Partition) bool { return p.backlog && p.ahead() > mostAhead/2 }) {
 		least = math.MaxInt // that one is about to want more, and must not find a fetch in its way
 	}

@@ -73,6 +73,8 @@ type broker struct {
 	woken atomic.Bool
 	// asking is the calls that the fetch in flight may bring work for.
 	asking int
+	// probed is set if the latest fetch left out the partitions that have a backlog.
+	probed bool
 }
 
 func (b *broker) wake() {

@@ -142,7 +142,8 @@ func (s *session) fetch(out *request, d demand) *kmsg.ShareFetchRequest {
 	}
 
 	was, named := s.listed, map[key][]span{}
-	s.listed, out.demand, s.broker.asking = map[key]bool{}, d, d.calls
+	s.listed, out.demand = map[key]bool{}, d
+	s.broker.asking, s.broker.probed = d.calls, d.probes
 	for _, p := range d.partitions {
 		p.fetching, s.listed[p.key] = true, true
 		if !was[p.key] {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 
 	"github.com/troupe-go/troupe"
@@ -85,5 +86,32 @@ func TestASessionThatIsKilledHoldsUpNoOtherBroker(t *testing.T) {
 			time.Sleep(time.Second + time.Duration(round)*37*time.Millisecond) // at another point of the turns
 			rig.Equal(t, "killed", m.Kill("consumer/shares/session "+strconv.Itoa(round%3)), true)
 		}
+	})
+}
+
+// A partition that had a backlog is left out of the fetches that look at idle ones, such as a replay topic's.
+// Under max_concurrency an idle member's brokers wait so long for their turns that such a look is always due.
+func TestAResumedPartitionGetsItsTurnBesideIdleOnes(t *testing.T) {
+	virtual(t, 24, func(t *testing.T, q *queue) {
+		cfg := q.config()
+		cfg.MaxConcurrency, cfg.Failure.Then = 1, troupe.DeadLetter
+		first := troupe.TopicPartition{Topic: q.Topic}
+		m := q.Start(cfg, troupe.Batches(func(ctx context.Context, b troupe.Batch) error {
+			for r := range b.All() {
+				if r.Offset == 0 {
+					troupe.ConsumerOf(ctx).Pause(first)
+				}
+				q.done.Add(call{offset: r.Offset})
+			}
+			return nil
+		}))
+		send := func() { q.Produce(&kgo.Record{Topic: q.Topic}) }
+		send()
+		q.done.Wait(t, "the first record", func(done []call) bool { return len(done) == 1 })
+		time.Sleep(time.Minute)
+		send()
+		m.Resume(first)
+		time.Sleep(5 * time.Second)
+		rig.Equal(t, "records finished", len(q.done.All()), 2)
 	})
 }
