@@ -165,7 +165,7 @@ func (l *Ledger) recordOutcome(now time.Time) *result {
 		return nil
 	}
 	r := &result{scope: out.scope, transaction: out.transaction, took: out.took, stored: map[kafka.TopicPartition]int64{}}
-	how := commitKind{member: out.scope.Generation >= 0, hasMap: out.withMap > 0}
+	how := commitKind{member: out.scope.Generation >= 0, hasMap: out.withMap > 0, overtaken: out.scope != l.scope}
 	if out.transaction {
 		how.transaction, how.memberEpochs = true, l.cfg.Transactions.MemberEpochs
 	}
@@ -191,7 +191,7 @@ func (l *Ledger) recordOutcome(now time.Time) *result {
 			continue
 		case rejoin:
 			// If the scope is over, a rebalance overtook the commit. It is sent again, for what is still owned.
-			if out.scope == l.scope {
+			if !how.overtaken {
 				r.rejoin = err
 			}
 		case reload:

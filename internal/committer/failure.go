@@ -89,6 +89,8 @@ type commitKind struct {
 	memberEpochs bool
 	// hasMap says that some partition's metadata has finished offsets.
 	hasMap bool
+	// overtaken says that a rebalance has begun since the commit was made.
+	overtaken bool
 }
 
 func (k commitKind) reactTo(err error) reaction {
@@ -134,6 +136,8 @@ func (k commitKind) reactToRefusal(err error) reaction {
 		return shorten
 	case k.member && outOfGroup(err):
 		return rejoin
+	case code == kafka.FencedInstanceID && k.overtaken:
+		return rejoin // a static member's own join fences its old member id. The join tells if another has the instance id
 	case actors.Retriable(err):
 		return retry
 	}

@@ -139,6 +139,8 @@ func TestWhatFollowsEachOutcome(t *testing.T) {
 		{txn, aborted(kafka.IllegalGeneration), rejoin},
 		{txnEpochs, aborted(kafka.IllegalGeneration), retry},
 		{txn, aborted(kafka.MessageTooLarge), stop},
+		{txn, aborted(kafka.FencedInstanceID), stop},
+		{commitKind{member: true, transaction: true, overtaken: true}, aborted(kafka.FencedInstanceID), rejoin},
 		{txn, errors.Join(producer.ErrRecovered, producer.ErrOutcomeUnknown), reload},
 		{txn, errors.Join(producer.ErrFenced, aborted(kafka.ProducerFenced)), stop},
 		{txn, errors.Join(producer.ErrOutcomeUnknown, aborted(kafka.NotCoordinator)), stop},

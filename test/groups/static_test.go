@@ -3,6 +3,7 @@ package groups_test
 import (
 	"context"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -133,4 +134,32 @@ func TestAStaticMemberThatStopsBeforeItsJoinArrivesLeavesItsTwinInTheGroup(t *te
 	s.Feed(fed)
 	s.complete(2*fed, incumbent)
 	rig.Equal(t, "the incumbent's joins", count[telemetry.RebalanceStarted](incumbent), 1)
+}
+
+// A static member that joins under a new member id fences its old one, which a transaction may still be using.
+func TestAStaticMemberIsNotFencedByItsOwnRejoin(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, troupe.ClassicProtocol, 1)
+	var l link
+	m := s.caughtUp(instance("one"), l.through, func(c *troupe.Config) { c.Producer.TransactionalID = s.Group })
+	asked, rejoined := make(chan struct{}), make(chan struct{})
+	var first sync.Once
+	on(&l, func(e *exchange, _ *kmsg.TxnOffsetCommitRequest) kmsg.Response {
+		first.Do(func() {
+			close(asked)
+			select {
+			case <-rejoined:
+			case <-e.Done():
+			}
+		})
+		return e.forward()
+	})
+	s.Feed(fed)
+	<-asked
+	refuse[*kmsg.HeartbeatRequest](&l, kafka.UnknownMemberID)
+	rig.Await[telemetry.Joined](m, 2)
+	close(rejoined)
+	rig.Equal(t, "the class of the late commit", rig.Await[telemetry.CommitFailed](m, 1).Class, telemetry.Stale)
+	s.awaitCommitted()
+	m.Close()
 }
