@@ -138,7 +138,6 @@ func TestAStaticMemberThatStopsBeforeItsJoinArrivesLeavesItsTwinInTheGroup(t *te
 
 // A static member that joins under a new member id fences its old one, which a transaction may still be using.
 func TestAStaticMemberIsNotFencedByItsOwnRejoin(t *testing.T) {
-	t.Parallel()
 	s := newScene(t, troupe.ClassicProtocol, 1)
 	var l link
 	m := s.caughtUp(instance("one"), l.through, func(c *troupe.Config) { c.Producer.TransactionalID = s.Group })
