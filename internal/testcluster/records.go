@@ -15,7 +15,8 @@ import (
 // Produce writes each record to the topic and partition that it names, in order, and sets its Offset.
 func (c *Cluster) Produce(records ...*kgo.Record) {
 	c.t.Helper()
-	client := c.connect(kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1))
+	// In virtual time any linger lasts until all records are buffered, so that their batches do not depend on scheduling.
+	client := c.connect(kgo.ProducerLinger(time.Nanosecond), kgo.UnknownTopicRetries(-1))
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
