@@ -16,7 +16,7 @@ import (
 )
 
 // BenchmarkProtobuf decodes into a new message each time, as a handler that may keep it needs.
-// vtprotobuf takes generated code, so it is timed on a type that it comes with.
+// vtprotobuf needs generated code, so it is timed on structpb.ListValue, for which it ships that code.
 func BenchmarkProtobuf(b *testing.B) {
 	for _, lines := range []int{2, 100} {
 		order := &shop.Order{
